@@ -1,0 +1,118 @@
+// The contract between the code that plans kernels and the code that calls them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "core/index.hpp"
+
+namespace pragmanet {
+
+/// What a backward pass does with a gradient buffer.
+enum class Write : std::uint8_t { skip, overwrite, add };
+
+/// What a kernel is planned for.
+struct Request {
+  Index slice = 1;                     ///< The most samples in one call.
+  bool fuse = false;                   ///< Whether the kernel may cover more than one operation.
+  Write input_gradient = Write::skip;  ///< Of the first operation's first input.
+  bool weight_gradient = false;
+
+  bool training() const { return weight_gradient || input_gradient != Write::skip; }
+};
+
+/// A tensor on the kernel's device. `gradient` is null if nobody wants it.
+struct Operand {
+  void* value = nullptr;
+  void* gradient = nullptr;
+};
+
+struct Call {
+  std::vector<Operand> inputs;      ///< Of the first operation covered.
+  std::vector<Operand> outputs;     ///< Of the last. A backward pass may overwrite their gradients.
+  std::vector<Operand> parameters;  ///< Of all, in order.
+  std::byte* state = nullptr;       ///< This kernel's own; it lasts from a forward to its backward passes.
+  std::byte* workspace = nullptr;   ///< Shared; it lasts for a forward pass, or for the backward passes.
+
+  Index samples = 0;
+  Index batch = 0;          ///< Samples in the whole batch, over all slices and devices.
+  bool first_slice = true;  ///< Weight gradients overwrite in the first slice and add in later ones.
+
+  // All that a kernel's random numbers may depend on.
+  std::uint64_t seed = 0;
+  Index step = 0;
+  Index first_sample = 0;  ///< Position in the whole batch.
+};
+
+/// The usual operands of a call under their usual letters.
+template <class T>
+struct Tensors {
+  explicit Tensors(const Call& call)
+      : x(static_cast<T*>(call.inputs[0].value)),
+        dx(static_cast<T*>(call.inputs[0].gradient)),
+        y(static_cast<T*>(call.outputs[0].value)),
+        dy(static_cast<T*>(call.outputs[0].gradient)) {
+    if (call.parameters.empty()) return;
+    w = static_cast<T*>(call.parameters[0].value);
+    dw = static_cast<T*>(call.parameters[0].gradient);
+    b = static_cast<T*>(call.parameters[1].value);
+    db = static_cast<T*>(call.parameters[1].gradient);
+  }
+
+  const T* x;
+  T* dx;
+  T* y;
+  T* dy;
+  const T* w = nullptr;
+  T* dw = nullptr;
+  const T* b = nullptr;
+  T* db = nullptr;
+};
+
+/// Computes one or more consecutive operations on one device. For each slice the caller runs `forward`,
+/// and later, with no other kernel in between, `begin_backward`, `weight_gradient` and `data_gradient`,
+/// leaving out those that the request didn't ask for. No pass allocates.
+class Kernel {
+ public:
+  struct Needs {
+    Index operations = 1;  ///< How many it covers, from the start of the run that it was shown.
+    Index state_bytes = 0;
+    Index workspace_bytes = 0;
+    bool backward_reads_inputs = true;
+    bool backward_reads_outputs = true;
+  };
+
+  virtual ~Kernel() = default;
+
+  virtual Needs needs() const = 0;
+  virtual void forward(const Call& call) = 0;
+
+  /// Work that both gradients share, such as the activation's. It is timed with the first of them.
+  virtual void begin_backward(const Call&) {}
+  virtual void weight_gradient(const Call&) {}
+  virtual void data_gradient(const Call& call) = 0;
+};
+
+/// Elements of the flat parameter buffers that are updated alike.
+struct UpdateRange {
+  Range elements;
+  double decay = 0;
+};
+
+struct UpdateCall {
+  void* weights = nullptr;
+  const void* gradients = nullptr;
+  void* velocity = nullptr;
+  double rate = 0;
+  double momentum = 0;
+};
+
+/// SGD over the ranges that it was planned for: v = momentum v + g + decay w, then w -= rate v.
+class UpdateKernel {
+ public:
+  virtual ~UpdateKernel() = default;
+  virtual void update(const UpdateCall& call) = 0;
+};
+
+}  // namespace pragmanet

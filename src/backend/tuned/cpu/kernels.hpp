@@ -1,0 +1,25 @@
+// The kernels that the back end in this folder chooses from.
+#pragma once
+
+#include <memory>
+
+#include "backend/kernel.hpp"
+#include "backend/tuned/cpu/tiles.hpp"
+
+namespace pragmanet::cpu {
+
+std::unique_ptr<Kernel> plan_dense(const Tiles& tiles, const Dense& op, const Request& request);
+
+/// Null if the window has more elements than a Winner can count.
+std::unique_ptr<Kernel> plan_pool(const Tiles& tiles, const MaxPool& op, const Request& request);
+
+/// Any convolution, with all three passes as matrix products.
+std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Request& request);
+
+/// For a first layer of few channels; null for any other.
+std::unique_ptr<Kernel> plan_thin_conv(const Tiles& tiles, const Conv& op, const Request& request);
+
+/// For a convolution whose output gradient is mostly zeros; null if its shape wouldn't gain.
+std::unique_ptr<Kernel> plan_sparse_conv(const Tiles& tiles, const Conv& op, const Request& request);
+
+}  // namespace pragmanet::cpu

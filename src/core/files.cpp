@@ -1,0 +1,58 @@
+#include "core/files.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace pragmanet {
+
+std::string read_file(const Path& path, Index limit) {
+  std::error_code error;
+  const auto size = static_cast<Index>(std::filesystem::file_size(path, error));
+  if (error) throw Error("cannot read {}: {}", path.string(), error.message());
+  if (size > limit) {
+    throw Error("{} holds {}, and the limit for such a file is {}", path.string(), byte_size(size),
+                byte_size(limit));
+  }
+  std::string content(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(content.data(), size)) {
+    throw Error("cannot read {}: {}", path.string(), std::strerror(errno));
+  }
+  return content;
+}
+
+void replace_file(const Path& path, std::string_view content) {
+  const Path partial = path.string() + ".partial";
+  try {
+    OutputFile file(partial);
+    file.write(content);
+    file.sync();
+    std::filesystem::rename(partial, path);
+  } catch (...) {
+    std::error_code ignored;
+    std::filesystem::remove(partial, ignored);
+    throw;
+  }
+}
+
+OutputFile::OutputFile(Path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb"), std::fclose) {
+  if (!file_) fail();
+}
+
+void OutputFile::write(std::string_view content) {
+  if (std::fwrite(content.data(), 1, content.size(), file_.get()) != content.size()) fail();
+  if (std::fflush(file_.get()) != 0) fail();
+}
+
+void OutputFile::sync() {
+  if (fsync(fileno(file_.get())) != 0) fail();
+}
+
+void OutputFile::fail() const { throw Error("cannot write {}: {}", path_.string(), std::strerror(errno)); }
+
+}  // namespace pragmanet

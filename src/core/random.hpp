@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "core/index.hpp"
+
+namespace pragmanet {
+
+/// Counter-based random numbers: a value depends on the seed, the stream and the counter, never on who
+/// asks or in what order.
+class Random {
+ public:
+  enum class Purpose : std::uint8_t { weights, shuffle, generated_data, hold_out, check };
+
+  Random(std::uint64_t seed, Purpose purpose, Index stream = 0)
+      : key_(mix(mix(mix(seed) + static_cast<std::uint64_t>(purpose)) + stream)) {}
+
+  std::uint64_t bits(Index counter) const { return mix(key_ + kGoldenRatio * counter); }
+
+  /// In [0, bound).
+  Index below(Index bound, Index counter) const { return static_cast<Index>(bits(counter) % bound); }
+
+  /// In [-1, 1).
+  double uniform(Index counter) const { return static_cast<double>(bits(counter) >> 11) * 0x1p-52 - 1; }
+
+  /// Standard normal, by the Box-Muller transform.
+  double normal(Index counter) const {
+    const double radius = std::sqrt(-2 * std::log((1 - uniform(2 * counter)) / 2));
+    return radius * std::cos(std::numbers::pi * uniform(2 * counter + 1));
+  }
+
+  /// 0 to count - 1 in a random order.
+  std::vector<std::int32_t> permutation(Index count) const {
+    std::vector<std::int32_t> order(count);
+    std::iota(order.begin(), order.end(), 0);
+    for (Index i = count - 1; i > 0; --i) std::swap(order[i], order[below(i + 1, i)]);
+    return order;
+  }
+
+ private:
+  static constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+  /// SplitMix64's output function (Steele, Lea and Flood, 2014).
+  static constexpr std::uint64_t mix(std::uint64_t x) {
+    x += kGoldenRatio;
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+  }
+
+  std::uint64_t key_;
+};
+
+}  // namespace pragmanet

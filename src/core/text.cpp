@@ -1,0 +1,77 @@
+#include "core/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <numeric>
+#include <utility>
+
+namespace pragmanet {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+void notice(std::string_view message) { fmt::print(stderr, "notice: {}\n", printable(message)); }
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const unsigned char letter : text) {
+    if (std::iscntrl(letter)) {
+      result += fmt::format("\\x{:02x}", letter);
+    } else {
+      result += static_cast<char>(letter);
+    }
+  }
+  return result;
+}
+
+std::string to_string(const Shape& shape) {
+  return fmt::format("{} x {} x {}", shape.channels, shape.height, shape.width);
+}
+
+std::string byte_size(double bytes) {
+  constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB", "PB"};
+  std::size_t unit = 0;
+  for (; bytes >= 1000 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+std::string counted(Index count, std::string_view noun) {
+  const bool hisses = noun.ends_with("s") || noun.ends_with("ch");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : hisses ? "es" : "s");
+}
+
+std::string listed(const std::vector<std::string>& words) {
+  constexpr std::size_t kShown = 12;
+  std::string result;
+  for (std::size_t i = 0; i < std::min(words.size(), kShown); ++i) result += (i ? ", " : "") + words[i];
+  return words.size() > kShown ? fmt::format("{} and {} more", result, words.size() - kShown) : result;
+}
+
+std::string nearest(std::string_view word, const std::vector<std::string>& choices) {
+  const std::string plain = lower_case(std::string(word));
+  return *std::ranges::min_element(choices, {},
+                                   [&](const std::string& choice) { return edit_distance(plain, choice); });
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+}  // namespace pragmanet

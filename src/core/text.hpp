@@ -1,0 +1,35 @@
+// Pieces of messages.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/shape.hpp"
+
+namespace pragmanet {
+
+/// Tells the user something that is no error, in one line on standard error.
+void notice(std::string_view message);
+
+/// Escapes control characters, so that a user's text can neither break a line nor drive a terminal.
+std::string printable(std::string_view text);
+
+/// "32 x 15 x 15", channels first.
+std::string to_string(const Shape& shape);
+
+/// "17.2 MB", in powers of 1000.
+std::string byte_size(double bytes);
+
+/// "1 image", "2 images".
+std::string counted(Index count, std::string_view noun);
+
+/// "a, b, c", cut short after a dozen.
+std::string listed(const std::vector<std::string>& words);
+
+/// The choice that the fewest edits turn `word` into.
+std::string nearest(std::string_view word, const std::vector<std::string>& choices);
+
+std::string lower_case(std::string text);
+
+}  // namespace pragmanet

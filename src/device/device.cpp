@@ -1,0 +1,87 @@
+#include "device/device.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "device/host.hpp"
+#include "device/nvidia_driver.hpp"
+#include "device/runtime.hpp"
+
+namespace pragmanet {
+namespace {
+
+bool offload_policy_is(std::string_view policy) {
+  const char* value = std::getenv("OMP_TARGET_OFFLOAD");
+  return value != nullptr && lower_case(value) == policy;
+}
+
+std::vector<Device> find_offload_devices() {
+  std::vector<Device> devices;
+  for (int id = 0; id < runtime::device_count(); ++id) {
+    const Device::Kind kind = runtime::probe(id);
+    if (kind == Device::Kind::host) continue;
+    devices.push_back({id, kind, kind == Device::Kind::gpu ? nvidia::card_name(id) : processor_name()});
+  }
+  // Replicas take devices from the front, so the user's default device goes first.
+  std::ranges::rotate(devices, std::ranges::find(devices, omp_get_default_device(), &Device::id));
+  return devices;
+}
+
+}  // namespace
+
+std::string Device::label() const {
+  if (kind == Kind::host) return fmt::format("host ({})", name);
+  if (kind == Kind::offload_cpu) return fmt::format("host as offload device {} ({})", id, name);
+  return fmt::format("GPU {} ({})", id, name);
+}
+
+const Device& host_device() {
+  static const Device host{omp_get_initial_device(), Device::Kind::host, processor_name()};
+  return host;
+}
+
+int host_threads() { return std::min(omp_get_max_threads(), omp_get_thread_limit()); }
+
+const std::vector<Device>& offload_devices() {
+  static const std::vector<Device> devices = find_offload_devices();
+  return devices;
+}
+
+std::string why_no_gpu() {
+  const std::string targets = runtime::offload_targets();
+  if (targets.empty()) return "this program was built for the host only ('make' builds one for GPUs)";
+  if (offload_policy_is("disabled")) return "OMP_TARGET_OFFLOAD=DISABLED turns offloading off";
+  if (!offload_devices().empty()) {
+    return "this program's offload devices are the host's processor ('make' builds one for GPUs)";
+  }
+  if (targets.starts_with("sm_")) return nvidia::diagnose(targets);
+  return fmt::format("the OpenMP runtime found no device for {}", targets);
+}
+
+std::vector<Device> choose_devices(Placement placement, int count) {
+  const bool mandatory = offload_policy_is("mandatory");
+  if (placement == Placement::cpu) {
+    if (mandatory) throw Error("--on cpu contradicts OMP_TARGET_OFFLOAD=MANDATORY; drop one of them");
+    return std::vector(count, host_device());
+  }
+  const std::vector<Device>& found = offload_devices();
+  if (placement == Placement::gpu && (found.empty() || found.front().kind != Device::Kind::gpu)) {
+    throw Error("--on gpu asks for a GPU, but {}", why_no_gpu());
+  }
+  if (found.empty()) {
+    if (mandatory) throw Error("OMP_TARGET_OFFLOAD=MANDATORY asks for a GPU, but {}", why_no_gpu());
+    notice("running on the host: " + why_no_gpu());
+    return std::vector(count, host_device());
+  }
+  if (count > std::ssize(found)) {
+    throw Error("{} devices were asked for, but this machine has {}; ask for fewer, or use --on cpu", count,
+                counted(std::ssize(found), found.front().kind == Device::Kind::gpu ? "GPU" : "offload device"));
+  }
+  return {found.begin(), found.begin() + count};
+}
+
+}  // namespace pragmanet

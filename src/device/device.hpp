@@ -1,0 +1,41 @@
+// The OpenMP devices that this program can use.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace pragmanet {
+
+struct Device {
+  enum class Kind : std::uint8_t {
+    host,
+    offload_cpu,  ///< An offload device that is really the host's processor. Its times are host times.
+    gpu,
+  };
+
+  int id = 0;  ///< For the `device` clause.
+  Kind kind = Kind::host;
+  std::string name;
+
+  bool is_host() const { return kind == Kind::host; }
+
+  /// "host (AMD EPYC)", "GPU 0 (NVIDIA H100)".
+  std::string label() const;
+};
+
+enum class Placement : std::uint8_t { automatic, cpu, gpu };
+
+const Device& host_device();
+int host_threads();
+
+/// The offload devices on which a region has been seen to run.
+const std::vector<Device>& offload_devices();
+
+/// Why `offload_devices` holds no GPU, and what to do about it.
+std::string why_no_gpu();
+
+/// A device for each of `count` replicas. The host can hold any number; an offload device holds one.
+std::vector<Device> choose_devices(Placement placement, int count);
+
+}  // namespace pragmanet

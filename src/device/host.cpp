@@ -1,0 +1,66 @@
+#include "device/host.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <optional>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+
+namespace pragmanet {
+namespace {
+
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+/// The value on the first line of the form "key: value".
+std::optional<std::string> field(const char* file, std::string_view key) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(key)) continue;
+    const std::size_t start = line.find_first_not_of(": \t", key.size());
+    if (start != std::string::npos) return line.substr(start);
+  }
+  return std::nullopt;
+}
+
+double kibibyte_field(const char* file, std::string_view key, double otherwise) {
+  const std::optional<std::string> value = field(file, key);
+  return value ? std::stod(*value) * 1024 : otherwise;
+}
+
+/// The tightest limit of this process's control group and those above it, as Slurm and Docker set them.
+double control_group_limit() {
+  double tightest = kUnlimited;
+  for (Path group = field("/proc/self/cgroup", "0:").value_or("/");; group = group.parent_path()) {
+    if (double limit = 0; std::ifstream("/sys/fs/cgroup" / group.relative_path() / "memory.max") >> limit) {
+      tightest = std::min(tightest, limit);
+    }
+    if (!group.has_relative_path()) return tightest;
+  }
+}
+
+double address_space_limit() {
+  rlimit limit{};
+  const bool limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  return limited ? static_cast<double>(limit.rlim_cur) : kUnlimited;
+}
+
+}  // namespace
+
+std::string processor_name() { return field("/proc/cpuinfo", "model name").value_or("unnamed processor"); }
+
+void require_host_memory(double bytes, std::string_view purpose) {
+  const double available = std::min({kibibyte_field("/proc/meminfo", "MemAvailable", kUnlimited),
+                                     control_group_limit() - kibibyte_field("/proc/self/status", "VmRSS", 0),
+                                     address_space_limit() - kibibyte_field("/proc/self/status", "VmSize", 0)});
+  if (bytes > available) {
+    throw Error("{} needs {} of memory, but only {} is available", purpose, byte_size(bytes),
+                byte_size(available));
+  }
+}
+
+}  // namespace pragmanet

@@ -1,0 +1,15 @@
+// Questions that OpenMP has no routine for, put to NVIDIA's driver. It is opened at run time, so no
+// build needs it.
+#pragma once
+
+#include <string>
+
+namespace pragmanet::nvidia {
+
+/// "NVIDIA H100, sm_90", or "unnamed" if the driver doesn't know this card.
+std::string card_name(int card);
+
+/// Why a program built for `architectures` ("sm_80,sm_90") has no GPU, and the remedy.
+std::string diagnose(const std::string& architectures);
+
+}  // namespace pragmanet::nvidia
