@@ -40,7 +40,8 @@ void replace_file(const Path& path, std::string_view content) {
   }
 }
 
-OutputFile::OutputFile(Path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb"), std::fclose) {
+OutputFile::OutputFile(Path path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb"), std::fclose) {
   if (!file_) fail();
 }
 

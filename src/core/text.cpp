@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <utility>
 
@@ -72,6 +73,11 @@ std::string nearest(std::string_view word, const std::vector<std::string>& choic
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return text;
+}
+
+bool is_utf8(const std::string& text) {
+  const auto dump = [&](auto on_error) { return nlohmann::json(text).dump(-1, ' ', false, on_error); };
+  return dump(nlohmann::json::error_handler_t::ignore) == dump(nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace pragmanet

@@ -1,6 +1,9 @@
-// Pieces of messages.
+// Pieces of messages, and numbers as text.
 #pragma once
 
+#include <charconv>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,5 +34,18 @@ std::string listed(const std::vector<std::string>& words);
 std::string nearest(std::string_view word, const std::vector<std::string>& choices);
 
 std::string lower_case(std::string text);
+
+/// Whether JSON can hold the text as it is.
+bool is_utf8(const std::string& text);
+
+/// The number that is the whole of `text`, in decimal, whatever the locale.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  T value{};
+  const char* const end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
+  return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+}
 
 }  // namespace pragmanet

@@ -78,8 +78,9 @@ std::vector<Device> choose_devices(Placement placement, int count) {
     return std::vector(count, host_device());
   }
   if (count > std::ssize(found)) {
-    throw Error("{} devices were asked for, but this machine has {}; ask for fewer, or use --on cpu", count,
-                counted(std::ssize(found), found.front().kind == Device::Kind::gpu ? "GPU" : "offload device"));
+    throw Error(
+        "{} devices were asked for, but this machine has {}; ask for fewer, or use --on cpu", count,
+        counted(std::ssize(found), found.front().kind == Device::Kind::gpu ? "GPU" : "offload device"));
   }
   return {found.begin(), found.begin() + count};
 }

@@ -54,9 +54,10 @@ double address_space_limit() {
 std::string processor_name() { return field("/proc/cpuinfo", "model name").value_or("unnamed processor"); }
 
 void require_host_memory(double bytes, std::string_view purpose) {
-  const double available = std::min({kibibyte_field("/proc/meminfo", "MemAvailable", kUnlimited),
-                                     control_group_limit() - kibibyte_field("/proc/self/status", "VmRSS", 0),
-                                     address_space_limit() - kibibyte_field("/proc/self/status", "VmSize", 0)});
+  const double available =
+      std::min({kibibyte_field("/proc/meminfo", "MemAvailable", kUnlimited),
+                control_group_limit() - kibibyte_field("/proc/self/status", "VmRSS", 0),
+                address_space_limit() - kibibyte_field("/proc/self/status", "VmSize", 0)});
   if (bytes > available) {
     throw Error("{} needs {} of memory, but only {} is available", purpose, byte_size(bytes),
                 byte_size(available));

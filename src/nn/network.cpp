@@ -29,7 +29,8 @@ Index largest_slice(const Graph& graph, const Device& device) {
 Network::Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline)
     : graph_(graph),
       timeline_(timeline),
-      has_gradient_(options.training ? tensors_with_gradients(graph) : std::vector<bool>(graph.tensors().size())),
+      has_gradient_(options.training ? tensors_with_gradients(graph)
+                                     : std::vector<bool>(graph.tensors().size())),
       places_(graph.tensors().size()) {
   plan_kernels(planner, options);
   plan_memory(options.slice);
@@ -104,7 +105,8 @@ void Network::bind(std::byte* memory, float* weights, float* gradients) {
     call.outputs = operands(graph_.layers()[stage.layers.end - 1].outputs);
     for (Index i = stage.layers.begin; i < stage.layers.end; ++i) {
       for (const Parameter& parameter : graph_.layers()[i].parameters) {
-        call.parameters.push_back({weights + parameter.offset, gradients ? gradients + parameter.offset : nullptr});
+        call.parameters.push_back(
+            {weights + parameter.offset, gradients ? gradients + parameter.offset : nullptr});
       }
     }
     call.state = memory + stage.state;

@@ -14,7 +14,8 @@ const std::map<std::string, Schedule>& schedules_by_name() {
 }
 
 std::string name_of(Schedule schedule) {
-  return std::ranges::find(schedules_by_name(), schedule, [](const auto& entry) { return entry.second; })->first;
+  return std::ranges::find(schedules_by_name(), schedule, [](const auto& entry) { return entry.second; })
+      ->first;
 }
 
 double Recipe::rate_at(Index step, Index steps) const {
@@ -32,7 +33,8 @@ std::vector<float> initial_weights(const Graph& graph, std::uint64_t seed) {
     const bool normal = parameter.spec.role == ParameterSpec::Role::conv_weight;
     const double scale = std::sqrt(2.0 / parameter.spec.filter.size());
     for (Index i = 0; i < parameter.spec.size(); ++i) {
-      weights[parameter.offset + i] = static_cast<float>(scale * (normal ? random.normal(i) : random.uniform(i)));
+      weights[parameter.offset + i] =
+          static_cast<float>(scale * (normal ? random.normal(i) : random.uniform(i)));
     }
   }
   return weights;

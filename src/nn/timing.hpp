@@ -16,7 +16,8 @@ namespace pragmanet {
 enum class Pass : std::uint8_t { gather, forward, weight_gradient, data_gradient, loss, reduce, update };
 
 constexpr std::string_view name_of(Pass pass) {
-  constexpr std::array kNames{"gather", "forward", "weight_gradient", "data_gradient", "loss", "reduce", "update"};
+  constexpr std::array kNames{"gather", "forward", "weight_gradient", "data_gradient",
+                              "loss",   "reduce",  "update"};
   return kNames[static_cast<std::size_t>(pass)];
 }
 

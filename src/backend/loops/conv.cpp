@@ -33,7 +33,8 @@ void conv_forward(int device, const Conv& op, Index samples, const T* x, const T
 }
 
 template <class T>
-void conv_weight_gradient(int device, const Conv& op, Index samples, const T* x, const T* dy, T* dw, bool add) {
+void conv_weight_gradient(int device, const Conv& op, Index samples, const T* x, const T* dy, T* dw,
+                          bool add) {
   const Index C = op.input.channels, H = op.input.height, W = op.input.width;
   const Index F = op.filters, P = op.output().height, Q = op.output().width;
   const Index K = op.window.size, S = op.window.stride, pad = op.window.padding;

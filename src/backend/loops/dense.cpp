@@ -32,7 +32,8 @@ void dense_weight_gradient(int device, const Dense& op, Index samples, const T* 
 }
 
 template <class T>
-void dense_data_gradient(int device, const Dense& op, Index samples, const T* w, const T* dy, T* dx, bool add) {
+void dense_data_gradient(int device, const Dense& op, Index samples, const T* w, const T* dy, T* dx,
+                         bool add) {
   const Index I = op.input.size(), O = op.outputs;
 #pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(w, dy, dx)
   for (Index n = 0; n < samples; ++n) {

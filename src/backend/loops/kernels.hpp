@@ -13,7 +13,8 @@ namespace pragmanet::loops {
 template <class T>
 void conv_forward(int device, const Conv& op, Index samples, const T* x, const T* w, const T* b, T* y);
 template <class T>
-void conv_weight_gradient(int device, const Conv& op, Index samples, const T* x, const T* dy, T* dw, bool add);
+void conv_weight_gradient(int device, const Conv& op, Index samples, const T* x, const T* dy, T* dw,
+                          bool add);
 template <class T>
 void conv_data_gradient(int device, const Conv& op, Index samples, const T* w, const T* dy, T* dx, bool add);
 
@@ -23,7 +24,8 @@ template <class T>
 void dense_weight_gradient(int device, const Dense& op, Index samples, const T* x, const T* dy, T* dw,
                            bool add);
 template <class T>
-void dense_data_gradient(int device, const Dense& op, Index samples, const T* w, const T* dy, T* dx, bool add);
+void dense_data_gradient(int device, const Dense& op, Index samples, const T* w, const T* dy, T* dx,
+                         bool add);
 
 /// db [channels] is the sum of dy [samples][pixels][channels].
 template <class T>
@@ -33,8 +35,8 @@ void bias_gradient(int device, const Shape& output, Index samples, const T* dy, 
 template <class T>
 void pool_forward(int device, const MaxPool& op, Index samples, const T* x, T* y, std::int32_t* winner);
 template <class T>
-void pool_backward(int device, const MaxPool& op, Index samples, const std::int32_t* winner, const T* dy, T* dx,
-                   bool add);
+void pool_backward(int device, const MaxPool& op, Index samples, const std::int32_t* winner, const T* dy,
+                   T* dx, bool add);
 
 /// NaN passes through, so that divergence stays visible. `dx` may be `dy`.
 template <class T>

@@ -34,8 +34,8 @@ void pool_forward(int device, const MaxPool& op, Index samples, const T* x, T* y
 }
 
 template <class T>
-void pool_backward(int device, const MaxPool& op, Index samples, const std::int32_t* winner, const T* dy, T* dx,
-                   bool add) {
+void pool_backward(int device, const MaxPool& op, Index samples, const std::int32_t* winner, const T* dy,
+                   T* dx, bool add) {
   const Index C = op.input.channels, H = op.input.height, W = op.input.width;
   const Index P = op.output().height, Q = op.output().width;
   const Index K = op.window.size, S = op.window.stride, pad = op.window.padding;

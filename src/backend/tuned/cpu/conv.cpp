@@ -19,7 +19,8 @@ Frame frame_for_gradient(const Conv& op) {
   const auto extent = [&](Index input, Index output) {
     return margin + std::max(output, (input - 1 + op.window.padding) / op.window.stride + 1);
   };
-  return {out, {out.channels, extent(op.input.height, out.height), extent(op.input.width, out.width)}, margin};
+  return {
+      out, {out.channels, extent(op.input.height, out.height), extent(op.input.width, out.width)}, margin};
 }
 
 }  // namespace
@@ -122,8 +123,9 @@ void ConvKernel::forward(const Call& call) {
   const Tensors<float> t(call);
   if (op_.window.padding > 0) frame_images(input_frame_, call.samples, t.x, array_at<float>(call.state, 0));
   const Epilogue epilogue{.bias = t.b, .relu = op_.activation == Activation::relu};
-  forward_.run({framed_input(call), t.w, t.y, call.samples * op_.output().pixels(), op_.filter().size(), epilogue},
-               call.workspace);
+  forward_.run(
+      {framed_input(call), t.w, t.y, call.samples * op_.output().pixels(), op_.filter().size(), epilogue},
+      call.workspace);
 }
 
 void ConvKernel::begin_backward(const Call& call) {
@@ -135,7 +137,8 @@ void ConvKernel::weight_gradient(const Call& call) {
   const Tensors<float> t(call);
   const Index pixels = call.samples * op_.output().pixels();
   const bool add = !call.first_slice;
-  weight_gradient_.value().run({t.dy, framed_input(call), t.dw, op_.filters, pixels, {.add = add}}, call.workspace);
+  weight_gradient_.value().run({t.dy, framed_input(call), t.dw, op_.filters, pixels, {.add = add}},
+                               call.workspace);
   bias_gradient(pixels, op_.filters, t.dy, array_at<float>(call.workspace, 0), t.db, add);
 }
 
@@ -144,8 +147,12 @@ void ConvKernel::data_gradient(const Call& call) {
   float* framed = array_at<float>(call.workspace, 0);
   frame_images(gradient_frame_, call.samples, t.dy, framed);
   for (const Phase& phase : phases_) {
-    phase.product.run({framed + phase.dy_start, t.w + phase.w_start, t.dx + phase.dx_start,
-                       call.samples * phase.pixels, phase.depth, {.add = request_.input_gradient == Write::add}},
+    phase.product.run({framed + phase.dy_start,
+                       t.w + phase.w_start,
+                       t.dx + phase.dx_start,
+                       call.samples * phase.pixels,
+                       phase.depth,
+                       {.add = request_.input_gradient == Write::add}},
                       call.workspace);
   }
 }

@@ -27,9 +27,9 @@ class DenseKernel final : public Kernel {
         data_gradient_(plain_product(tiles, {N, O}, {O, 1}, {O, I}, {I, 1})) {}
 
   Needs needs() const override {
-    return {.workspace_bytes = std::max({forward_.workspace_bytes(), weight_gradient_.workspace_bytes(),
-                                         data_gradient_.workspace_bytes(),
-                                         bytes_of<float>(kBiasChunks * op_.outputs)})};
+    return {.workspace_bytes =
+                std::max({forward_.workspace_bytes(), weight_gradient_.workspace_bytes(),
+                          data_gradient_.workspace_bytes(), bytes_of<float>(kBiasChunks * op_.outputs)})};
   }
 
   void forward(const Call& call) override {

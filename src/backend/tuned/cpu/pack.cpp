@@ -53,7 +53,8 @@ void pack_quad(const MappedMatrix& matrix, Index rows, Index columns, bool rows_
                float* to) {
   Index row = 0;
   if (columns >= 4 && consecutive(matrix.columns, 4)) {
-    for (; row < rows; ++row) store(to + row * width, load<4>(matrix.data + (matrix.rows[row] + matrix.columns[0])));
+    for (; row < rows; ++row)
+      store(to + row * width, load<4>(matrix.data + (matrix.rows[row] + matrix.columns[0])));
   } else if (columns >= 4 && rows_consecutive) {
     row = transpose_quad(matrix, rows, width, to);
   }

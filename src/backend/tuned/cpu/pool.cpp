@@ -30,7 +30,8 @@ class PoolKernel final : public Kernel {
     const Tensors<float> t(call);
     const Winner* winners = array_at<Winner>(call.state, 0);
     for_each_row(call.samples, op_.input, [&](Index row, Index in, Index out) {
-      tiles_.unpool_row(op_, row, winners + out, t.dy + out, t.dx + in, request_.input_gradient == Write::add);
+      tiles_.unpool_row(op_, row, winners + out, t.dy + out, t.dx + in,
+                        request_.input_gradient == Write::add);
     });
   }
 

@@ -19,7 +19,8 @@ constexpr Index kShortestChunk = 512;
 struct Cut {
   Cut(Index rows, Index columns, Index depth) : column_blocks(ceil_div(columns, kPieceColumns)) {
     const Index most_row_blocks = ceil_div(kWantedPieces, column_blocks);
-    piece_rows = round_up(ceil_div(rows, std::min(ceil_div(rows, kFewestPieceRows), most_row_blocks)), kStripRows);
+    piece_rows =
+        round_up(ceil_div(rows, std::min(ceil_div(rows, kFewestPieceRows), most_row_blocks)), kStripRows);
     row_blocks = ceil_div(rows, piece_rows);
     const Index blocks = row_blocks * column_blocks;
     chunks = blocks >= kFewPieces ? 1 : std::clamp<Index>(depth / kShortestChunk, 1, kWantedPieces / blocks);

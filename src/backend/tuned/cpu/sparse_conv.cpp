@@ -129,7 +129,8 @@ class SparseConvKernel final : public ConvKernel {
   }
 
   /// Sorts a band's non-zeros into a list of (patch corner, value) for each filter, and adds them up.
-  void add_band(const Call& call, int thread, Index n, Range band, Range filters, float* dw, float* db) const {
+  void add_band(const Call& call, int thread, Index n, Range band, Range filters, float* dw,
+                float* db) const {
     SparseEntry* lists = lists_.of(thread, call.workspace);
     std::int32_t* ends = list_ends_.of(thread, call.workspace);
     std::ranges::copy(list_starts_, ends);
@@ -174,8 +175,10 @@ class SparseConvKernel final : public ConvKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> plan_sparse_conv(const Tiles& tiles, const Conv& op, const Request& request) {
-  const Index framed_pixels = (op.input.height + 2 * op.window.padding) * (op.input.width + 2 * op.window.padding);
-  const Index largest_index = std::max({framed_pixels * op.input.channels, op.output().size(), op.filters * kListPitch});
+  const Index framed_pixels =
+      (op.input.height + 2 * op.window.padding) * (op.input.width + 2 * op.window.padding);
+  const Index largest_index =
+      std::max({framed_pixels * op.input.channels, op.output().size(), op.filters * kListPitch});
   if (!request.training() || op.window.size * op.input.channels < kShortestFilterRow ||
       largest_index > std::numeric_limits<std::int32_t>::max()) {
     return nullptr;

@@ -7,7 +7,8 @@
 namespace pragmanet::cpu {
 
 /// out [count] = epilogue(the sum, in order, of `chunks` arrays that lie `stride` apart). Runs on one thread.
-void add_chunks(const float* first, Index chunks, Index stride, Index count, const Epilogue& epilogue, float* out);
+void add_chunks(const float* first, Index chunks, Index stride, Index count, const Epilogue& epilogue,
+                float* out);
 
 /// Turns the gradient of an activation's output into that of its input, in place.
 void undo_activation(Activation activation, Index count, const float* y, float* dy);
@@ -23,7 +24,9 @@ struct Frame {
   Index margin;  ///< Rows above it, and columns to its left.
 
   Index row_stride() const { return outer.width * outer.channels; }
-  Index row_start(Index inner_row) const { return (inner_row + margin) * row_stride() + margin * outer.channels; }
+  Index row_start(Index inner_row) const {
+    return (inner_row + margin) * row_stride() + margin * outer.channels;
+  }
 };
 
 void frame_images(const Frame& frame, Index samples, const float* images, float* framed);

@@ -50,7 +50,13 @@ class ThinConvKernel final : public ConvKernel {
       for (Index i = 0; i < ceil_div(mine.size(), kBandPixels); ++i) {
         const Range band = mine.block(i, kBandPixels);
         pack_band(t, band, panels, sums + sum_rows_.back());
-        tiles_.multiply({patches.from(0, band.begin), panels, sums, sum_rows_.data(), taps, width_, band.size(),
+        tiles_.multiply({patches.from(0, band.begin),
+                         panels,
+                         sums,
+                         sum_rows_.data(),
+                         taps,
+                         width_,
+                         band.size(),
                          {.add = true}});
       }
     });
@@ -80,7 +86,7 @@ class ThinConvKernel final : public ConvKernel {
 #pragma omp simd
         for (Index i = 0; i < count; ++i) {
           const float gradient = dy[first + i];
-          to[i] = relu & (y[first + i] <= 0) ? 0 : gradient;
+          to[i] = (relu & (y[first + i] <= 0)) ? 0 : gradient;
           bias_sums[first + i] += to[i];
         }
       }

@@ -29,7 +29,8 @@ PRAGMANET_INLINE void multiply_tile(const Block& block, Index row, Index column)
     const Index at = row + least(r, rows - 1);  // Past the edge, repeat the last row and drop its sums.
     a[r] = block.a.data + block.a.rows[at];
 #pragma GCC unroll 16
-    for (Index line = 0; line < kWidth; line += 16) __builtin_prefetch(block.c + block.c_rows[at] + column + line, 1);
+    for (Index line = 0; line < kWidth; line += 16)
+      __builtin_prefetch(block.c + block.c_rows[at] + column + line, 1);
   }
 
   Vector<float, kLanes> sums[kTileRows][Vectors] = {};
@@ -63,7 +64,8 @@ PRAGMANET_INLINE void multiply_tile(const Block& block, Index row, Index column)
   for (Index r = 0; r < rows; ++r) {
     float* c = block.c + block.c_rows[row + r];
     Index i = 0;
-    for (; i + kLanes <= columns; i += kLanes) finish<kLanes>(load<kLanes>(&edge[r][i]), epilogue, column + i, c);
+    for (; i + kLanes <= columns; i += kLanes)
+      finish<kLanes>(load<kLanes>(&edge[r][i]), epilogue, column + i, c);
     for (; i < columns; ++i) finish<1>(load<1>(&edge[r][i]), epilogue, column + i, c);
   }
 }

@@ -39,21 +39,25 @@ void pool_row(const MaxPool& shared_op, Index row, const float* x, float* y, Win
   const Range rows = inside(op.window, row, op.input.height);
   for (Index q = 0; q < width; ++q) {
     const Range columns = inside(op.window, q, op.input.width);
-    const Index top = row * op.window.stride - op.window.padding, left = q * op.window.stride - op.window.padding;
+    const Index top = row * op.window.stride - op.window.padding,
+                left = q * op.window.stride - op.window.padding;
     const Index corner = (top * op.input.width + left) * channels, out = (row * width + q) * channels;
     Index c = 0;
     for (; c + kLanes <= channels; c += kLanes) {
       pool_window<kLanes>(op, rows, columns, x, corner + c, y + out + c, winners + out + c);
     }
-    for (; c < channels; ++c) pool_window<1>(op, rows, columns, x, corner + c, y + out + c, winners + out + c);
+    for (; c < channels; ++c)
+      pool_window<1>(op, rows, columns, x, corner + c, y + out + c, winners + out + c);
   }
 }
 
 /// Hands N channels of a window's gradient to one of its elements, where that element won.
 template <int N>
-PRAGMANET_INLINE void unpool_element(Index element, const Winner* winners, const float* dy, float* dx, bool add) {
+PRAGMANET_INLINE void unpool_element(Index element, const Winner* winners, const float* dy, float* dx,
+                                     bool add) {
   const auto winner = __builtin_convertvector(load<N>(winners), Vector<std::int32_t, N>);
-  const Vector<float, N> share = winner == static_cast<std::int32_t>(element) ? load<N>(dy) : Vector<float, N>{};
+  const Vector<float, N> share =
+      winner == static_cast<std::int32_t>(element) ? load<N>(dy) : Vector<float, N>{};
   store(dx, add ? load<N>(dx) + share : share);
 }
 

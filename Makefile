@@ -1,0 +1,68 @@
+# `make help` lists the targets and variables. mk/ holds the probes and the rules.
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SUFFIXES:
+MAKEFLAGS += --no-print-directory
+
+define HELP
+make run            set up, build, and train on real images
+make experiment     the paper's run: ./main $$(ARGS), by default $(ARGS)
+make                ./main, with OpenMP offload to GPUs
+make omp-cpu        ./main-omp-cpu, for the host only
+make host-offload   ./main-host-offload, with offload to LLVM's four x86-64 devices
+make setup          install everything that the builds and the tests need
+make config         what was found, and what will be used
+make test           set up, and run the tests that this machine can; test-full adds the long forms
+make lint           the linters and the type checker; `make format` applies the formatters
+make clean          remove what was built
+
+BUILD=name          build under build/name/, to compare compilers and flags
+GPU_ARCH=sm_80      the cards to build for, with commas between (default: the one found, else sm_80,sm_90)
+OFFLOAD_FLAGS=...   replaces Clang's flags for NVIDIA, for another compiler or GPU
+CXX, CPPFLAGS, CXXFLAGS, LDFLAGS, CUDA_HOME and PKG_CONFIG_PATH are honoured.
+endef
+
+ARGS ?= 60000 10000 8 100 1
+OUT := build/$(or $(BUILD),default)
+BIN := $(if $(BUILD),$(OUT)/)
+
+# Targets that install first must probe afterwards, so they build in a second make.
+SUBMAKE_JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+GOALS := $(or $(MAKECMDGOALS),all)
+WITHOUT_PROBES := run setup test test-full lint lint-full format clean help
+
+# The probes choose a compiler unless the user has.
+CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))
+quoted = '$(subst ','\'',$1)'
+SETTINGS := CXX=$(call quoted,$(CHOSEN_CXX)) $(foreach name,CPPFLAGS CXXFLAGS LDFLAGS PKG_CONFIG_PATH \
+  GPU_ARCH CUDA_HOME OFFLOAD_FLAGS,$(name)=$(call quoted,$($(name))))
+
+ifneq ($(filter-out $(WITHOUT_PROBES),$(GOALS)),)
+include mk/build.mk
+endif
+include mk/test.mk
+
+.PHONY: all omp-cpu host-offload run experiment setup clean help
+all: $(BIN)main
+omp-cpu: $(BIN)main-omp-cpu
+host-offload: $(BIN)main-host-offload
+
+RUN_PROGRAM = $(BIN)$(if $(wildcard $(BIN)main),main,main-omp-cpu)
+run:
+	@$(SETTINGS) scripts/setup.sh run
+	@$(MAKE) $(SUBMAKE_JOBS) $(RUN_PROGRAM)
+	./$(RUN_PROGRAM) train pmam23
+
+experiment: all
+	./$(BIN)main $(ARGS)
+
+setup:
+	@$(SETTINGS) scripts/setup.sh all
+
+clean:
+	rm -rf $(if $(BUILD),$(OUT),build main main-omp-cpu main-host-offload)
+
+help:
+	$(info $(HELP))
+	@:

@@ -1,0 +1,118 @@
+# Host objects are compiled once and shared by all programs. Only the files with device kernels get offload
+# flags, and for each kind of device they form a library, since every link of device code is slow.
+
+# $(call probe,host): runs a probe and includes the variables that it prints.
+probe = $(shell mkdir -p $(OUT) && $(SETTINGS) mk/probe_$1.sh $(OUT) > $(OUT)/$1.mk)$(eval include $(OUT)/$1.mk)
+wants = $(filter $1 $(addprefix $(BIN),$1) config,$(GOALS))
+
+$(call probe,host)
+ifneq ($(and $(PROBLEM),$(filter-out config,$(GOALS))),)
+$(error $(PROBLEM))
+endif
+ifneq ($(call wants,all main experiment),)
+$(call probe,gpu)
+endif
+ifneq ($(call wants,host-offload main-host-offload),)
+$(call probe,x86)
+endif
+
+KERNEL_SOURCES := $(filter-out %/backend.cpp,$(wildcard src/backend/loops/*.cpp))
+CODEC_SOURCES := $(wildcard src/data/codec/*.cpp)
+X86_TILES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
+NO_OFFLOAD_SOURCES := $(KERNEL_SOURCES) src/device/runtime_host.cpp
+OFFLOAD_SOURCES := $(KERNEL_SOURCES) src/device/runtime_offload.cpp
+SHARED_SOURCES := $(filter-out $(NO_OFFLOAD_SOURCES) $(OFFLOAD_SOURCES) $(CODEC_SOURCES) $(if $(IS_X86),,$(X86_TILES)), \
+  $(sort $(shell find src -name '*.cpp')))
+
+objects = $(patsubst %.cpp,$(OUT)/$1/%.o,$2)
+SHARED_OBJECTS := $(call objects,host,$(SHARED_SOURCES))
+NO_OFFLOAD_OBJECTS := $(call objects,host,$(NO_OFFLOAD_SOURCES))
+CODEC := $(if $(OPENCV_LIBS),$(OUT)/libpragmanet_images.so)
+
+WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+BASE_FLAGS := -std=c++20 -O3 -fopenmp $(WARNINGS) -Iinclude -Isrc -I$(OUT) $(LIBRARY_FLAGS) $(CPPFLAGS)
+HOST_FLAGS = $(BASE_FLAGS) $(NO_OFFLOAD_FLAG) $(FILE_FLAGS) $(CXXFLAGS)
+# Not the newer RUNPATH, which LD_LIBRARY_PATH could override with another OpenMP runtime.
+LINK_FLAGS := -fopenmp $(CXXFLAGS) $(RUNTIME_LINK_FLAGS) -Wl,--disable-new-dtags $(LDFLAGS)
+FIND_OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN$(if $(BUILD),,/$(OUT))',-rpath,$(call quoted,$(CURDIR)/$(OUT))
+
+say = $(if $(V),,@echo '  $1';)
+
+# A stamp changes when its text does, so that other flags rebuild what they touch.
+.PHONY: always
+$(OUT)/%.stamp: always
+	@echo $(call quoted,$(STAMP)) | cmp -s - $@ || echo $(call quoted,$(STAMP)) > $@
+$(OUT)/host.stamp: STAMP = $(COMPILER_VERSION) $(COMPILER) $(BASE_FLAGS) $(LINK_FLAGS) $(LIBRARIES) $(OPENCV_FLAGS)
+
+$(OUT)/host/%.o: %.cpp $(OUT)/host.stamp
+	@mkdir -p $(@D)
+	$(call say,compile $<) $(COMPILER) $(HOST_FLAGS) -MMD -MP -c $< -o $@
+
+$(call objects,host,src/backend/tuned/cpu/tiles/avx2.cpp): FILE_FLAGS = -ffp-contract=fast -mavx2 -mfma
+$(call objects,host,src/backend/tuned/cpu/tiles/avx512.cpp): FILE_FLAGS = -ffp-contract=fast -mavx512f -mfma
+$(call objects,host,src/backend/tuned/cpu/tiles/portable.cpp): FILE_FLAGS = -ffp-contract=fast
+$(call objects,host,$(CODEC_SOURCES)): FILE_FLAGS = -fPIC $(OPENCV_FLAGS)
+# Nothing in these folders is hot, and their libraries' templates are slow to optimise.
+$(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o: FILE_FLAGS = -O1
+
+$(OUT)/host/src/io/built_in_models.o: $(OUT)/built_in_models.inc
+$(OUT)/built_in_models.inc: $(wildcard models/*.yaml) models
+	@for file in models/*.yaml; do \
+	  printf '{"%s", R"yaml(%s\n)yaml"},\n' "$$(basename "$$file" .yaml)" "$$(cat "$$file")"; \
+	done > $@
+
+$(OUT)/libpragmanet_images.so: $(call objects,host,$(CODEC_SOURCES))
+	$(call say,link $@) $(COMPILER) -shared $^ $(LINK_FLAGS) $(OPENCV_LIBS) -lz -o $@
+
+# $(call offload_rules,gpu,GPU): the kernel library for one kind of device, from what its probe found.
+define offload_rules
+$(OUT)/$1.stamp: STAMP = $$($2_FLAGS) $$($2_LINK_FLAGS) $$($2_TARGETS) $$($2_TOOLKIT_VERSION)
+$(OUT)/$1.stamp: | $1-usable
+
+.PHONY: $1-usable
+$1-usable:
+	$$(if $$($2_PROBLEM),$$(error $$($2_PROBLEM)))
+
+$(OUT)/$1/%.o: %.cpp $(OUT)/host.stamp $(OUT)/$1.stamp
+	@mkdir -p $$(@D)
+	$$(call say,compile $$< for $$($2_TARGETS)) $$(COMPILER) $$(BASE_FLAGS) $$($2_FLAGS) $$(CXXFLAGS) -fPIC \
+	  -DPRAGMANET_OFFLOAD_TARGETS='"$$($2_TARGETS)"' -MMD -MP -c $$< -o $$@
+
+$(OUT)/libpragmanet_$1.so: $(call objects,$1,$(OFFLOAD_SOURCES))
+	$$(call say,link $$@) $$(COMPILER) -shared -O3 $$^ $$($2_FLAGS) $$($2_LINK_FLAGS) $$(LINK_FLAGS) \
+	  -Wl,-soname,$$(@F) -o $$@
+endef
+$(eval $(call offload_rules,gpu,GPU))
+$(eval $(call offload_rules,x86,X86))
+
+link_program = $(call say,link $@) $(COMPILER) $(filter %.o %.so,$^) $(NO_OFFLOAD_FLAG) $(LINK_FLAGS) \
+  $(FIND_OWN_LIBRARIES) $(LIBRARIES) -o $@
+
+$(BIN)main-omp-cpu: $(NO_OFFLOAD_OBJECTS) $(SHARED_OBJECTS) | $(CODEC)
+	$(link_program)
+
+$(BIN)main-host-offload: $(OUT)/libpragmanet_x86.so $(SHARED_OBJECTS) | $(CODEC)
+	$(link_program)
+
+$(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD_OBJECTS),$(OUT)/libpragmanet_gpu.so) $(SHARED_OBJECTS) | $(CODEC)
+	$(link_program)
+	$(if $(GPU_FALLBACK),@echo $(call quoted,$@ was built for the host only: $(GPU_FALLBACK)))
+
+TEST_OBJECTS := $(call objects,host,$(wildcard tests/unit/*.cpp))
+$(TEST_OBJECTS): FILE_FLAGS = -O1 -Wno-psabi
+$(OUT)/unit-tests: LIBRARIES += $(GTEST_LIBS)
+$(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD_OBJECTS) $(filter-out $(OUT)/host/src/cli/%,$(SHARED_OBJECTS))
+	$(link_program)
+
+.PHONY: config
+config:
+	@printf '%-16s%s\n' \
+	  'compiler:' $(call quoted,$(COMPILER): $(COMPILER_VERSION)) \
+	  'libraries:' $(call quoted,$(or $(PROBLEM),CLI11 and nlohmann-json; $(LIBRARIES))) \
+	  'OpenCV:' $(call quoted,$(or $(OPENCV_LIBS),off: not found; only IDX files can be read (make setup installs it))) \
+	  'GoogleTest:' $(call quoted,$(or $(GTEST_LIBS),off: not found (make test installs it))) \
+	  'GPU offload:' $(call quoted,$(if $(GPU_PROBLEM)$(GPU_FALLBACK),off: $(GPU_PROBLEM)$(GPU_FALLBACK),$(GPU_FLAGS))) \
+	  'CUDA toolkit:' $(call quoted,$(or $(GPU_TOOLKIT_VERSION),none)$(GPU_REJECTED)) \
+	  'x86-64 offload:' $(call quoted,$(if $(X86_PROBLEM),off: $(X86_PROBLEM),$(X86_FLAGS)))
+
+-include $(shell find $(OUT) -name '*.d')

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# What the probes share. Each tries the toolchain, and prints make variables; none reads a version number.
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+emit() { printf '%s := %s\n' "$1" "${2//\$/\$\$}"; }
+
+default_compiler() {
+  local name
+  for name in clang++-19 clang++ g++; do
+    # shellcheck disable=SC2086
+    if $name -fopenmp -E -include omp.h -x c++ /dev/null &>/dev/null; then
+      echo "$name"
+      return
+    fi
+  done
+  echo c++
+}
+
+compiler=${CXX:-$(default_compiler)}
+
+# Flags are lists of words, as they are to make.
+# shellcheck disable=SC2086
+compile() { $compiler -std=c++20 ${CPPFLAGS:-} ${CXXFLAGS:-} "$@" 2>"$scratch/errors"; }
+
+# builds SOURCE FLAG...: links $scratch/program.
+builds() {
+  printf '%s\n' "$1" >"$scratch/probe.cpp"
+  shift
+  # shellcheck disable=SC2086
+  compile "$scratch/probe.cpp" "$@" ${LDFLAGS:-} -o "$scratch/program"
+}
+
+# has_header HEADER FLAG...
+has_header() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | compile "${@:2}" -E -x c++ - >/dev/null
+}
+
+# LLVM keeps its OpenMP libraries outside the system's search path. Prints nothing for another compiler.
+runtime_link_flags() {
+  local resources folder
+  # shellcheck disable=SC2086
+  resources=$($compiler -print-resource-dir 2>/dev/null) || return 0
+  for folder in "$resources/../.." "$resources"/../../*-linux-gnu; do
+    if [[ -e $folder/libomp.so ]]; then
+      folder=$(realpath "$folder")
+      echo "-L$folder -Wl,-rpath,$folder"
+      return
+    fi
+  done
+}
+
+# Exits with 0 if its region ran on a device.
+# shellcheck disable=SC2034
+readonly one_region='#include <omp.h>
+int main() {
+  int on_host = 1;
+#pragma omp target map(from : on_host)
+  on_host = omp_is_initial_device();
+  return on_host;
+}'

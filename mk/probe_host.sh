@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# The compiler and the libraries. MISSING lists the Debian packages without which nothing builds.
+set -uo pipefail
+# shellcheck source=mk/probe.sh
+source "$(dirname "$0")/probe.sh"
+
+# shellcheck disable=SC2086
+version=$($compiler --version 2>/dev/null | head -n 1)
+runtime=$(runtime_link_flags)
+missing=()
+problem=''
+
+# shellcheck disable=SC2086
+if ! builds '#include <concepts>
+#include <omp.h>
+int main() { return omp_get_thread_num(); }' -fopenmp $runtime; then
+  missing+=(clang-19 libomp-19-dev)
+  problem="$compiler cannot build C++20 with OpenMP ($(head -n 1 "$scratch/errors" | tr -d '#')); "
+fi
+
+# Keeps a library's warnings out of ours.
+package_flags() { pkg-config --cflags "$1" 2>/dev/null | sed -E 's/(^| )-I/\1-isystem /g'; }
+package_libraries() { pkg-config --libs "$@" 2>/dev/null; }
+
+flags='' libraries=''
+# need PKG_CONFIG_NAME HEADER DEBIAN_PACKAGE [LINK_FLAG]
+need() {
+  flags+=" $(package_flags "$1")"
+  libraries+=" $(package_libraries "$1" || echo "${4:-}")"
+  # shellcheck disable=SC2086
+  has_header "$2" $flags || missing+=("$3")
+}
+need CLI11 CLI/CLI.hpp libcli11-dev
+need nlohmann_json nlohmann/json.hpp nlohmann-json3-dev
+need yaml-cpp yaml-cpp/yaml.h libyaml-cpp-dev -lyaml-cpp
+need fmt fmt/core.h libfmt-dev -lfmt
+need zlib zlib.h zlib1g-dev -lz
+if ((${#missing[@]} > 0)); then
+  problem+="missing: ${missing[*]}. 'make setup' installs them; without root, see docs/building.md"
+fi
+
+# Debian's small OpenCV packages have no pkg-config file.
+opencv_flags=$(package_flags opencv4)
+opencv_flags=${opencv_flags:--isystem /usr/include/opencv4}
+opencv_libraries="$(pkg-config --libs-only-L opencv4 2>/dev/null) -lopencv_imgcodecs -lopencv_imgproc -lopencv_core"
+# shellcheck disable=SC2086
+if ! has_header opencv2/imgcodecs.hpp $opencv_flags || ! builds '' -shared $opencv_libraries; then
+  opencv_libraries=''
+fi
+
+emit COMPILER "$compiler"
+emit COMPILER_VERSION "${version:-not found}"
+emit PROBLEM "$problem"
+emit MISSING "${missing[*]}"
+emit RUNTIME_LINK_FLAGS "$runtime"
+emit NO_OFFLOAD_FLAG "$(compile -foffload=disable -E -x c++ /dev/null >/dev/null && echo -foffload=disable)"
+emit IS_X86 "$(compile -dM -E -x c++ /dev/null | grep -o __x86_64__)"
+emit LIBRARY_FLAGS "$(xargs <<<"$flags")"
+emit LIBRARIES "$(xargs <<<"$libraries -ldl")"
+emit OPENCV_FLAGS "$opencv_flags"
+emit OPENCV_LIBS "$opencv_libraries"
+# shellcheck disable=SC2086
+emit GTEST_LIBS "$(has_header gmock/gmock.h $flags && (package_libraries gmock gtest_main || echo -lgmock -lgtest_main -lgtest))"

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace pragmanet {
+
+/// How the operands of matrix products are rounded. Sums, and everything else, stay fp32.
+enum class Precision : std::uint8_t { fp32, tf32, bf16 };
+
+inline constexpr std::array kPrecisions{Precision::fp32, Precision::tf32, Precision::bf16};
+
+constexpr std::string_view name_of(Precision precision) {
+  constexpr std::array kNames{"fp32", "tf32", "bf16"};
+  return kNames[static_cast<std::size_t>(precision)];
+}
+
+}  // namespace pragmanet

@@ -1,0 +1,47 @@
+// Runs a case's kernels, forward and backward, as the kernel contract allows at its least forgiving.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "backend/planner.hpp"
+#include "check/cases.hpp"
+
+namespace pragmanet::check {
+
+using Values = std::vector<double>;
+
+enum class Numbers : std::uint8_t {
+  integers,  ///< Small ones, whose sums are exact in any order. They also make ties, and zeros for ReLU.
+  reals,
+};
+
+/// A case's inputs. Every value is exact as a float.
+struct Inputs {
+  Inputs(const Case& test, Numbers numbers, std::uint64_t seed);
+
+  Values x, labels, dy;
+  std::vector<Values> parameters;
+  // What the gradient buffers hold beforehand, when they are added to.
+  Values old_dx;
+  std::vector<Values> old_gradients;
+};
+
+struct Trial {
+  bool backward = true;
+  bool add = false;  ///< To the gradients, as in a later slice. Such a slice is also shorter than planned.
+  bool fuse = false;
+};
+
+struct NamedValues {
+  std::string name;
+  Values values;
+};
+
+/// The outputs, then the gradients. Throws if a kernel writes out of bounds.
+template <class T>
+std::vector<NamedValues> run_chain(const Case& test, const Inputs& inputs, const Trial& trial,
+                                   const Planner& planner, const Device& device);
+
+}  // namespace pragmanet::check

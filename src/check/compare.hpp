@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "check/chain.hpp"
+#include "core/error.hpp"
+
+namespace pragmanet::check {
+
+/// The largest error that rounding in fp32 may cause, as a share of a tensor's largest value.
+inline constexpr double kTolerance = 1e-5;
+
+/// Returns the largest error, on that scale. Throws at one above `tolerance`, or a NaN that only one side
+/// has.
+inline double compare(const std::vector<NamedValues>& found, const std::vector<NamedValues>& expected,
+                      double tolerance) {
+  double worst = 0;
+  for (std::size_t tensor = 0; tensor < expected.size(); ++tensor) {
+    const Values &ours = found[tensor].values, &truth = expected[tensor].values;
+    double scale = std::numeric_limits<float>::min();
+    for (const double value : truth) scale = std::fmax(scale, std::abs(value));
+    for (std::size_t i = 0; i < truth.size(); ++i) {
+      if (std::isnan(ours[i]) && std::isnan(truth[i])) continue;
+      const double error = std::abs(ours[i] - truth[i]) / scale;
+      if (!(error <= tolerance)) {
+        throw Error("element {} of the {} is {:.8g}, and should be {:.8g}", i, expected[tensor].name, ours[i],
+                    truth[i]);
+      }
+      worst = std::max(worst, error);
+    }
+  }
+  return worst;
+}
+
+}  // namespace pragmanet::check

@@ -1,0 +1,57 @@
+#include "check/check.hpp"
+
+#include "backend/registry.hpp"
+#include "cli/commands.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace pragmanet::cli {
+namespace {
+
+std::vector<Device> devices_to_check(Placement placement) {
+  const bool offloads = !choose_devices(placement, 1).front().is_host();
+  std::vector<Device> devices = offloads ? offload_devices() : std::vector<Device>{};
+  if (placement != Placement::gpu) devices.insert(devices.begin(), host_device());
+  return devices;
+}
+
+struct Tally {
+  Index passed = 0, failed = 0;
+};
+
+void check_backend(const std::shared_ptr<Backend>& backend, const Device& device, const Options& options,
+                   Tally& tally) {
+  for (const std::string& kernel : options.only ? std::vector{*options.only} : check::kernel_names()) {
+    const std::optional<check::Outcome> outcome = check::check_kernel(kernel, backend, device, options.quick);
+    if (!outcome) continue;
+    const Index failed = std::ssize(outcome->failures);
+    fmt::print("  {:<6} {:<18} {:<8} {:>8}, largest error {:.1e}\n", failed > 0 ? "FAILED" : "ok",
+               backend->description(), kernel, counted(outcome->passed + failed, "case"),
+               outcome->worst_error);
+    for (const std::string& failure : outcome->failures) fmt::print("         {}\n", failure);
+    std::fflush(stdout);
+    tally.passed += outcome->passed;
+    tally.failed += failed;
+  }
+}
+
+}  // namespace
+
+void run_check(const Options& options) {
+  if (options.precision.value_or(Precision::fp32) != Precision::fp32) throw Error("only fp32 kernels exist");
+  Tally tally;
+  for (const Device& device : devices_to_check(options.placement)) {
+    fmt::print("{}\n", device.label());
+    for (const std::string& name : options.backend ? std::vector{*options.backend} : backend_names()) {
+      for (const auto& backend : make_every_form(name, device))
+        check_backend(backend, device, options, tally);
+    }
+  }
+  if (tally.passed + tally.failed == 0)
+    throw Error("no kernel here matches these options, so nothing was checked");
+  fmt::print("{} passed, {} failed\n", tally.passed, tally.failed);
+  if (tally.failed > 0)
+    throw Error("{} failed; do not trust this build's results", counted(tally.failed, "case"));
+}
+
+}  // namespace pragmanet::cli

@@ -1,0 +1,84 @@
+#include "cli/choices.hpp"
+
+#include "backend/registry.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "io/model_file.hpp"
+
+namespace pragmanet::cli {
+
+Execution choose_execution(const Options& options, bool fuse_by_default) {
+  Execution execution{.devices = choose_devices(options.placement, static_cast<int>(options.devices)),
+                      .backend = options.backend.value_or("tuned"),
+                      .precision = options.precision.value_or(Precision::fp32),
+                      .fuse = options.fuse.value_or(fuse_by_default),
+                      .timers = options.timers};
+  const Device& device = execution.devices.front();
+  if (execution.precision != Precision::fp32) {
+    throw Error("no back end has {} kernels for {}; use --precision fp32", name_of(execution.precision),
+                device.label());
+  }
+  if (!make_backend(execution.backend, device)) {
+    notice(fmt::format("{} has no kernels for {}, so loops runs instead", execution.backend, device.label()));
+  }
+  return execution;
+}
+
+Model with_options(Model model, const Options& options) {
+  Recipe& recipe = model.recipe;
+  recipe = {.epochs = options.epochs.value_or(recipe.epochs),
+            .batch = options.batch.value_or(recipe.batch),
+            .rate = options.rate.value_or(recipe.rate),
+            .momentum = options.momentum.value_or(recipe.momentum),
+            .decay = options.decay.value_or(recipe.decay),
+            .schedule = options.schedule.value_or(recipe.schedule),
+            .seed = options.seed.value_or(recipe.seed),
+            .shuffle = !options.no_shuffle};
+  model.preprocessing.transpose |= options.transpose;
+  model.preprocessing.label_offset = options.label_offset.value_or(model.preprocessing.label_offset);
+  return model;
+}
+
+DataRequest data_request(const Options& options, const Model& model) {
+  return {.root = options.data,
+          .shape = model.graph.input(),
+          .transpose = model.preprocessing.transpose,
+          .label_offset = model.preprocessing.label_offset,
+          .skip_bad_images = options.skip_bad_images};
+}
+
+TrainedModel load_trained_model(const Options& options) {
+  const std::optional<Model> model = options.model ? std::optional(load_model(*options.model)) : std::nullopt;
+  TrainedModel trained = WeightsFile(options.weights).trained_model(model);
+  trained.model = with_options(trained.model, options);
+  return trained;
+}
+
+void require_image_for_each_device(Index batch, Index devices) {
+  if (devices > batch) {
+    throw UsageError("{} devices cannot share a batch of {}; use fewer devices or larger batches", devices,
+                     counted(batch, "image"));
+  }
+}
+
+StartingPoint::StartingPoint(const Options& options) {
+  if (options.init) file_.emplace(*options.init);
+}
+
+Index StartingPoint::outputs(const Model& model) const {
+  if (!model.follows_data) return model.classes();
+  return file_ ? file_->outputs_for(model.graph) : 0;
+}
+
+std::vector<float> StartingPoint::weights(const Model& model,
+                                          const std::vector<std::string>& class_names) const {
+  if (!file_) return initial_weights(model.graph, model.recipe.seed);
+  std::vector<float> weights = file_->weights_for(model.graph);
+  if (const std::vector<std::string> theirs = file_->class_names();
+      !theirs.empty() && theirs != class_names) {
+    notice(fmt::format("the weights of --init were trained on other classes: {}", listed(theirs)));
+  }
+  return weights;
+}
+
+}  // namespace pragmanet::cli

@@ -1,0 +1,39 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/choices.hpp"
+#include "cli/commands.hpp"
+#include "report/evaluation_report.hpp"
+#include "report/setting.hpp"
+
+namespace pragmanet::cli {
+
+void run_eval(const Options& options) {
+  const auto [model, class_names, weights] = load_trained_model(options);
+  const Execution execution = choose_execution(options);
+  DataRequest request = data_request(options, model);
+  request.train = 0;
+  request.class_names = class_names;
+  const DataSet data = load_data(request);
+
+  Replicas replicas(model, execution,
+                    {.inference = std::min(data.test.size(), options.batch.value_or(data.test.size()))});
+  replicas.set_weights(weights);
+  const Evaluation evaluation = evaluate(replicas, data.test);
+  const Confusion confusion = confusion_of(evaluation, data.test, model.classes());
+  const Setting setting(execution, replicas, data.name);
+  if (options.json) {
+    nlohmann::ordered_json result{{"model", model.name},     {"images", evaluation.images()},
+                                  {"loss", evaluation.loss}, {"accuracy", evaluation.accuracy()},
+                                  {"classes", class_names},  {"confusion", confusion}};
+    result.update(setting.json());
+    fmt::print("{}", json_line(result));
+    return;
+  }
+  fmt::print("{}\n", setting.line());
+  print_accuracy(evaluation);
+  print_confusion(confusion, class_names);
+}
+
+}  // namespace pragmanet::cli

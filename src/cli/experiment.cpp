@@ -1,0 +1,39 @@
+#include "cli/commands.hpp"
+#include "cli/training_run.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "io/model_file.hpp"
+#include "report/experiment_log.hpp"
+#include "train/training.hpp"
+
+namespace pragmanet::cli {
+namespace {
+
+void require_possible_split(Index images, const Options& options) {
+  if (options.batches > images) {
+    throw UsageError("{} cannot fill {} batches; BATCHES is the number of steps in an epoch",
+                     counted(images, "training image"), options.batches);
+  }
+  require_image_for_each_device(images / options.batches, options.devices);
+}
+
+}  // namespace
+
+void run_experiment(const Options& options) {
+  require_possible_split(options.train_images, options);
+  Model model = load_model("pmam23");
+  model.recipe = {};
+  TrainingRun run(options, with_options(model, options), choose_execution(options, false),
+                  options.train_images, options.test_images);
+  require_possible_split(run.data().train.size(), options);  // Bad images may have been skipped.
+  run.prepare(equal_batches(run.data().train.size(), options.batches));
+  if (!options.timers)
+    notice("with --timers off only total_batch and total_epoch are measured; layers print 0");
+
+  ExperimentLog log(run.model());
+  log.begin(run.data(), run.read_ms(), options.batches, options.devices);
+  const Evaluation evaluation = run.run({&log});
+  ExperimentLog::end(run.write_ms(), evaluation.accuracy(), run.setting().line());
+}
+
+}  // namespace pragmanet::cli

@@ -1,0 +1,92 @@
+#include "backend/registry.hpp"
+#include "cli/choices.hpp"
+#include "cli/commands.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "data/image_files.hpp"
+#include "device/runtime.hpp"
+#include "io/model_file.hpp"
+#include "nn/network.hpp"
+#include "pragmanet/version.hpp"
+#include "report/table.hpp"
+
+namespace pragmanet::cli {
+namespace {
+
+void print_device(const Device& device) {
+  std::vector<std::string> backends;
+  for (const std::string& name : backend_names()) {
+    if (const auto backend = make_backend(name, device)) backends.push_back(backend->description());
+  }
+  fmt::print("device:     {}\n            back ends: {}\n", device.label(), listed(backends));
+}
+
+void print_build() {
+  const std::string targets = runtime::offload_targets();
+  std::vector<std::string> models;
+  for (const auto& entry : built_in_models()) models.push_back(entry.first);
+  fmt::print("PragmaNet {}\n", kVersion);
+  fmt::print("compiler:   {}\n", __VERSION__);
+  fmt::print("offload to: {}\n", targets.empty() ? "nothing" : targets);
+  fmt::print("threads:    {}\n", host_threads());
+  print_device(host_device());
+  for (const Device& device : offload_devices()) print_device(device);
+  if (offload_devices().empty() || offload_devices().front().kind != Device::Kind::gpu) {
+    fmt::print("no GPU:     {}\n", why_no_gpu());
+  }
+  fmt::print("models:     {}\n", listed(models));
+}
+
+void print_model(const Model& model) {
+  const Graph& graph = model.graph;
+  Table table({"layer", "type", "output", "parameters", "forward MFLOP"}, 3);
+  table.add({"", "input", to_string(graph.input())});
+  double step_flops = 0, tensor_bytes = bytes_of<float>(graph.input().size());
+  bool after_weights = false;
+  for (const Layer& layer : graph.layers()) {
+    Index parameters = 0;
+    for (const Parameter& parameter : layer.parameters) parameters += parameter.spec.size();
+    const Shape& output = graph.tensors()[layer.outputs.front()].shape;
+    const double flops = flops_per_pass(layer.operation);
+    table.add({layer.name, std::string(name_of(layer.operation)), to_string(output),
+               parameters > 0 ? std::to_string(parameters) : "",
+               flops > 0 ? fmt::format("{:.3f}", flops / 1e6) : ""});
+    step_flops += flops * (after_weights ? 3 : 2);
+    after_weights |= parameters > 0;
+    tensor_bytes += 2 * bytes_of<float>(output.size());
+  }
+  const Index slice = std::min(model.recipe.batch, largest_slice(graph, host_device()));
+  fmt::print("\n{}\n", model.name);
+  table.print();
+  fmt::print("{} parameters; a training step takes {:.1f} MFLOP an image\n", graph.parameter_count(),
+             step_flops / 1e6);
+  fmt::print(
+      "memory: {} for weights, gradients and momentum; {} for the tensors of {} at a time on the host\n",
+      byte_size(3.0 * bytes_of<float>(graph.flat_size())), byte_size(tensor_bytes * slice),
+      counted(slice, "image"));
+}
+
+}  // namespace
+
+void run_info(const Options& options) {
+  if (!options.model) {
+    if (options.data || options.samples)
+      throw UsageError("--data and --samples need a MODEL, whose input they show");
+    return print_build();
+  }
+  const Model model = with_options(load_model(*options.model), options);
+  if (!options.data && !options.samples) {
+    print_build();
+    return print_model(model);
+  }
+  DataRequest request = data_request(options, model);
+  request.outputs = model.follows_data ? 0 : model.classes();
+  const DataSet data = load_data(request);
+  if (options.samples) write_sample_sheet(data.train, std::ssize(data.class_names), *options.samples);
+  print_build();
+  print_model(fit_to_classes(model, std::ssize(data.class_names)));
+  fmt::print("data: {}, {} training and {} test images of: {}\n", printable(data.name), data.train.size(),
+             data.test.size(), printable(listed(data.class_names)));
+}
+
+}  // namespace pragmanet::cli

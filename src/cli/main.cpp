@@ -1,0 +1,36 @@
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+#include "cli/options.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace {
+
+int fail(int status, std::string_view cause) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "error: %s\n", pragmanet::printable(cause).c_str());
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace pragmanet;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails a write, which is reported.
+  try {
+    if (const auto options = cli::parse_arguments(argc, argv)) options->command(*options);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout))
+      throw Error("cannot write the output: {}", std::strerror(errno));
+    return 0;
+  } catch (const UsageError& error) {
+    return fail(2, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(1, "the host ran out of memory; use fewer images or a smaller model");
+  } catch (const std::exception& error) {
+    return fail(1, error.what());
+  }
+}

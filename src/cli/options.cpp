@@ -1,0 +1,292 @@
+#include "cli/options.hpp"
+
+#include <CLI/CLI.hpp>
+#include <array>
+
+#include "backend/registry.hpp"
+#include "check/check.hpp"
+#include "cli/commands.hpp"
+#include "core/bounds.hpp"
+#include "core/error.hpp"
+#include "pragmanet/version.hpp"
+
+namespace pragmanet::cli {
+namespace {
+
+constexpr Bounds<Index> kDeviceCount{1, 1024, "a whole number from 1 to 1024"};
+constexpr Bounds<Index> kLabel{0, 255, "a whole number from 0 to 255"};
+constexpr Bounds<std::uint64_t> kSeed{0, std::numeric_limits<std::uint64_t>::max(),
+                                      "a whole number from 0 to 2^64 - 1"};
+
+constexpr const char* kUsage = R"(Usage:
+  {0} TRAIN TEST BATCHES EPOCHS DEVICES [options]   the PMAM'23 experiment, with its log
+  {0} train MODEL [options]                         any model, with a progress bar and a summary
+  {0} eval WEIGHTS [--data DIR]                     loss, accuracy, confusion matrix
+  {0} predict WEIGHTS IMAGE|FOLDER...               class name and probability for each
+  {0} bench MODEL [--batch N] [--json]              ms per batch by layer
+  {0} check [--only KERNEL]                         every kernel against double precision
+  {0} info [MODEL]                                  build, devices, back ends; a model's shapes
+
+For example: {0} 60000 10000 8 100 1
+MODEL is a built-in model, such as pmam23, or a YAML file. Add --help to see a command's options.
+)";
+
+template <class T>
+using Choices = std::map<std::string, T>;
+
+Choices<std::string> by_own_name(const std::vector<std::string>& names) {
+  Choices<std::string> choices;
+  for (const std::string& name : names) choices[name] = name;
+  return choices;
+}
+
+/// Declares one command's arguments. Values are converted here, since CLI11 would read 010 as eight.
+class Command {
+ public:
+  Command(CLI::App& app, Options& options) : app_(app), options_(options) {}
+
+  template <class Target, class T>
+  CLI::Option* number(const std::string& name, Target& target, const Bounds<T>& bounds,
+                      const std::string& help) {
+    return add(name, std::is_integral_v<T> ? "N" : "X", help,
+               [name, &target, bounds](const std::string& text) {
+                 const std::optional<T> value = bounds.parse(text);
+                 if (!value) throw UsageError("{} must be {}, not '{}'", name, bounds.expected, text);
+                 target = *value;
+               });
+  }
+
+  template <class Target, class T>
+  void choice(const std::string& name, Target& target, const Choices<T>& choices, const std::string& help) {
+    std::string names;
+    for (const auto& entry : choices) names += (names.empty() ? "" : "|") + entry.first;
+    add(name, names, help, [name, &target, choices, names](const std::string& text) {
+      if (!choices.contains(text)) throw UsageError("{} must be one of {}, not '{}'", name, names, text);
+      target = choices.at(text);
+    });
+  }
+
+  template <class Target>
+  CLI::Option* path(const std::string& name, Target& target, const std::string& type,
+                    const std::string& help) {
+    return add(name, type, help, [name, &target](const std::string& text) {
+      if (text.empty()) throw UsageError("{} is empty", name);
+      target = text;
+    });
+  }
+
+  void flag(const std::string& name, bool& target, const std::string& help) {
+    app_.add_flag(name, target, help);
+  }
+
+  CLI::Option* model() { return path("MODEL", options_.model, "", "A built-in model or a YAML file"); }
+
+  void weights() {
+    path("WEIGHTS", options_.weights, "", "A model.safetensors, or the run's folder")->required();
+    path("--model", options_.model, "MODEL", "The model, for weights that PyTorch saved");
+  }
+
+  void skip_bad_images() {
+    flag("--skip-bad-images", options_.skip_bad_images, "Leave out pictures that can't be decoded");
+  }
+
+  void data() {
+    path("--data", options_.data, "DIR",
+         "Image folders or IDX files (default: MNIST, or else Fashion-MNIST)");
+    skip_bad_images();
+    flag("--transpose", options_.transpose, "The data set has rows and columns swapped, as EMNIST does");
+    number("--label-offset", options_.label_offset, kLabel,
+           "The label of the first class in IDX files (default: 0)");
+  }
+
+  void backend() {
+    Choices<Precision> precisions;
+    for (const Precision precision : kPrecisions) precisions[std::string(name_of(precision))] = precision;
+    choice(
+        "--on", options_.placement,
+        Choices<Placement>{{"auto", Placement::automatic}, {"cpu", Placement::cpu}, {"gpu", Placement::gpu}},
+        "Where to run; gpu fails rather than use the host (default: auto)");
+    choice("--backend", options_.backend, by_own_name(backend_names()), "Whose kernels to use");
+    choice("--precision", options_.precision, precisions,
+           "Rounding of matrix products' operands (default: fp32)");
+  }
+
+  void execution() {
+    backend();
+    choice("--fuse", options_.fuse, kOnOff, "off gives every layer and update its own kernel and time");
+  }
+
+  void devices() {
+    number("--devices", options_.devices, kDeviceCount, "Devices that share each batch (default: 1)");
+  }
+  void batch() { number("--batch", options_.batch, kCount, "Images in a step, over all devices"); }
+  void json() { flag("--json", options_.json, "Print JSON"); }
+
+  void stepping() {
+    data();
+    execution();
+    choice("--timers", options_.timers, kOnOff, "off times whole steps only");
+    path("--init", options_.init, "FILE", "Start from these safetensors weights");
+    number("--seed", options_.seed, kSeed, "For the first weights and the shuffle (default: 1)");
+    number("--lr", options_.rate, kNonNegative, "Learning rate");
+    number("--momentum", options_.momentum, kMomentum, "SGD's momentum");
+    number("--decay", options_.decay, kNonNegative, "Weight decay");
+    flag("--no-shuffle", options_.no_shuffle, "Take images in file order");
+  }
+
+  void training() {
+    stepping();
+    choice("--schedule", options_.schedule, schedules_by_name(), "How the rate changes over the run");
+    path("--out", options_.out, "DIR", "For the weights, metrics and timers (default: runs/<time>-<model>)");
+    flag("--overwrite", options_.overwrite, "Replace an earlier run in --out");
+  }
+
+ private:
+  static inline const Choices<bool> kOnOff{{"on", true}, {"off", false}};
+
+  CLI::Option* add(const std::string& name, const std::string& type, const std::string& help,
+                   const std::function<void(const std::string&)>& take) {
+    return app_.add_option_function<std::string>(name, take, help)->type_name(type)->take_last();
+  }
+
+  CLI::App& app_;
+  Options& options_;
+};
+
+void declare_experiment(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.number("TRAIN", options.train_images, kCount, "Training images")->required();
+  command.number("TEST", options.test_images, kCount, "Test images")->required();
+  command.number("BATCHES", options.batches, kCount, "Steps in an epoch")->required();
+  command.number("EPOCHS", options.epochs, kEpochCount, "Passes over the training images")->required();
+  command.number("DEVICES", options.devices, kDeviceCount, "Devices that share each batch")->required();
+  command.training();
+  app.set_version_flag("--version", fmt::format("PragmaNet {}", kVersion));
+}
+
+void declare_train(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.model()->required();
+  command.number("--epochs", options.epochs, kEpochCount, "Passes over the training images");
+  command.batch();
+  command.devices();
+  command.training();
+}
+
+void declare_eval(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.weights();
+  command.data();
+  command.batch();
+  command.devices();
+  command.execution();
+  command.json();
+}
+
+void declare_predict(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.weights();
+  app.add_option("IMAGE", options.pictures, "Pictures, or folders of them")->required()->type_name("");
+  command.skip_bad_images();
+  command.batch();
+  command.devices();
+  command.execution();
+  command.json();
+}
+
+void declare_bench(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.model()->required();
+  command.batch();
+  command.number("--steps", options.steps, kEpochCount,
+                 "Timed steps (default: 20, or 3 and up in 10 seconds)");
+  command.devices();
+  command.stepping();
+  command.json();
+}
+
+void declare_check(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.choice("--only", options.only, by_own_name(check::kernel_names()), "Just this kernel");
+  command.flag("--quick", options.quick, "Just the smallest cases");
+  command.backend();
+}
+
+void declare_info(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.model();
+  command.batch();
+  command.data();
+  command.path("--samples", options.samples, "PNG",
+               "Write some training images of each class, as the model sees them");
+}
+
+struct Entry {
+  std::string_view name;
+  void (*declare)(CLI::App&, Options&);
+  void (*run)(const Options&);
+};
+
+constexpr Entry kExperiment{"", declare_experiment, run_experiment};
+constexpr std::array kCommands{
+    Entry{"train", declare_train, run_train},       Entry{"eval", declare_eval, run_eval},
+    Entry{"predict", declare_predict, run_predict}, Entry{"bench", declare_bench, run_bench},
+    Entry{"check", declare_check, run_check},       Entry{"info", declare_info, run_info},
+};
+
+const Entry& find_command(const std::string& word) {
+  std::vector<std::string> names;
+  for (const Entry& entry : kCommands) {
+    if (entry.name == word) return entry;
+    names.emplace_back(entry.name);
+  }
+  if (std::isalpha(static_cast<unsigned char>(word[0]))) {
+    throw UsageError("'{}' is neither a number of training images nor a command; did you mean '{}'?", word,
+                     nearest(word, names));
+  }
+  return kExperiment;
+}
+
+/// A misspelt option would otherwise surface as a complaint about its value.
+void require_known_options(const CLI::App& app, std::span<const char* const> arguments) {
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  for (const std::string_view argument : arguments) {
+    if (argument == "--") return;
+    const std::string_view name = argument.substr(0, argument.find('='));
+    if (name.starts_with("--") && std::ranges::count(known, name) == 0) {
+      throw UsageError("'{}' has no option {}; did you mean {}?", app.get_name(), name, nearest(name, known));
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Options> parse_arguments(int argc, const char* const* argv) {
+  const std::string usage = fmt::format(kUsage, argv[0]);
+  if (argc < 2) {
+    fmt::print(stderr, "{}", usage);
+    throw UsageError("give five numbers or a command");
+  }
+  const Entry& entry = find_command(argv[1]);
+  const int skipped = entry.name.empty() ? 0 : 1;
+  Options options{.command = entry.run};
+  CLI::App app("", skipped ? fmt::format("{} {}", argv[0], entry.name) : argv[0]);
+  entry.declare(app, options);
+  require_known_options(app, std::span(argv + 1, argv + argc));
+  try {
+    app.parse(argc - skipped, argv + skipped);
+  } catch (const CLI::Success& answer) {
+    if (!skipped && answer.get_name() == "CallForHelp")
+      fmt::print("{}\nThe experiment's own arguments:\n", usage);
+    app.exit(answer);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError("{}; see '{} --help'", error.what(), app.get_name());
+  }
+  return options;
+}
+
+}  // namespace pragmanet::cli

@@ -1,0 +1,55 @@
+// The command line, parsed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/precision.hpp"
+#include "core/files.hpp"
+#include "device/device.hpp"
+#include "nn/recipe.hpp"
+
+namespace pragmanet::cli {
+
+struct Options {
+  void (*command)(const Options&) = nullptr;
+
+  std::optional<std::string> model;
+  Path weights;
+  std::vector<Path> pictures;
+  Index train_images = 0, test_images = 0, batches = 0;
+
+  std::optional<Path> data;
+  bool skip_bad_images = false;
+  bool transpose = false;
+  std::optional<Index> label_offset;
+
+  // Where these are empty, the model's recipe holds.
+  std::optional<Index> epochs, batch;
+  std::optional<double> rate, momentum, decay;
+  std::optional<Schedule> schedule;
+  std::optional<std::uint64_t> seed;
+  bool no_shuffle = false;
+
+  Index devices = 1;
+  Placement placement = Placement::automatic;
+  std::optional<std::string> backend;
+  std::optional<Precision> precision;
+  std::optional<bool> fuse;
+  bool timers = true;
+
+  std::optional<Path> init, out;
+  bool overwrite = false;
+
+  bool json = false;
+  std::optional<Index> steps;
+  std::optional<std::string> only;
+  bool quick = false;
+  std::optional<Path> samples;
+};
+
+/// Nothing if the arguments asked only for help or the version, which has then been printed.
+std::optional<Options> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace pragmanet::cli

@@ -1,0 +1,40 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/training_run.hpp"
+#include "core/text.hpp"
+#include "io/model_file.hpp"
+#include "report/evaluation_report.hpp"
+#include "report/layer_times.hpp"
+#include "report/progress.hpp"
+#include "train/training.hpp"
+
+namespace pragmanet::cli {
+
+void run_train(const Options& options) {
+  const Model model = with_options(load_model(options.model.value()), options);
+  require_image_for_each_device(model.recipe.batch, options.devices);
+  TrainingRun run(options, model, choose_execution(options), DataRequest::kAll, DataRequest::kAll);
+  const DataSet& data = run.data();
+  run.prepare(batches_of_size(data.train.size(), model.recipe.batch));
+
+  const Recipe& recipe = run.model().recipe;
+  if (recipe.batch < model.recipe.batch)
+    notice(fmt::format("a batch is all {}", counted(recipe.batch, "training image")));
+  fmt::print("{}: {} parameters, {}, {} training and {} test images\n{}\n", model.name,
+             run.model().graph.parameter_count(), counted(run.model().classes(), "class"), data.train.size(),
+             data.test.size(), run.setting().line());
+  fmt::print("{} at batch {}, rate {} ({}), momentum {}, decay {}\n", counted(recipe.epochs, "epoch"),
+             recipe.batch, recipe.rate, name_of(recipe.schedule), recipe.momentum, recipe.decay);
+  std::fflush(stdout);
+
+  Progress progress(recipe.epochs);
+  LayerTimes times;
+  const Evaluation evaluation = run.run({&progress, &times});
+  fmt::print("saved in {}\n", printable(run.folder().string()));
+  print_accuracy(evaluation);
+  fmt::print("\n");
+  times.print();
+}
+
+}  // namespace pragmanet::cli

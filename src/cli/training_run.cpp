@@ -1,0 +1,45 @@
+#include "cli/training_run.hpp"
+
+#include "io/model_file.hpp"
+#include "train/model_saver.hpp"
+#include "train/training.hpp"
+
+namespace pragmanet::cli {
+
+TrainingRun::TrainingRun(const Options& options, const Model& model, Execution execution, Index train_images,
+                         Index test_images)
+    : options_(options), execution_(std::move(execution)), model_(model), start_(options) {
+  if (options.out && !options.overwrite) require_no_earlier_run(*options.out);
+  DataRequest request = data_request(options, model);
+  request.train = train_images;
+  request.test = test_images;
+  request.outputs = start_.outputs(model);
+  const Stopwatch watch;
+  data_ = load_data(request);
+  read_ms_ = watch.elapsed();
+  model_ = fit_to_classes(model, std::ssize(data_.class_names));
+}
+
+void TrainingRun::prepare(std::vector<Range> batches) {
+  batches_ = std::move(batches);
+  model_.recipe.batch = batches_.front().size();
+  require_image_for_each_device(model_.recipe.batch, options_.devices);
+  replicas_.emplace(model_, execution_,
+                    Workload{model_.recipe.batch, std::min(data_.test.size(), model_.recipe.batch)});
+  replicas_->set_weights(start_.weights(model_, data_.class_names));
+  replicas_->set_training_images(data_.train);
+  folder_ = create_run_folder(options_.out, model_.name);
+  files_.emplace(folder_, model_, data_, std::ssize(batches_), setting());
+}
+
+Evaluation TrainingRun::run(std::vector<Observer*> observers) {
+  ModelSaver saver(replicas_.value(), model_, data_.class_names, folder_ / kWeightsFileName);
+  observers.insert(observers.end(), {&files_.value(), &saver});
+  train(replicas_.value(), model_.recipe, batches_, observers);
+  write_ms_ = saver.ms();
+  Evaluation evaluation = evaluate(replicas_.value(), data_.test);
+  files_.value().on_test(evaluation);
+  return evaluation;
+}
+
+}  // namespace pragmanet::cli

@@ -1,0 +1,32 @@
+// The numbers that a setting accepts, shared by the command line and model files.
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+#include "core/text.hpp"
+
+namespace pragmanet {
+
+template <class T>
+struct Bounds {
+  T least;
+  T most;
+  const char* expected;  ///< Completes "must be ...".
+
+  std::optional<T> parse(std::string_view text) const {
+    const std::optional<T> value = parse_number<T>(text);
+    return value && *value >= least && *value <= most ? value : std::nullopt;
+  }
+};
+
+inline constexpr double kLargestFloat = std::numeric_limits<float>::max();
+
+inline constexpr Bounds<Index> kCount{1, Index{1} << 50, "a whole number from 1 to 2^50"};
+inline constexpr Bounds<Index> kEpochCount{1, 1'000'000'000, "a whole number from 1 to 1000000000"};
+inline constexpr Bounds<double> kNonNegative{0, kLargestFloat, "a number of at least 0, such as 0.01"};
+inline constexpr Bounds<double> kMomentum{0, 1, "a number from 0 to 1, such as 0.9"};
+
+}  // namespace pragmanet

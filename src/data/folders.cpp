@@ -1,0 +1,146 @@
+#include "data/folders.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/random.hpp"
+#include "core/text.hpp"
+#include "data/classes.hpp"
+#include "data/image_files.hpp"
+
+namespace pragmanet {
+namespace {
+
+/// The pictures of each class, by its name.
+using Tree = std::map<std::string, std::vector<Path>>;
+
+/// The first of `names` that is a folder in `root`, in any case of letters.
+std::optional<Path> find_folder(const Path& root, std::initializer_list<const char*> names) {
+  const std::vector<Path> folders = ImageFinder().folders_in(root);
+  for (const char* name : names) {
+    for (const Path& folder : folders) {
+      if (lower_case(folder.filename()) == name) return folder;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Path> training_folder(const Path& root) { return find_folder(root, {"train", "training"}); }
+
+std::optional<Path> test_folder(const Path& root) {
+  return find_folder(root, {"test", "testing", "val", "valid", "validation"});
+}
+
+Tree read_tree(const Path& folder, ImageFinder& finder) {
+  Tree tree;
+  for (const Path& path : finder.folders_in(folder)) tree[path.filename()] = finder.images_under(path);
+  if (std::ranges::all_of(tree, [](const auto& entry) { return entry.second.empty(); })) {
+    throw Error("found no pictures in {0}; they belong in {0}/<class>/", folder.string());
+  }
+  return tree;
+}
+
+std::vector<std::string> name_classes(const Tree& tree, const Path& folder, const DataRequest& request) {
+  std::vector<std::string> names;
+  for (const auto& [name, images] : tree) {
+    if (images.empty()) throw Error("found no pictures in {}; fill or remove it", (folder / name).string());
+    if (!is_utf8(name)) throw Error("the name of {} is not UTF-8; rename it", (folder / name).string());
+    names.push_back(name);
+  }
+  if (request.outputs > 0 && request.outputs != std::ssize(names)) {
+    throw Error("{} has {}, but the model has {}", folder.string(), counted(std::ssize(names), "class"),
+                counted(request.outputs, "output"));
+  }
+  sort_class_names(names);
+  return names;
+}
+
+/// Moves a tenth of each class, the same in every run, into a tree of its own.
+Tree hold_out(Tree& tree, const Path& folder) {
+  Tree held;
+  for (auto& [name, images] : tree) {
+    const Index total = std::ssize(images), count = total < 2 ? 0 : std::max<Index>(total / 10, 1);
+    const std::vector<std::int32_t> rank = Random(0, Random::Purpose::hold_out).permutation(total);
+    std::vector<Path> rest;
+    for (Index i = 0; i < total; ++i) (rank[i] < count ? held[name] : rest).push_back(images[i]);
+    images = std::move(rest);
+  }
+  if (held.empty())
+    throw Error("{} has too few pictures to hold any out; add a test/ folder", folder.string());
+  notice(
+      fmt::format("there is no test/ folder, so a tenth of each class in {} is held out", folder.string()));
+  return held;
+}
+
+/// The files class by class, in the order of `names`.
+std::vector<LabelledFile> label_files(const Tree& tree, const Path& folder,
+                                      const std::vector<std::string>& names, Index first) {
+  std::multimap<std::int32_t, const std::vector<Path>*> by_label;
+  std::vector<std::string> absent = names;
+  for (const auto& [name, images] : tree) {
+    if (images.empty()) continue;
+    const std::optional<std::int32_t> label = find_class(names, name, first);
+    if (!label) {
+      throw Error("{} is not one of the classes trained on, which are: {}", (folder / name).string(),
+                  listed(names));
+    }
+    std::erase(absent, names[*label]);
+    by_label.emplace(*label, &images);
+  }
+  if (!absent.empty()) notice(fmt::format("{} has no test pictures of: {}", folder.string(), listed(absent)));
+  std::vector<LabelledFile> files;
+  for (const auto& [label, images] : by_label) {
+    for (const Path& image : *images) files.push_back({image, label});
+  }
+  return files;
+}
+
+Images load_subset(std::vector<LabelledFile> files, Index count, const Path& folder, ImageLoader& loader) {
+  std::vector<std::int32_t> labels(files.size());
+  std::ranges::transform(files, labels.begin(), &LabelledFile::label);
+  std::vector<LabelledFile> chosen;
+  for (const Index i : choose_subset(labels, count, folder)) chosen.push_back(std::move(files[i]));
+  Images images = loader.load(chosen);
+  images.source = folder;
+  return images;
+}
+
+}  // namespace
+
+bool has_split_folders(const Path& root) { return training_folder(root) || test_folder(root); }
+
+bool has_class_folders(const Path& root) {
+  ImageFinder finder;
+  return std::ranges::any_of(finder.folders_in(root),
+                             [&](const Path& folder) { return !finder.images_under(folder).empty(); });
+}
+
+DataSet load_folders(const Path& root, const DataRequest& request) {
+  const bool split = has_split_folders(root);
+  const std::optional<Path> own_test = !split && request.train == 0 ? root : test_folder(root);
+  const Path train_root = training_folder(root).value_or(root), test_root = own_test.value_or(train_root);
+  if (request.train != 0 && split && train_root == root) {
+    throw Error("{} has {}/ but no train/ folder", root.string(), test_root.filename().string());
+  }
+
+  ImageFinder finder;
+  Tree train, test;
+  if (request.train != 0 || !own_test) train = read_tree(train_root, finder);
+  DataSet data{root.string(), request.class_names, {}, {}};
+  if (data.class_names.empty()) data.class_names = name_classes(train, train_root, request);
+  if (request.test != 0) test = own_test ? read_tree(test_root, finder) : hold_out(train, train_root);
+
+  ImageLoader loader(request.shape, request.skip_bad_images);
+  const auto load = [&](const Tree& tree, const Path& folder, Index count) {
+    return load_subset(label_files(tree, folder, data.class_names, request.label_offset), count, folder,
+                       loader);
+  };
+  if (request.test != 0) data.test = load(test, test_root, request.test);
+  if (request.train != 0) data.train = load(train, train_root, request.train);
+  finder.report();
+  loader.report();
+  return data;
+}
+
+}  // namespace pragmanet

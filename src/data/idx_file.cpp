@@ -1,0 +1,77 @@
+#include "data/idx_file.hpp"
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "core/error.hpp"
+
+namespace pragmanet {
+namespace {
+
+constexpr std::uint8_t kUnsignedBytes = 0x08;
+constexpr double kBestDeflateRatio = 1032;
+
+}  // namespace
+
+IdxFile::IdxFile(Path path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rb"), gzclose) {
+  if (!file_) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
+  gzbuffer(file_.get(), 1 << 17);
+  std::array<std::uint8_t, 4> word{};
+  const Index length = read_some(word);
+  if (length < 4 || word[0] != 0 || word[1] != 0) {
+    const std::string start(word.begin(), word.begin() + length);
+    const char* found = length == 0                            ? "it is empty"
+                        : start.find('<') != std::string::npos ? "it looks like a web page"
+                        : start.starts_with("\x1f\x8b")        ? "it was compressed twice"
+                                                               : "it holds something else";
+    throw Error("{} should start with an IDX header, but {}; download it again", path_.string(), found);
+  }
+  if (word[2] != kUnsignedBytes) {
+    throw Error("{} holds IDX elements of type {:#04x}; only unsigned bytes (0x08) are read", path_.string(),
+                word[2]);
+  }
+  extents_.resize(word[3]);
+  for (Index& extent : extents_) {
+    if (read_some(word) < 4) throw Error("{} ends inside its IDX header; download it again", path_.string());
+    for (const std::uint8_t byte : word) extent = extent * 256 + byte;
+    promised_ *= extent;
+  }
+  const Index stored = static_cast<Index>(std::filesystem::file_size(path_));
+  const bool plain = gzdirect(file_.get()) != 0;
+  const Index payload = stored - 4 * (1 + std::ssize(extents_));
+  if (plain ? promised_ != payload : promised_ > kBestDeflateRatio * stored) {
+    throw Error("{} should hold {:.0f} bytes after its header, but holds {}{}; download it again",
+                path_.string(), promised_, plain ? payload : stored, plain ? "" : " compressed ones");
+  }
+}
+
+Index IdxFile::read_some(std::span<std::uint8_t> bytes) {
+  const auto length = static_cast<Index>(gzfread(bytes.data(), 1, bytes.size(), file_.get()));
+  int status = Z_OK;
+  gzerror(file_.get(), &status);
+  if (status == Z_ERRNO) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
+  if (status != Z_OK) {
+    throw Error("the gzip data of {} is {}; download it again", path_.string(),
+                status == Z_BUF_ERROR ? "cut short" : "damaged");
+  }
+  return length;
+}
+
+void IdxFile::read(std::span<std::uint8_t> elements) {
+  const Index length = read_some(elements);
+  delivered_ += length;
+  if (length < std::ssize(elements)) {
+    throw Error("{} should hold {:.0f} bytes after its header, but holds {}; download it again",
+                path_.string(), promised_, delivered_);
+  }
+}
+
+void IdxFile::finish() {
+  if (std::array<std::uint8_t, 1> more{}; read_some(more) > 0) {
+    throw Error("{} should hold {:.0f} bytes after its header, but holds more; download it again",
+                path_.string(), promised_);
+  }
+}
+
+}  // namespace pragmanet

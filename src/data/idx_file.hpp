@@ -1,0 +1,40 @@
+// One file in MNIST's IDX format: two zero bytes, a type, a rank, big-endian extents, and the elements.
+#pragma once
+
+#include <zlib.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/files.hpp"
+
+namespace pragmanet {
+
+/// An array of bytes, plain or gzip whatever its name. Its header is checked against its size on opening.
+class IdxFile {
+ public:
+  explicit IdxFile(Path path);
+
+  const std::vector<Index>& extents() const { return extents_; }
+
+  /// The next elements.
+  void read(std::span<std::uint8_t> elements);
+
+  /// Call when all elements have been read: verifies gzip's checksum, and that nothing follows.
+  void finish();
+
+ private:
+  /// How many bytes there were.
+  Index read_some(std::span<std::uint8_t> bytes);
+
+  Path path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::vector<Index> extents_;
+  double promised_ =
+      1;  // Elements. A double, since the extents of a damaged header can overflow any integer.
+  Index delivered_ = 0;
+};
+
+}  // namespace pragmanet

@@ -1,0 +1,150 @@
+#include "io/weights_file.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "data/classes.hpp"
+#include "io/model_file.hpp"
+
+namespace pragmanet {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr Index kFormatVersion = 1;
+constexpr const char* kVersionKey = "format_version";
+
+std::vector<Index> pytorch_extents(const ParameterSpec& spec) {
+  if (spec.role == ParameterSpec::Role::bias) return {spec.count};
+  if (spec.role == ParameterSpec::Role::dense_weight) return {spec.count, spec.filter.size()};
+  return {spec.count, spec.filter.channels, spec.filter.height, spec.filter.width};
+}
+
+/// visit(ours, theirs) for each weight: its place with channels last, and with channels first.
+template <class Visit>
+void for_each_weight(const Parameter& parameter, const Visit& visit) {
+  const Index channels = parameter.spec.filter.channels, pixels = parameter.spec.filter.pixels();
+  for (Index filter = 0; filter < parameter.spec.count; ++filter) {
+    for (Index c = 0; c < channels; ++c) {
+      for (Index p = 0; p < pixels; ++p) {
+        visit(parameter.offset + (filter * pixels + p) * channels + c, (filter * channels + c) * pixels + p);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void save_trained_model(const Path& path, const TrainedModel& trained) {
+  const Preprocessing& input = trained.model.preprocessing;
+  const Json preprocessing{{"mean", input.mean},
+                           {"deviation", input.deviation},
+                           {"transpose", input.transpose},
+                           {"label_offset", input.label_offset}};
+  TensorFile file;
+  file.metadata = {{"format", "pt"},
+                   {"producer", "pragmanet"},
+                   {kVersionKey, std::to_string(kFormatVersion)},
+                   {"model", trained.model.source},
+                   {"classes", Json(trained.class_names).dump()},
+                   {"preprocessing", preprocessing.dump()}};
+  for (const Parameter& parameter : trained.model.graph.parameters()) {
+    StoredTensor& tensor = file.tensors[parameter.name];
+    tensor = {pytorch_extents(parameter.spec), std::vector<float>(parameter.spec.size())};
+    for_each_weight(parameter,
+                    [&](Index ours, Index theirs) { tensor.values[theirs] = trained.weights[ours]; });
+  }
+  write_safetensors(path, file);
+}
+
+WeightsFile::WeightsFile(const Path& path)
+    : path_(std::filesystem::is_directory(path) ? path / kWeightsFileName : path),
+      file_(read_safetensors(path_)) {
+  if (file_.metadata["producer"] != "pragmanet") {
+    file_.metadata.clear();
+  } else if (const std::string& version = file_.metadata[kVersionKey];
+             version != std::to_string(kFormatVersion)) {
+    throw Error("{} has format version '{}', and this program reads version {}; use a newer PragmaNet",
+                path_.string(), version, kFormatVersion);
+  }
+}
+
+Index WeightsFile::outputs_for(const Graph& graph) const {
+  const auto found = file_.tensors.find(graph.parameters().back().name);
+  return found == file_.tensors.end() ? 0 : std::ssize(found->second.values);
+}
+
+std::vector<std::string> WeightsFile::class_names() const {
+  if (file_.metadata.empty()) return {};
+  try {
+    return Json::parse(file_.metadata.at("classes"));
+  } catch (const std::exception&) {
+    throw Error("{} is damaged: its metadata has no list of classes", path_.string());
+  }
+}
+
+std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
+  const std::vector<Parameter> parameters = graph.parameters();
+  std::vector<std::string> stored;
+  stored.reserve(file_.tensors.size());
+  for (const auto& entry : file_.tensors) stored.push_back(entry.first);
+  for (const auto& [name, spec, offset] : parameters) {
+    if (!file_.tensors.contains(name))
+      throw Error("{} has no tensor '{}'; it has: {}", path_.string(), name, listed(stored));
+    const StoredTensor& tensor = file_.tensors.at(name);
+    if (tensor.extents != pytorch_extents(spec)) {
+      throw Error("{}: '{}' has the shape {}, but the model needs {}", path_.string(), name, tensor.extents,
+                  pytorch_extents(spec));
+    }
+    if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
+      throw Error("{}: '{}' holds a weight that is not finite", path_.string(), name);
+    }
+  }
+  for (const std::string& name : stored) {
+    if (std::ranges::count(parameters, name, &Parameter::name) == 0) {
+      throw Error("{} has the tensor '{}', which the model has no place for", path_.string(), name);
+    }
+  }
+  std::vector<float> weights(graph.flat_size());
+  for (const Parameter& parameter : parameters) {
+    const std::vector<float>& values = file_.tensors.at(parameter.name).values;
+    for_each_weight(parameter, [&](Index ours, Index theirs) { weights[ours] = values[theirs]; });
+  }
+  return weights;
+}
+
+Model WeightsFile::stored_model() const {
+  if (!file_.metadata.contains("model")) {
+    throw Error("{} holds bare weights; say which model they belong to with --model", path_.string());
+  }
+  Model model = parse_model(file_.metadata.at("model"), path_.string() + " (its model)");
+  try {
+    const Json stored = Json::parse(file_.metadata.at("preprocessing"));
+    model.preprocessing = {stored.at("mean"), stored.at("deviation"), stored.at("transpose"),
+                           stored.at("label_offset")};
+  } catch (const std::exception&) {
+    throw Error("{} is damaged: its metadata has no preprocessing", path_.string());
+  }
+  return model;
+}
+
+TrainedModel WeightsFile::trained_model(const std::optional<Model>& model) const {
+  TrainedModel trained{model ? *model : stored_model(), class_names(), {}};
+  if (const Index outputs = outputs_for(trained.model.graph); trained.model.follows_data && outputs > 0) {
+    trained.model = fit_to_classes(trained.model, outputs);
+  }
+  trained.weights = weights_for(trained.model.graph);
+  if (trained.class_names.empty()) trained.class_names = numbered_classes(trained.model.classes());
+  if (std::ssize(trained.class_names) != trained.model.classes()) {
+    throw Error("{} is damaged: it names {}, but its model has {}", path_.string(),
+                counted(std::ssize(trained.class_names), "class"), trained.model.classes());
+  }
+  return trained;
+}
+
+}  // namespace pragmanet

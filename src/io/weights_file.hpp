@@ -1,0 +1,39 @@
+// model.safetensors: weights under PyTorch's names and in its layouts, with all else that `predict` needs.
+#pragma once
+
+#include <optional>
+
+#include "io/safetensors.hpp"
+#include "nn/model.hpp"
+
+namespace pragmanet {
+
+inline constexpr const char* kWeightsFileName = "model.safetensors";
+
+void save_trained_model(const Path& path, const TrainedModel& trained);
+
+/// Weights from a file, ours or PyTorch's, or from a run's folder.
+class WeightsFile {
+ public:
+  explicit WeightsFile(const Path& path);
+
+  /// The classes that the file has room for, if it has the last weights of `graph`; otherwise 0.
+  Index outputs_for(const Graph& graph) const;
+
+  /// Empty in a file of PyTorch's.
+  std::vector<std::string> class_names() const;
+
+  /// The graph's flat buffer. Names and shapes must match exactly, and every weight must be finite.
+  std::vector<float> weights_for(const Graph& graph) const;
+
+  /// `model` describes a file that doesn't describe itself.
+  TrainedModel trained_model(const std::optional<Model>& model) const;
+
+ private:
+  Model stored_model() const;
+
+  Path path_;
+  TensorFile file_;
+};
+
+}  // namespace pragmanet

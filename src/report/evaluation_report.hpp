@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "train/evaluation.hpp"
+
+namespace pragmanet {
+
+void print_accuracy(const Evaluation& evaluation);
+
+/// [true class][predicted class]
+using Confusion = std::vector<std::vector<Index>>;
+Confusion confusion_of(const Evaluation& evaluation, const Images& images, Index classes);
+
+/// The matrix or, where that would be too wide, each class's commonest mistake.
+void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names);
+
+}  // namespace pragmanet

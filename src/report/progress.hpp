@@ -1,0 +1,27 @@
+#pragma once
+
+#include "train/events.hpp"
+
+namespace pragmanet {
+
+/// On standard error: a bar that redraws itself or, off a terminal, a plain line for each tenth of the run.
+/// Each epoch ends on a line of standard output.
+class Progress final : public Observer {
+ public:
+  explicit Progress(Index epochs);
+  ~Progress() override { erase_bar(); }
+
+  void on_step(const StepEvent& event) override;
+  void on_epoch(const EpochEvent& event) override;
+
+ private:
+  void erase_bar() const;
+
+  Index epochs_;
+  bool terminal_;
+  Stopwatch since_start_, since_shown_;
+  Index images_ = 0;  // Since the last showing, and
+  double loss_ = 0;   // the sum of their losses.
+};
+
+}  // namespace pragmanet

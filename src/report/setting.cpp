@@ -1,0 +1,54 @@
+#include "report/setting.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/text.hpp"
+#include "pragmanet/version.hpp"
+
+namespace pragmanet {
+namespace {
+
+std::vector<std::string> labels_of(const std::vector<Device>& devices) {
+  std::vector<std::string> labels;
+  labels.reserve(devices.size());
+  for (const Device& device : devices) labels.push_back(device.label());
+  return labels;
+}
+
+}  // namespace
+
+Setting::Setting(const Execution& execution, const Replicas& replicas, std::string data)
+    : execution(execution),
+      backend(replicas.front().backend().description()),
+      slice(replicas.front().slice()),
+      data(std::move(data)) {}
+
+std::string Setting::line() const {
+  const std::vector<Device>& devices = execution.devices;
+  const std::string where =
+      devices.front().is_host() && devices.size() > 1
+          ? fmt::format("{} as {} replicas in turn", devices.front().label(), devices.size())
+          : fmt::format("{}", fmt::join(labels_of(devices), " + "));
+  return printable(fmt::format("device: {}, back end: {}, precision: {}, threads: {}, data: {}", where,
+                               backend, name_of(execution.precision), host_threads(), data));
+}
+
+nlohmann::ordered_json Setting::json() const {
+  return {{"version", kVersion},
+          {"devices", labels_of(execution.devices)},
+          {"backend", backend},
+          {"precision", name_of(execution.precision)},
+          {"threads", host_threads()},
+          {"fuse", execution.fuse},
+          {"timers", execution.timers},
+          {"slice", slice},
+          {"data", data}};
+}
+
+std::string json_line(const nlohmann::ordered_json& value) {
+  return value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace pragmanet

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/precision.hpp"
+#include "core/index.hpp"
+#include "device/device.hpp"
+
+namespace pragmanet {
+
+/// Where and how a model runs.
+struct Execution {
+  std::vector<Device> devices{host_device()};  ///< One for each replica.
+  std::string backend = "tuned";
+  Precision precision = Precision::fp32;
+  bool fuse = true;
+  bool timers = true;
+};
+
+/// The most samples that a replica, or all together, will be given at once; 0 where it will be given none.
+struct Workload {
+  Index training = 0;
+  Index inference = 0;
+};
+
+}  // namespace pragmanet

@@ -1,0 +1,144 @@
+#include "train/replica.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace pragmanet {
+namespace {
+
+/// body(slice) for the fewest near-equal slices of at most `largest`.
+template <class Body>
+void for_each_slice(Range share, Index largest, const Body& body) {
+  const Index count = ceil_div(share.size(), largest);
+  for (Index i = 0; i < count; ++i) body(share.part(i, count));
+}
+
+}  // namespace
+
+Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& workload)
+    : model_(model),
+      device_(execution.devices[rank]),
+      rank_(rank),
+      slices_{std::min(workload.training, largest_slice(model.graph, device_)),
+              std::min(workload.inference, largest_slice(model.graph, device_))},
+      planner_(execution.backend, device_),
+      timeline_(execution.timers) {
+  const Index flat = model.graph.flat_size(), replicas = std::ssize(execution.devices);
+  weights_ = arena_.reserve<float>(flat);
+  if (slices_.training > 0) {
+    gather_timer_ = timeline_.add({"batch", Pass::gather, "loops"});
+    training_.emplace(model.graph, planner_, Network::Options{slices_.training, execution.fuse, true},
+                      timeline_);
+    loss_timer_ = timeline_.add({"loss", Pass::loss, "loops"});
+    if (replicas > 1) {
+      reduce_timer_ = timeline_.add({"gradients", Pass::reduce, "loops"});
+      parts_ = arena_.reserve<float>(replicas * ceil_div(flat, replicas));
+    }
+    optimizer_.emplace(model.graph, planner_, model.recipe.decay, execution.fuse, timeline_);
+    gradients_ = arena_.reserve<float>(flat);
+    velocity_ = arena_.reserve<float>(flat);
+    loss_sums_ = arena_.reserve<double>(loops::kLossSums);
+  }
+  if (slices_.inference > 0) {
+    inference_.emplace(model.graph, planner_, Network::Options{slices_.inference, execution.fuse, false},
+                       untimed_);
+  }
+  tensors_ =
+      arena_.reserve(std::max(training_ ? training_->bytes() : 0, inference_ ? inference_->bytes() : 0));
+}
+
+void Replica::allocate() {
+  memory_ = Buffer(device_, bytes());
+  if (training_) training_->bind(memory_.data() + tensors_, floats(weights_), floats(gradients_));
+  if (inference_) inference_->bind(memory_.data() + tensors_, floats(weights_), nullptr);
+  // No kernel writes the gaps between parameters, but the update reads them.
+  if (training_) loops::fill_zeros(device_.id, floats(gradients_), model_.graph.flat_size());
+}
+
+void Replica::set_weights(const std::vector<float>& weights) {
+  upload(device_, floats(weights_), weights);
+  if (training_) loops::fill_zeros(device_.id, floats(velocity_), model_.graph.flat_size());
+}
+
+std::vector<float> Replica::weights() const {
+  return download(device_, floats(weights_), model_.graph.flat_size());
+}
+
+void Replica::compute(Range share, Range batch, Index step) {
+  timeline_.reset();
+  loss_ = 0;
+  if (share.size() == 0) {
+    timeline_.run(reduce_timer_, nullptr,
+                  [&] { loops::fill_zeros(device_.id, floats(gradients_), model_.graph.flat_size()); });
+    return;
+  }
+  Network& network = training_.value();
+  double* const sums = array_at<double>(memory_.data(), loss_sums_);
+  for_each_slice(share, slices_.training, [&](Range slice) {
+    const bool first = slice.begin == share.begin;
+    timeline_.run(gather_timer_, nullptr, [&] {
+      images_.value().gather(slice, network.tensor<float>(Graph::kImages),
+                             network.tensor<std::int32_t>(Graph::kLabels));
+    });
+    network.forward({slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin});
+    network.backward();
+    timeline_.run(loss_timer_, nullptr, [&] {
+      loops::sum_losses(device_.id, network.tensor<float>(model_.graph.losses()), slice.size(), sums, !first);
+    });
+  });
+  timeline_.run(loss_timer_, nullptr, [&] {
+    std::array<double, loops::kLossSums> on_host{};
+    copy_bytes(host_device(), on_host.data(), device_, sums, sizeof on_host);
+    loss_ = std::accumulate(on_host.begin(), on_host.end(), 0.0);
+  });
+}
+
+Range Replica::part_of(Index rank, Peers peers) const {
+  return Range{0, model_.graph.flat_size()}.part(rank, std::ssize(peers));
+}
+
+void Replica::reduce(Peers peers) {
+  const Range mine = part_of(rank_, peers);
+  timeline_.run(reduce_timer_, nullptr, [&] {
+    for (Index turn = 0; turn < std::ssize(peers); ++turn) {
+      const Replica& peer = *peers[(rank_ + turn) % peers.size()];  // Everybody starts at a different peer.
+      copy_bytes(device_, floats(parts_) + peer.rank_ * mine.size(), peer.device_,
+                 peer.floats(peer.gradients_) + mine.begin, bytes_of<float>(mine.size()));
+    }
+    loops::sum_parts(device_.id, floats(parts_), std::ssize(peers), mine.size(),
+                     floats(gradients_) + mine.begin);
+  });
+}
+
+void Replica::update(Peers peers, double rate) {
+  for (Index turn = 1; turn < std::ssize(peers); ++turn) {
+    const Replica& peer = *peers[(rank_ + turn) % peers.size()];
+    const Range theirs = part_of(peer.rank_, peers);
+    timeline_.run(reduce_timer_, nullptr, [&] {
+      copy_bytes(device_, floats(gradients_) + theirs.begin, peer.device_,
+                 peer.floats(peer.gradients_) + theirs.begin, bytes_of<float>(theirs.size()));
+    });
+  }
+  optimizer_.value().update(
+      {floats(weights_), floats(gradients_), floats(velocity_), rate, model_.recipe.momentum});
+  timeline_.wait();
+}
+
+void Replica::score(const Images& images, Range share, Scores& scores) {
+  Network& network = inference_.value();
+  const ResidentImages resident(device_, images, model_.preprocessing);
+  const Index classes = model_.classes();
+  for_each_slice(share, slices_.inference, [&](Range slice) {
+    resident.gather(slice, network.tensor<float>(Graph::kImages),
+                    network.tensor<std::int32_t>(Graph::kLabels));
+    network.forward({.samples = slice.size(), .batch = images.size(), .first_sample = slice.begin});
+    untimed_.wait();
+    copy_bytes(host_device(), &scores.probabilities[slice.begin * classes], device_,
+               network.tensor<float>(model_.graph.last_output()), bytes_of<float>(slice.size() * classes));
+    copy_bytes(host_device(), &scores.losses[slice.begin], device_,
+               network.tensor<float>(model_.graph.losses()), bytes_of<float>(slice.size()));
+  });
+}
+
+}  // namespace pragmanet

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "nn/model.hpp"
+#include "nn/network.hpp"
+#include "nn/optimizer.hpp"
+#include "train/execution.hpp"
+#include "train/resident_images.hpp"
+
+namespace pragmanet {
+
+/// What a network makes of some images.
+struct Scores {
+  std::vector<float> probabilities;  ///< [images][classes]
+  std::vector<float> losses;
+};
+
+/// One device's copy of a model. It is planned when made, and takes its memory in `allocate`.
+class Replica {
+ public:
+  using Peers = std::span<const std::unique_ptr<Replica>>;
+
+  /// It is number `rank` of the execution's replicas.
+  Replica(const Model& model, const Execution& execution, Index rank, const Workload& workload);
+
+  Index bytes() const { return arena_.bytes(); }
+  void allocate();
+
+  /// Also forgets the momentum.
+  void set_weights(const std::vector<float>& weights);
+  std::vector<float> weights() const;
+
+  void set_training_images(const Images& images) { images_.emplace(device_, images, model_.preprocessing); }
+  void set_order(const std::vector<std::int32_t>& order) { images_.value().set_order(order); }
+
+  // The phases of a step. Every replica must finish one before any starts the next.
+
+  /// The gradient of the batch's mean loss that is due to `share`. Both are positions in the order.
+  void compute(Range share, Range batch, Index step);
+  /// Adds up its own part of all the replicas' gradients, in their order.
+  void reduce(Peers peers);
+  /// Fetches the other parts, and steps the weights.
+  void update(Peers peers, double rate);
+
+  /// The sum over its share, in the latest step.
+  double loss() const { return loss_; }
+
+  /// Fills in the rows of `scores` for these images.
+  void score(const Images& images, Range share, Scores& scores);
+
+  const Device& device() const { return device_; }
+  const Backend& backend() const { return planner_.preferred(); }
+  const std::vector<Timer>& timers() const { return timeline_.timers(); }
+  Index slice() const { return training_ ? slices_.training : slices_.inference; }
+
+ private:
+  float* floats(Index offset) const { return array_at<float>(memory_.data(), offset); }
+  Range part_of(Index rank, Peers peers) const;
+
+  const Model& model_;
+  Device device_;
+  Index rank_;
+  Workload slices_;
+  Planner planner_;
+  Timeline timeline_, untimed_{false};
+  std::optional<Network> training_, inference_;  // They take turns in one stretch of memory.
+  std::optional<Optimizer> optimizer_;
+  Index gather_timer_ = 0, loss_timer_ = 0, reduce_timer_ = 0;
+
+  Arena arena_;
+  Index weights_ = 0, gradients_ = 0, velocity_ = 0, parts_ = 0, loss_sums_ = 0, tensors_ = 0;
+  Buffer memory_;
+  std::optional<ResidentImages> images_;
+  double loss_ = 0;
+};
+
+}  // namespace pragmanet
