@@ -1,0 +1,91 @@
+"""The three things that compare_pytorch.py does."""
+
+import functools
+import json
+import os
+import subprocess
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.numpy import save_file
+
+from peer import agreement, idx, recording, torch_model
+
+AGREEMENT_BATCH = 7  # No number of devices from 2 to 4 divides it.
+
+
+def record(arguments: Namespace) -> None:
+    references = [torch_model.make_reference(arguments.model, AGREEMENT_BATCH, seed) for seed in agreement.SEEDS]
+    recording.save(arguments.record, references)
+
+
+def check_agreement(arguments: Namespace) -> bool:
+    reference_for = functools.cache(lambda seed: torch_model.make_reference(arguments.model, AGREEMENT_BATCH, seed))
+    print(f"{agreement.STEPS} steps against PyTorch {torch.__version__} in fp64")
+    print(f"{'back end':10}{'devices':>7}{'seed':>6}{'loss':>10}{'outputs':>10}{'all weights':>13}{'worst tensor':>14}")
+
+    def agrees(backend: str, devices: int, seed: int) -> bool:
+        reference = reference_for(seed)
+        options = ["--backend", backend, "--devices", str(devices)]
+        with tempfile.TemporaryDirectory() as folder:
+            found = agreement.run_program(arguments.program, options, str(arguments.model), reference.problem, Path(folder))
+        errors = agreement.errors(found, reference.exact)
+        excesses = agreement.excesses(errors, reference.fp32_errors)
+        loss, outputs, weights, *tensors = errors.values()
+        figures = f"{loss:10.1e}{outputs:10.1e}{weights:13.1e}{max(tensors):14.1e}"
+        print(f"{backend:10}{devices:7}{seed:6}{figures}  {'; '.join(excesses) or 'agrees'}", flush=True)
+        return not excesses
+
+    verdicts = [
+        any(agrees(backend, devices, seed) for seed in agreement.SEEDS)
+        for backend in arguments.backends
+        for devices in arguments.devices
+    ]
+    return all(verdicts)
+
+
+def bench(arguments: Namespace, folder: Path, threads: int) -> dict[str, Any]:
+    command = [*arguments.program, "bench", arguments.model, "--json", "--on", "cpu", "--fuse", arguments.fuse]
+    command += ["--data", folder, "--init", folder / "first.safetensors"]
+    command += ["--batch", arguments.batch, "--steps", arguments.steps]
+    environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
+    result: dict[str, Any] = json.loads(subprocess.check_output(list(map(str, command)), env=environment))
+    return result
+
+
+def compare_speed(arguments: Namespace) -> None:
+    """Rounds alternate between the two sides. Each figure is the best of its rounds' medians."""
+    batch, threads = arguments.batch, arguments.threads
+    images, labels = (idx.read(arguments.data, f"train-{content}")[:batch] for content in ("images", "labels"))
+    weights = agreement.first_weights(torch_model.Network(arguments.model).shapes(), seed=1)
+    slices = sorted({min(size, batch) for size in (125, 250, batch)})
+    theirs: dict[tuple[bool, int], list[float]] = {(last, size): [] for last in (False, True) for size in slices}
+    ours: dict[int, list[dict[str, Any]]] = {1: [], threads: []}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        idx.write_split(folder, "train", images, labels)
+        save_file(weights, folder / "first.safetensors")
+        for _ in range(arguments.rounds):
+            for count, results in ours.items():
+                results.append(bench(arguments, folder, count))
+            for (last, size), times in theirs.items():
+                times.append(torch_model.time_step(arguments.model, weights, images, labels, last, size, arguments.steps))
+
+    best = {count: min(results, key=lambda result: result["ms_per_batch"]) for count, results in ours.items()}
+    peak = {count: max(result["peak_gflops"] for result in results) for count, results in ours.items()}
+    ms = best[threads]["ms_per_batch"]
+    print(f"\na step at batch {batch} on {best[threads]['devices'][0]}, {threads} threads, images from {arguments.data}")
+    print(f"PyTorch {torch.__version__} ({torch.backends.cpu.get_cpu_capability()})")
+    for (last, size), times in theirs.items():
+        print(f"  {'channels last' if last else 'channels first':14}, slices of {size:5}: {min(times):8.1f} ms")
+    print(f"PragmaNet {best[threads]['backend']}, --fuse {arguments.fuse}: {ms:.1f} ms")
+    for layer in best[threads]["layers"]:
+        share = f"{100 * layer['gflops'] / peak[threads]:5.0f}% of the FMA peak" if layer["gflops"] else ""
+        print(f"  {layer['name']:14}{layer['ms']:8.2f} ms {share}")
+    print(f"FMA peak: {peak[threads]:.0f} GFLOP/s (shares count dense arithmetic, even where zeros are skipped)")
+    scaling, ideal = best[1]["ms_per_batch"] / ms, peak[threads] / peak[1]
+    print(f"from 1 to {threads} threads: {scaling:.2f} times, which is {scaling / ideal:.0%} of the FMA loop's {ideal:.2f}")
+    print(f"speed over tuned PyTorch: {min(min(times) for times in theirs.values()) / ms:.2f} times")
