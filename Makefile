@@ -30,7 +30,7 @@ BIN := $(if $(BUILD),$(OUT)/)
 # Targets that install first must probe afterwards, so they build in a second make.
 SUBMAKE_JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 GOALS := $(or $(MAKECMDGOALS),all)
-WITHOUT_PROBES := run setup test test-full lint lint-full format clean help
+WITHOUT_PROBES := run setup test test-full test-gpu lint lint-full format clean help
 
 # The probes choose a compiler unless the user has.
 CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))

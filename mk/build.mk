@@ -3,7 +3,7 @@
 
 # $(call probe,host): runs a probe and includes the variables that it prints.
 probe = $(shell mkdir -p $(OUT) && $(SETTINGS) mk/probe_$1.sh $(OUT) > $(OUT)/$1.mk)$(eval include $(OUT)/$1.mk)
-wants = $(filter $1 $(addprefix $(BIN),$1) config,$(GOALS))
+wants = $(filter $1 $(addprefix $(BIN),$1) config testable,$(GOALS))
 
 $(call probe,host)
 ifneq ($(and $(PROBLEM),$(filter-out config,$(GOALS))),)
@@ -98,11 +98,23 @@ $(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD_OBJECTS),$(OUT)/l
 	$(link_program)
 	$(if $(GPU_FALLBACK),@echo $(call quoted,$@ was built for the host only: $(GPU_FALLBACK)))
 
-TEST_OBJECTS := $(call objects,host,$(wildcard tests/unit/*.cpp))
+TEST_SOURCES := $(wildcard tests/unit/*.cpp)
+TEST_OBJECTS := $(call objects,host,$(TEST_SOURCES))
 $(TEST_OBJECTS): FILE_FLAGS = -O1 -Wno-psabi
 $(OUT)/unit-tests: LIBRARIES += $(GTEST_LIBS)
 $(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD_OBJECTS) $(filter-out $(OUT)/host/src/cli/%,$(SHARED_OBJECTS))
 	$(link_program)
+
+TIDY_TARGETS := $(addprefix tidy/,$(sort $(SHARED_SOURCES) $(NO_OFFLOAD_SOURCES) $(OFFLOAD_SOURCES) $(CODEC_SOURCES) $(TEST_SOURCES)))
+.PHONY: tidy $(TIDY_TARGETS)
+tidy: $(TIDY_TARGETS)
+$(TIDY_TARGETS): tidy/%: $(OUT)/built_in_models.inc
+	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(if $(IS_X86),-mavx512f) \
+	  -fno-caret-diagnostics -DPRAGMANET_OFFLOAD_TARGETS='""'
+
+# Every program that this toolchain can build, and the unit tests.
+.PHONY: testable
+testable: omp-cpu $(OUT)/unit-tests $(if $(X86_PROBLEM),,host-offload) $(if $(GPU_PROBLEM),,all)
 
 .PHONY: config
 config:

@@ -1,0 +1,48 @@
+# Tests and linters. docs/testing.md says what each covers.
+
+TOOLS := .deps/python/bin
+REPORTS := build/reports
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+SOURCES = $(shell find include src tests -name '*.[ch]pp')
+
+# $(call stage,name,command): runs it and prints its time.
+stage = @start=$$(date +%s); echo '== $1'; $2 && echo "== $1: $$(($$(date +%s) - start)) s"
+pytest = $(TOOLS)/python -m pytest --junitxml=$(REPORTS)/$1.xml
+
+.PHONY: test test-full test-gpu test-builds lint lint-full format
+test-builds: setup
+	$(if $(BUILD),$(error the tests choose their own builds; leave BUILD out))
+	$(call stage,build,$(MAKE) $(SUBMAKE_JOBS) testable)
+	$(call stage,build with g++,$(MAKE) $(SUBMAKE_JOBS) BUILD=gcc CXX=g++ omp-cpu $(if $(FULL),build/gcc/unit-tests))
+	$(call stage,build with sanitizers,$(MAKE) $(SUBMAKE_JOBS) BUILD=sanitize CXXFLAGS='-O1 $(SANITIZE)' omp-cpu \
+	  $(if $(FULL),build/sanitize/unit-tests))
+
+test: test-builds
+	$(call stage,unit tests,build/default/unit-tests --gtest_brief=1 --gtest_output=xml:$(REPORTS)/unit.xml)
+	$(call stage,program tests,$(call pytest,programs) tests/cli tests/builds tests/scripts $(if $(GPU_SIMULATOR),,tests/gpu))
+
+test-gpu: setup
+	$(call stage,GPU build,$(MAKE) $(SUBMAKE_JOBS) all omp-cpu)
+	$(call stage,GPU tests,$(call pytest,gpu) tests/gpu)
+
+test-full: FULL := yes
+test-full: test
+	$(call stage,unit tests with g++,build/gcc/unit-tests --gtest_brief=1)
+	$(call stage,unit tests with sanitizers,build/sanitize/unit-tests --gtest_brief=1)
+	$(call stage,program tests with g++,$(call pytest,gcc) tests/cli --program build/gcc/main-omp-cpu)
+	$(call stage,program tests with sanitizers,$(call pytest,sanitize) tests/cli --program build/sanitize/main-omp-cpu)
+	$(call stage,long runs,$(call pytest,long) tests/long)
+	$(call stage,agreement with PyTorch,scripts/compare_pytorch.py --only agreement)
+	@$(MAKE) lint-full
+
+lint-full: TIDY_FLAGS := '--checks=clang-analyzer-*'
+lint lint-full: setup
+	$(call stage,clang-format,clang-format-19 --dry-run --Werror $(SOURCES))
+	$(call stage,shellcheck,shellcheck -x .ci/run mk/*.sh scripts/*.sh)
+	$(call stage,ruff,$(TOOLS)/ruff check -q && $(TOOLS)/ruff format -q --check)
+	$(call stage,mypy,$(TOOLS)/mypy)
+	$(call stage,clang-tidy,$(MAKE) $(SUBMAKE_JOBS) -k tidy TIDY_FLAGS=$(TIDY_FLAGS))
+
+format: setup
+	clang-format-19 -i $(SOURCES)
+	$(TOOLS)/ruff format -q

@@ -30,7 +30,7 @@ def save(path: Path, references: list[Reference]) -> None:
 
 
 def load(path: Path) -> list[Reference]:
-    with safe_open(path, "np") as file:  # type: ignore[no-untyped-call, unused-ignore]
+    with safe_open(path, "np") as file:
         cases = json.loads(file.metadata()["cases"])
     tensors = load_file(path)
     references = []

@@ -53,7 +53,7 @@ std::string byte_size(double bytes) {
 }
 
 std::string counted(Index count, std::string_view noun) {
-  const bool hisses = noun.ends_with("s") || noun.ends_with("ch");
+  const bool hisses = noun.ends_with("s") || noun.ends_with("tch");
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : hisses ? "es" : "s");
 }
 

@@ -21,7 +21,7 @@ struct Images {
 };
 
 struct DataSet {
-  std::string name;  ///< "Fashion-MNIST (its folder)", or just the folder.
+  std::string name;  ///< What and where it is: "pictures in MNIST".
   std::vector<std::string> class_names;
   Images train, test;
 };

@@ -127,7 +127,7 @@ DataSet load_folders(const Path& root, const DataRequest& request) {
   ImageFinder finder;
   Tree train, test;
   if (request.train != 0 || !own_test) train = read_tree(train_root, finder);
-  DataSet data{root.string(), request.class_names, {}, {}};
+  DataSet data{"pictures in " + root.string(), request.class_names, {}, {}};
   if (data.class_names.empty()) data.class_names = name_classes(train, train_root, request);
   if (request.test != 0) test = own_test ? read_tree(test_root, finder) : hold_out(train, train_root);
 

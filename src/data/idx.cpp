@@ -155,11 +155,11 @@ bool has_idx_files(const Path& folder) { return !find_files(folder).empty(); }
 
 DataSet load_idx(const Path& folder, const DataRequest& request) {
   const IdxPaths paths = find_files(folder);
-  DataSet data{folder.string(), request.class_names, {}, {}};
+  DataSet data{"IDX files in " + folder.string(), request.class_names, {}, {}};
   const auto load = [&](const std::string& name, Index count) {
     const Split split = open_split(folder, paths, name);
     if (const std::string known = recognise(split); !known.empty()) {
-      data.name = fmt::format("{} ({})", known, folder.string());
+      data.name = fmt::format("{} in {}", known, folder.string());
     }
     if (data.class_names.empty()) data.class_names = name_classes(split, request);
     return load_split(split, count, data.class_names, request);

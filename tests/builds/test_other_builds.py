@@ -1,0 +1,55 @@
+"""Every build runs `check` and a smoke test."""
+
+import pytest
+
+from support import ROOT, TWIN, Program, assert_agrees_with_pytorch, probed, weights_bytes, write_pictures
+
+
+@pytest.fixture
+def offload():
+    if problem := probed("x86", "X86_PROBLEM"):
+        pytest.skip(problem)
+    return Program(ROOT / "main-host-offload")
+
+
+@pytest.mark.parametrize("build", ["main-omp-cpu", "build/gcc/main-omp-cpu", "build/sanitize/main-omp-cpu"])
+def test_host_build_passes_check_and_trains(build, mnist):
+    program = Program(ROOT / build)
+    assert program("check").stdout.endswith(" 0 failed\n")
+    assert_agrees_with_pytorch(program, "--devices", 2)
+    assert "ratio: " in program(21, 10, 2, 1, 1).stdout
+    write_pictures("pictures", ["a", "b"], shape=(9, 9))
+    assert "test accuracy" in program("train", TWIN, "--data", "pictures").stdout
+
+
+def test_offload_build_passes_check_on_all_four_devices(offload):
+    printed = offload("check").stdout
+    assert printed.count("host as offload device") == 4 and printed.endswith(" 0 failed\n")
+
+
+@pytest.mark.parametrize("devices", [1, 2, 3, 4])
+@pytest.mark.parametrize("backend", ["loops", "tuned"])
+def test_offload_devices_agree_with_pytorch(offload, backend, devices):
+    assert_agrees_with_pytorch(offload, "--backend", backend, "--devices", devices)
+
+
+def test_offload_runs_repeat(offload, digits):
+    for out in "ab":
+        offload("train", TWIN, "--data", digits, "--devices", 3, "--out", out)
+    assert weights_bytes("a") == weights_bytes("b")
+
+
+def test_host_time_is_never_labelled_as_gpu_time(offload):
+    devices = offload.json("bench", TWIN, "--devices", 4, "--steps", 1)["devices"]
+    assert [device.split(" (")[0] for device in devices] == [f"host as offload device {n}" for n in range(4)]
+    assert "the host's processor" in offload.error("bench", TWIN, "--on", "gpu")
+
+
+def test_one_device_too_many_is_not_the_host(offload):
+    assert "5 devices were asked for, but this machine has 4" in offload.error("bench", TWIN, "--devices", 5)
+
+
+def test_disabled_offload_is_noticed(offload):
+    disabled = {"OMP_TARGET_OFFLOAD": "DISABLED"}
+    assert "DISABLED" in offload.error("bench", TWIN, "--on", "gpu", env=disabled)
+    assert offload.json("bench", TWIN, env=disabled)["devices"][0].startswith("host (")

@@ -1,0 +1,109 @@
+"""Running the programs as a user would, and making their inputs."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from peer import agreement, idx, recording
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = ROOT / "tests/data"
+TWIN = DATA / "twin.yaml"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+needs_fashion = pytest.mark.skipif(not FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")
+
+
+class Program:
+    def __init__(self, *command):
+        self.command = [str(word) for word in command]
+
+    def attempt(self, *arguments, env=None, **options):
+        command = [*self.command, *map(str, arguments)]
+        environment = {**os.environ, **(env or {})}
+        options.setdefault("stdout", subprocess.PIPE)
+        return subprocess.run(
+            command, stderr=subprocess.PIPE, errors="replace", env=environment, timeout=900, check=False, **options
+        )
+
+    def __call__(self, *arguments, **options):
+        done = self.attempt(*arguments, **options)
+        assert done.returncode == 0, f"{done.stdout}{done.stderr}"
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, status=1, **options):
+        """The one line with which it fails."""
+        done = self.attempt(*arguments, **options)
+        lines = [line for line in done.stderr.splitlines() if not line.startswith(("notice: ", "step "))]
+        assert done.returncode == status, done.stderr
+        assert len(lines) == 1 and lines[0].startswith("error: "), done.stderr
+        return lines[0]
+
+
+def notices(done, word):
+    return [line for line in done.stderr.splitlines() if line.startswith("notice: ") and word in line]
+
+
+def events(run, kind):
+    records = map(json.loads, (Path(run) / "metrics.jsonl").read_text().splitlines())
+    return [record for record in records if record["event"] == kind]
+
+
+def weights_bytes(run):
+    return (Path(run) / "model.safetensors").read_bytes()
+
+
+def probed(probe, name):
+    """What a probe of the default build found."""
+    found = re.search(rf"^{name} := (.*)$", (ROOT / f"build/default/{probe}.mk").read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def make_digits(count, shape, seed=0, classes=10):
+    """Noise, with a bright row whose place is the class."""
+    labels = (np.arange(count) % classes).astype(np.uint8)
+    images = np.random.RandomState(seed).randint(0, 60, (count, *shape)).astype(np.uint8)
+    images[np.arange(count), labels] = 255
+    return images, labels
+
+
+def write_digits(folder, shape, train=60, test=20):
+    idx.write_split(folder, "train", *make_digits(train, shape))
+    idx.write_split(folder, "t10k", *make_digits(test, shape, seed=1))
+    return folder
+
+
+def write_pictures(folder, classes, count=3, shape=(12, 10)):
+    images, labels = make_digits(count * len(classes), shape, classes=len(classes))
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        place = Path(folder) / classes[label]
+        place.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(place / f"{number:03}.png")
+
+
+def write_model(layers, shape=(1, 12, 10), name="model.yaml"):
+    channels, height, width = shape
+    lines = [f"input: {{channels: {channels}, height: {height}, width: {width}}}", "classes: 10", "layers:"]
+    lines += [f"  - {{{layer}}}" for layer in [*layers, "name: loss, type: softmax"]]
+    Path(name).write_text("\n".join(lines) + "\n")
+    return name
+
+
+def assert_agrees_with_pytorch(program, *options):
+    faults = []
+    for reference in recording.load(DATA / "twin_pytorch.safetensors"):
+        folder = Path(f"seed-{reference.seed}")
+        found = agreement.run_program(program.command, list(map(str, options)), str(TWIN), reference.problem, folder)
+        faults.append(agreement.excesses(agreement.errors(found, reference.exact), reference.fp32_errors))
+        if not faults[-1]:
+            return
+    pytest.fail(f"every seed disagrees: {faults}")

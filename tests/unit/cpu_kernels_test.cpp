@@ -1,0 +1,83 @@
+#include <gmock/gmock.h>
+
+#include "backend/loops/backend.hpp"
+#include "backend/tuned/cpu/backend.hpp"
+#include "backend/tuned/cpu/product.hpp"
+#include "backend/tuned/cpu/tiles/make_tiles.hpp"
+#include "check/check.hpp"
+#include "check/compare.hpp"
+#include "check/guarded_array.hpp"
+#include "core/random.hpp"
+
+namespace pragmanet::cpu {
+namespace {
+
+/// AVX-512's geometry in portable code, for processors that can't run the real thing.
+struct SixteenLanes {
+  static constexpr int kLanes = 16;
+  static constexpr int kTileVectors = 4;
+  static constexpr Index kDepthBlock = 384;
+
+  static unsigned lane_bits(Vector<std::int32_t, kLanes> mask) { return collect_lane_bits<kLanes>(mask); }
+};
+
+constexpr Tiles kSixteenLanes = make_tiles<SixteenLanes>("sixteen lanes");
+
+TEST(CpuKernels, PassEveryCaseWithSixteenLanes) {
+  for (const char* kernel : {"conv", "maxpool", "dense"}) {
+    const check::Outcome outcome =
+        check::check_kernel(kernel, make_backend(kSixteenLanes), host_device(), false).value();
+    EXPECT_THAT(outcome.failures, testing::IsEmpty()) << kernel;
+  }
+}
+
+check::Case random_convolution(std::uint64_t seed) {
+  auto draw = [random = Random(seed, Random::Purpose::check), counter = 0](Index least, Index most) mutable {
+    return least + random.below(most - least + 1, counter++);
+  };
+  const Window window{draw(1, 5), draw(1, 3), draw(0, 3)};
+  const Shape input{draw(1, 20), window.size + draw(0, 9), window.size + draw(0, 9)};
+  const Conv conv{input, draw(1, 40), window, draw(0, 1) ? Activation::relu : Activation::none};
+  check::Case test{"", {conv}, draw(1, 5), false, draw(0, 3) == 0};
+  const Window pool{draw(2, 3), draw(1, 3), 1};
+  if (draw(0, 1)) test.chain.emplace_back(MaxPool{conv.output(), pool});
+  return test;
+}
+
+TEST(CpuKernels, AreExactOnRandomConvolutions) {
+  const Planner oracle(loops::make_backend<double>(host_device()), host_device());
+  std::vector<const Tiles*> all_tiles = runnable_tiles();
+  all_tiles.push_back(&kSixteenLanes);
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    const check::Case test = random_convolution(seed);
+    const check::Inputs inputs(test, check::Numbers::integers, seed);
+    const check::Trial trial{.add = seed % 2 == 0};
+    const auto expected = check::run_chain<double>(test, inputs, trial, oracle, host_device());
+    for (const Tiles* tiles : all_tiles) {
+      const Planner tuned(make_backend(*tiles), host_device());
+      EXPECT_NO_THROW(
+          check::compare(check::run_chain<float>(test, inputs, trial, tuned, host_device()), expected, 0))
+          << tiles->name << ", seed " << seed;
+    }
+  }
+}
+
+// A shorter job is cut differently, and may split its sum where the planned one didn't.
+TEST(Product, StaysInItsWorkspaceForEveryShorterJob) {
+  constexpr Index kRows = 2200, kDepth = 33000, kColumns = 3;
+  const Product product(chosen_tiles(),
+                        {offsets({{kRows, 0}}), offsets({{kDepth, 0}}), offsets({{kDepth, 0}}),
+                         offsets({{kColumns, 0}}), offsets({{kRows, kColumns}})},
+                        Product::ReadA::in_place, {});
+  const check::GuardedArray workspace(host_device(), product.workspace_bytes());
+  const float one = 1;
+  for (const Index rows : {1, 263, 264, 265, 528, 529, 1056, 1848, 1849, 2200}) {
+    std::vector<float> c(rows * kColumns);
+    product.run({&one, &one, c.data(), rows, kDepth, {}}, workspace.data());
+    EXPECT_THAT(c, testing::Each(kDepth)) << rows;
+    EXPECT_NO_THROW(workspace.require_guards()) << rows;
+  }
+}
+
+}  // namespace
+}  // namespace pragmanet::cpu
