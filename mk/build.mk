@@ -41,7 +41,7 @@ say = $(if $(V),,@echo '  $1';)
 # A stamp changes when its text does, so that other flags rebuild what they touch.
 .PHONY: always
 $(OUT)/%.stamp: always
-	@echo $(call quoted,$(STAMP)) | cmp -s - $@ || echo $(call quoted,$(STAMP)) > $@
+	@printf %s $(call quoted,$(STAMP)) | cmp -s - $@ || printf %s $(call quoted,$(STAMP)) > $@
 $(OUT)/host.stamp: STAMP = $(COMPILER_VERSION) $(COMPILER) $(BASE_FLAGS) $(LINK_FLAGS) $(LIBRARIES) $(OPENCV_FLAGS)
 
 $(OUT)/host/%.o: %.cpp $(OUT)/host.stamp

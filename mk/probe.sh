@@ -20,16 +20,18 @@ default_compiler() {
 
 compiler=${CXX:-$(default_compiler)}
 
-# Flags are lists of words, as they are to make.
+# The user's flags are split and unquoted by the shell, as they will be in a recipe.
+compile_flags=() link_flags=()
+eval "compile_flags=(${CPPFLAGS:-} ${CXXFLAGS:-}) link_flags=(${LDFLAGS:-})"
+
 # shellcheck disable=SC2086
-compile() { $compiler -std=c++20 ${CPPFLAGS:-} ${CXXFLAGS:-} "$@" 2>"$scratch/errors"; }
+compile() { $compiler -std=c++20 "${compile_flags[@]}" "$@" 2>"$scratch/errors"; }
 
 # builds SOURCE FLAG...: links $scratch/program.
 builds() {
   printf '%s\n' "$1" >"$scratch/probe.cpp"
   shift
-  # shellcheck disable=SC2086
-  compile "$scratch/probe.cpp" "$@" ${LDFLAGS:-} -o "$scratch/program"
+  compile "$scratch/probe.cpp" "$@" "${link_flags[@]}" -o "$scratch/program"
 }
 
 # has_header HEADER FLAG...

@@ -31,7 +31,9 @@ def check_agreement(arguments: Namespace) -> bool:
         reference = reference_for(seed)
         options = ["--backend", backend, "--devices", str(devices)]
         with tempfile.TemporaryDirectory() as folder:
-            found = agreement.run_program(arguments.program, options, str(arguments.model), reference.problem, Path(folder))
+            found = agreement.run_program(
+                arguments.program, options, str(arguments.model), reference.problem, Path(folder)
+            )
         errors = agreement.errors(found, reference.exact)
         excesses = agreement.excesses(errors, reference.fp32_errors)
         loss, outputs, weights, *tensors = errors.values()
@@ -72,12 +74,16 @@ def compare_speed(arguments: Namespace) -> None:
             for count, results in ours.items():
                 results.append(bench(arguments, folder, count))
             for (last, size), times in theirs.items():
-                times.append(torch_model.time_step(arguments.model, weights, images, labels, last, size, arguments.steps))
+                times.append(
+                    torch_model.time_step(arguments.model, weights, images, labels, last, size, arguments.steps)
+                )
 
     best = {count: min(results, key=lambda result: result["ms_per_batch"]) for count, results in ours.items()}
     peak = {count: max(result["peak_gflops"] for result in results) for count, results in ours.items()}
     ms = best[threads]["ms_per_batch"]
-    print(f"\na step at batch {batch} on {best[threads]['devices'][0]}, {threads} threads, images from {arguments.data}")
+    print(
+        f"\na step at batch {batch} on {best[threads]['devices'][0]}, {threads} threads, images from {arguments.data}"
+    )
     print(f"PyTorch {torch.__version__} ({torch.backends.cpu.get_cpu_capability()})")
     for (last, size), times in theirs.items():
         print(f"  {'channels last' if last else 'channels first':14}, slices of {size:5}: {min(times):8.1f} ms")
@@ -87,5 +93,7 @@ def compare_speed(arguments: Namespace) -> None:
         print(f"  {layer['name']:14}{layer['ms']:8.2f} ms {share}")
     print(f"FMA peak: {peak[threads]:.0f} GFLOP/s (shares count dense arithmetic, even where zeros are skipped)")
     scaling, ideal = best[1]["ms_per_batch"] / ms, peak[threads] / peak[1]
-    print(f"from 1 to {threads} threads: {scaling:.2f} times, which is {scaling / ideal:.0%} of the FMA loop's {ideal:.2f}")
+    print(
+        f"from 1 to {threads} threads: {scaling:.2f} times, which is {scaling / ideal:.0%} of the FMA loop's {ideal:.2f}"
+    )
     print(f"speed over tuned PyTorch: {min(min(times) for times in theirs.values()) / ms:.2f} times")

@@ -99,7 +99,13 @@ def make_reference(model: Path, batch: int, seed: int) -> Reference:
 
 
 def time_step(
-    model: Path, weights: Tensors, images: idx.Bytes, labels: idx.Bytes, channels_last: bool, slice_size: int, steps: int
+    model: Path,
+    weights: Tensors,
+    images: idx.Bytes,
+    labels: idx.Bytes,
+    channels_last: bool,
+    slice_size: int,
+    steps: int,
 ) -> float:
     """The median ms of a step. As in `bench`, each starts from the first weights, and one warms up."""
     layout = torch.channels_last if channels_last else torch.contiguous_format

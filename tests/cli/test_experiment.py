@@ -22,7 +22,9 @@ def test_log_has_the_published_layout(main):
     *log, last = main(20, 10, 1, 1, 1).stdout.splitlines(keepends=True)
     assert without_figures("".join(log)) == without_figures((DATA / "experiment.log").read_text())
     assert "decay: 0.000100\n" in "".join(log)
-    assert re.fullmatch(r"device: host \(.+\), back end: tuned \(\w+\), precision: fp32, threads: \d+, data: .*\n", last)
+    assert re.fullmatch(
+        r"device: host \(.+\), back end: tuned \(\w+\), precision: fp32, threads: \d+, data: .*\n", last
+    )
 
 
 def test_totals_are_the_sums_of_their_layers_and_fit_in_the_step(main, mnist):

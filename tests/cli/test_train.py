@@ -100,7 +100,9 @@ def test_a_loss_that_is_not_finite_stops_the_run_at_its_step(main, digits):
 
 
 def test_divergence_keeps_the_last_finite_weights(main, digits):
-    assert "not finite" in main.error("train", TWIN, "--data", digits, "--lr", 1e3, "--batch", 60, "--epochs", 50, "--out", "run")
+    assert "not finite" in main.error(
+        "train", TWIN, "--data", digits, "--lr", 1e3, "--batch", 60, "--epochs", 50, "--out", "run"
+    )
     assert all(np.isfinite(tensor).all() for tensor in load_file("run/model.safetensors").values())
 
 
@@ -150,7 +152,9 @@ def test_a_full_standard_output_is_an_error(main):
 
 def test_a_job_too_large_for_memory_is_refused_with_its_size(main, digits):
     assert re.search(r"needs 79.6 TB of memory, but only \S+ .B", main.error("bench", "pmam23", "--batch", 10**11))
-    huge = write_model([f"name: {name}, type: dense, outputs: {n}" for name, n in [("a", 10**6), ("b", 10**6), ("c", 10)]])
+    huge = write_model(
+        [f"name: {name}, type: dense, outputs: {n}" for name, n in [("a", 10**6), ("b", 10**6), ("c", 10)]]
+    )
     assert "needs 12.0 TB of memory" in main.error("train", huge, "--data", digits)
 
 
