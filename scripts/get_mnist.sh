@@ -18,7 +18,10 @@ jpeg=false
 while (($# > 0)); do
   case $1 in
     --jpeg) jpeg=true ;;
-    --url) url=${2:-} && shift && [[ -n $url ]] || fail '--url needs an address' 2 ;;
+    --url)
+      [[ -n ${2:-} ]] || fail '--url needs an address' 2
+      url=$2 && shift
+      ;;
     -h | --help) echo "$usage" && exit ;;
     -*) fail "there is no option $1; see --help" 2 ;;
     *) folder=$1 ;;

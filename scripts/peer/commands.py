@@ -93,7 +93,5 @@ def compare_speed(arguments: Namespace) -> None:
         print(f"  {layer['name']:14}{layer['ms']:8.2f} ms {share}")
     print(f"FMA peak: {peak[threads]:.0f} GFLOP/s (shares count dense arithmetic, even where zeros are skipped)")
     scaling, ideal = best[1]["ms_per_batch"] / ms, peak[threads] / peak[1]
-    print(
-        f"from 1 to {threads} threads: {scaling:.2f} times, which is {scaling / ideal:.0%} of the FMA loop's {ideal:.2f}"
-    )
+    print(f"from 1 to {threads} threads: {scaling:.2f} times, {scaling / ideal:.0%} of the FMA loop's {ideal:.2f}")
     print(f"speed over tuned PyTorch: {min(min(times) for times in theirs.values()) / ms:.2f} times")

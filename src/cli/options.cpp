@@ -52,7 +52,8 @@ class Command {
                [name, &target, bounds](const std::string& text) {
                  const std::optional<T> value = bounds.parse(text);
                  if (!value) throw UsageError("{} must be {}, not '{}'", name, bounds.expected, text);
-                 target = *value;
+                 const T number = *value;
+                 target = number;
                });
   }
 

@@ -1,0 +1,16 @@
+# For `make omp-cpu` without root or apt. docs/building.md has the ways to GPU offload.
+name: pragmanet
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx
+  - make
+  - pkg-config
+  - cli11
+  - fmt
+  - nlohmann_json
+  - yaml-cpp
+  - zlib
+  # For folders of pictures, add this (260 MB). IDX files don't need it.
+  # - libopencv=4.*=headless*
