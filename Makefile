@@ -9,8 +9,11 @@ define HELP
 make run            set up, build, and train on real images
 make experiment     the paper's run: ./main $$(ARGS), by default $(ARGS)
 make                ./main, with OpenMP offload to GPUs
+make cudnn          ./main-cudnn: main with the cuDNN back end, which is its default
 make omp-cpu        ./main-omp-cpu, for the host only
+make kernels        only the GPU kernels, to try a compiler quickly
 make host-offload   ./main-host-offload, with offload to LLVM's four x86-64 devices
+make bundle         build/default/bundle.tar.xz, for a GPU node that has no Clang
 make setup          install everything that the builds and the tests need
 make config         what was found, and what will be used
 make test           set up, and run the tests that this machine can; test-full adds the long forms
@@ -20,7 +23,8 @@ make clean          remove what was built
 BUILD=name          build under build/name/, to compare compilers and flags
 GPU_ARCH=sm_80      the cards to build for, with commas between (default: the one found, else sm_80,sm_90)
 OFFLOAD_FLAGS=...   replaces Clang's flags for NVIDIA, for another compiler or GPU
-CXX, CPPFLAGS, CXXFLAGS, LDFLAGS, CUDA_HOME and PKG_CONFIG_PATH are honoured.
+TUNED_GPU=0         leaves out the GPU tiles, as the build does itself where they do not compile
+CXX, CPPFLAGS, CXXFLAGS, LDFLAGS, CUDA_HOME, CUDNN_ROOT and PKG_CONFIG_PATH are honoured.
 endef
 
 ARGS ?= 60000 10000 8 100 1
@@ -36,15 +40,16 @@ WITHOUT_PROBES := run setup test test-full test-gpu lint lint-full format clean 
 CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))
 quoted = '$(subst ','\'',$1)'
 SETTINGS := CXX=$(call quoted,$(CHOSEN_CXX)) $(foreach name,CPPFLAGS CXXFLAGS LDFLAGS PKG_CONFIG_PATH \
-  GPU_ARCH CUDA_HOME OFFLOAD_FLAGS,$(name)=$(call quoted,$($(name))))
+  GPU_ARCH CUDA_HOME CUDNN_ROOT OFFLOAD_FLAGS TUNED_GPU WERROR,$(name)=$(call quoted,$($(name))))
 
 ifneq ($(filter-out $(WITHOUT_PROBES),$(GOALS)),)
 include mk/build.mk
 endif
 include mk/test.mk
 
-.PHONY: all omp-cpu host-offload run experiment setup clean help
+.PHONY: all cudnn omp-cpu host-offload run experiment setup clean help
 all: $(BIN)main
+cudnn: $(BIN)main-cudnn
 omp-cpu: $(BIN)main-omp-cpu
 host-offload: $(BIN)main-host-offload
 
@@ -61,7 +66,7 @@ setup:
 	@$(SETTINGS) scripts/setup.sh all
 
 clean:
-	rm -rf $(if $(BUILD),$(OUT),build main main-omp-cpu main-host-offload)
+	rm -rf $(if $(BUILD),$(OUT),build main main-cudnn gpu-probes main-omp-cpu main-host-offload)
 
 help:
 	$(info $(HELP))

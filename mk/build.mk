@@ -9,24 +9,31 @@ $(call probe,host)
 ifneq ($(and $(PROBLEM),$(filter-out config,$(GOALS))),)
 $(error $(PROBLEM))
 endif
-ifneq ($(call wants,all main experiment),)
+ifneq ($(call wants,all main kernels experiment cudnn main-cudnn gpu-probes bundle),)
 $(call probe,gpu)
+endif
+ifneq ($(call wants,cudnn main-cudnn gpu-probes bundle tidy),)
+$(call probe,cudnn)
 endif
 ifneq ($(call wants,host-offload main-host-offload),)
 $(call probe,x86)
 endif
 
-KERNEL_SOURCES := $(filter-out %/backend.cpp,$(wildcard src/backend/loops/*.cpp))
+LOOPS_SOURCES := $(filter-out %/backend.cpp,$(wildcard src/backend/loops/*.cpp))
+TILE_SOURCES := $(wildcard src/backend/tuned/gpu/kernels/*.cpp)
+TILE_PLAN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/tuned/gpu/*.cpp))
+CUDNN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/cudnn/*.cpp))
 CODEC_SOURCES := $(wildcard src/data/codec/*.cpp)
-X86_TILES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
-NO_OFFLOAD_SOURCES := $(KERNEL_SOURCES) src/device/runtime_host.cpp
-OFFLOAD_SOURCES := $(KERNEL_SOURCES) src/device/runtime_offload.cpp
-SHARED_SOURCES := $(filter-out $(NO_OFFLOAD_SOURCES) $(OFFLOAD_SOURCES) $(CODEC_SOURCES) $(if $(IS_X86),,$(X86_TILES)), \
-  $(sort $(shell find src -name '*.cpp')))
+X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
+ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)),$(sort $(shell find src -name '*.cpp')))
+SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
+  %/absent.cpp src/device/runtime_%.cpp,$(ALL_SOURCES))
 
 objects = $(patsubst %.cpp,$(OUT)/$1/%.o,$2)
 SHARED_OBJECTS := $(call objects,host,$(SHARED_SOURCES))
-NO_OFFLOAD_OBJECTS := $(call objects,host,$(NO_OFFLOAD_SOURCES))
+NO_TILES := $(call objects,host,src/backend/tuned/gpu/absent.cpp)
+NO_CUDNN := $(call objects,host,src/backend/cudnn/absent.cpp)
+NO_OFFLOAD := $(call objects,host,$(LOOPS_SOURCES) src/device/runtime_host.cpp) $(NO_TILES)
 CODEC := $(if $(OPENCV_LIBS),$(OUT)/libpragmanet_images.so)
 
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
@@ -66,7 +73,7 @@ $(OUT)/libpragmanet_images.so: $(call objects,host,$(CODEC_SOURCES))
 
 # $(call offload_rules,gpu,GPU): the kernel library for one kind of device, from what its probe found.
 define offload_rules
-$(OUT)/$1.stamp: STAMP = $$($2_FLAGS) $$($2_LINK_FLAGS) $$($2_TARGETS) $$($2_TOOLKIT_VERSION)
+$(OUT)/$1.stamp: STAMP = $$($2_FLAGS) $$($2_LINK_FLAGS) $$($2_TARGETS) $$($2_TOOLKIT_VERSION) $$($2_NO_TILES)
 $(OUT)/$1.stamp: | $1-usable
 
 .PHONY: $1-usable
@@ -78,9 +85,12 @@ $(OUT)/$1/%.o: %.cpp $(OUT)/host.stamp $(OUT)/$1.stamp
 	$$(call say,compile $$< for $$($2_TARGETS)) $$(COMPILER) $$(BASE_FLAGS) $$($2_FLAGS) $$(CXXFLAGS) -fPIC \
 	  -DPRAGMANET_OFFLOAD_TARGETS='"$$($2_TARGETS)"' -MMD -MP -c $$< -o $$@
 
-$(OUT)/libpragmanet_$1.so: $(call objects,$1,$(OFFLOAD_SOURCES))
+$(OUT)/libpragmanet_$1.so: $(call objects,$1,$(if $($2_NO_TILES),,$(TILE_SOURCES)) $(LOOPS_SOURCES) src/device/runtime_offload.cpp)
 	$$(call say,link $$@) $$(COMPILER) -shared -O3 $$^ $$($2_FLAGS) $$($2_LINK_FLAGS) $$(LINK_FLAGS) \
 	  -Wl,-soname,$$(@F) -o $$@
+	$$(if $$($2_NO_TILES),@echo $$(call quoted,TUNED_GPU=0: $$($2_NO_TILES); devices will run loops))
+
+$2_OFFLOAD := $(OUT)/libpragmanet_$1.so $(if $($2_NO_TILES),$(NO_TILES),$(call objects,host,$(TILE_PLAN_SOURCES)))
 endef
 $(eval $(call offload_rules,gpu,GPU))
 $(eval $(call offload_rules,x86,X86))
@@ -88,33 +98,72 @@ $(eval $(call offload_rules,x86,X86))
 link_program = $(call say,link $@) $(COMPILER) $(filter %.o %.so,$^) $(NO_OFFLOAD_FLAG) $(LINK_FLAGS) \
   $(FIND_OWN_LIBRARIES) $(LIBRARIES) -o $@
 
-$(BIN)main-omp-cpu: $(NO_OFFLOAD_OBJECTS) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main-omp-cpu: $(NO_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
 	$(link_program)
 
-$(BIN)main-host-offload: $(OUT)/libpragmanet_x86.so $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main-host-offload: $(X86_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
 	$(link_program)
 
-$(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD_OBJECTS),$(OUT)/libpragmanet_gpu.so) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD),$(GPU_OFFLOAD)) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
 	$(link_program)
 	$(if $(GPU_FALLBACK),@echo $(call quoted,$@ was built for the host only: $(GPU_FALLBACK)))
+
+$(OUT)/cudnn.stamp: STAMP = $(CUDNN_FLAGS) $(CUDNN_LIBS)
+$(OUT)/cudnn.stamp: | cudnn-usable
+.PHONY: cudnn-usable
+cudnn-usable:
+	$(if $(CUDNN_PROBLEM)$(GPU_FALLBACK),$(error $(or $(CUDNN_PROBLEM),$(GPU_FALLBACK))))
+
+CUDNN_OBJECTS := $(call objects,host,$(CUDNN_SOURCES))
+PROBES_OBJECT := $(call objects,host,tests/gpu/probes.cpp)
+WITHOUT_CLI := $(filter-out $(OUT)/host/src/cli/%,$(SHARED_OBJECTS))
+$(CUDNN_OBJECTS) $(PROBES_OBJECT): FILE_FLAGS = $(CUDNN_FLAGS)
+$(CUDNN_OBJECTS) $(PROBES_OBJECT): $(OUT)/cudnn.stamp
+
+BUNDLE := $(OUT)/bundle
+$(BIN)main-cudnn $(BUNDLE)/main-cudnn: $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)gpu-probes $(BUNDLE)/gpu-probes: $(PROBES_OBJECT) $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(WITHOUT_CLI)
+$(BIN)main-cudnn $(BIN)gpu-probes:
+	$(link_program) $(CUDNN_LIBS)
+
+# A bundle's programs look in their own lib/ first, and leave NVIDIA's libraries for the node to find.
+comma := ,
+BUNDLED := $(BUNDLE)/main $(if $(CUDNN_PROBLEM),,$(BUNDLE)/main-cudnn $(BUNDLE)/gpu-probes)
+$(BUNDLE)/main: $(GPU_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS)
+$(BUNDLE)/main-cudnn $(BUNDLE)/gpu-probes: private LIBRARIES += $(filter-out -Wl$(comma)-rpath%,$(CUDNN_LIBS))
+$(BUNDLED): private LINK_FLAGS := -Wl,-rpath,'$$ORIGIN/lib' $(LINK_FLAGS) -lomptarget
+$(BUNDLED): private FIND_OWN_LIBRARIES :=
+$(BUNDLED):
+	$(if $(GPU_FALLBACK),$(error $(GPU_FALLBACK)))
+	@mkdir -p $(@D)
+	$(link_program)
+
+.PHONY: kernels
+kernels: $(OUT)/libpragmanet_gpu.so
+
+.PHONY: bundle
+bundle: $(BUNDLED)
+	$(if $(CUDNN_PROBLEM),@echo $(call quoted,the bundle has no main-cudnn: $(CUDNN_PROBLEM)))
+	@$(SETTINGS) mk/bundle.sh $(BUNDLE) $(OUT)/libpragmanet_gpu.so
 
 TEST_SOURCES := $(wildcard tests/unit/*.cpp)
 TEST_OBJECTS := $(call objects,host,$(TEST_SOURCES))
 $(TEST_OBJECTS): FILE_FLAGS = -O1 -Wno-psabi
-$(OUT)/unit-tests: LIBRARIES += $(GTEST_LIBS)
-$(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD_OBJECTS) $(filter-out $(OUT)/host/src/cli/%,$(SHARED_OBJECTS))
+$(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
+$(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD) $(NO_CUDNN) $(WITHOUT_CLI)
 	$(link_program)
 
-TIDY_TARGETS := $(addprefix tidy/,$(sort $(SHARED_SOURCES) $(NO_OFFLOAD_SOURCES) $(OFFLOAD_SOURCES) $(CODEC_SOURCES) $(TEST_SOURCES)))
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%),$(ALL_SOURCES) $(wildcard tests/*/*.cpp)))
 .PHONY: tidy $(TIDY_TARGETS)
 tidy: $(TIDY_TARGETS)
 $(TIDY_TARGETS): tidy/%: $(OUT)/built_in_models.inc
-	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(if $(IS_X86),-mavx512f) \
+	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) $(if $(IS_X86),-mavx512f) \
 	  -fno-caret-diagnostics -DPRAGMANET_OFFLOAD_TARGETS='""'
 
 # Every program that this toolchain can build, and the unit tests.
 .PHONY: testable
-testable: omp-cpu $(OUT)/unit-tests $(if $(X86_PROBLEM),,host-offload) $(if $(GPU_PROBLEM),,all)
+testable: omp-cpu $(OUT)/unit-tests $(if $(X86_PROBLEM),,host-offload) $(if $(GPU_PROBLEM),,all) \
+  $(if $(GPU_PROBLEM)$(GPU_FALLBACK)$(CUDNN_PROBLEM),,cudnn $(BIN)gpu-probes)
 
 .PHONY: config
 config:
@@ -125,6 +174,8 @@ config:
 	  'GoogleTest:' $(call quoted,$(or $(GTEST_LIBS),off: not found (make test installs it))) \
 	  'GPU offload:' $(call quoted,$(if $(GPU_PROBLEM)$(GPU_FALLBACK),off: $(GPU_PROBLEM)$(GPU_FALLBACK),$(GPU_FLAGS))) \
 	  'CUDA toolkit:' $(call quoted,$(or $(GPU_TOOLKIT_VERSION),none)$(GPU_REJECTED)) \
+	  'GPU tiles:' $(call quoted,$(if $(GPU_FLAGS),$(if $(GPU_NO_TILES),off: $(GPU_NO_TILES),on),off: no GPU offload)) \
+	  'cuDNN:' $(call quoted,$(if $(CUDNN_PROBLEM),off: $(CUDNN_PROBLEM),$(CUDNN_LIBS))) \
 	  'x86-64 offload:' $(call quoted,$(if $(X86_PROBLEM),off: $(X86_PROBLEM),$(X86_FLAGS)))
 
 -include $(shell find $(OUT) -name '*.d')

@@ -34,6 +34,8 @@ builds() {
   compile "$scratch/probe.cpp" "$@" "${link_flags[@]}" -o "$scratch/program"
 }
 
+first_error() { { grep -iE 'error|fatal' "$scratch/errors" || cat "$scratch/errors"; } | head -n 1 | tr -d '#'; }
+
 # has_header HEADER FLAG...
 has_header() {
   printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | compile "${@:2}" -E -x c++ - >/dev/null
@@ -62,3 +64,12 @@ int main() {
   on_host = omp_is_initial_device();
   return on_host;
 }'
+
+# why_no_tiles FLAG...: prints nothing if the GPU tiles can be built with these offload flags.
+why_no_tiles() {
+  if [[ ${TUNED_GPU:-} == 0 ]]; then
+    echo 'the tiles were turned off'
+  elif ! builds '#include "tile_probe.hpp"' -O3 -fopenmp -Imk -Isrc "$@"; then
+    echo "$compiler cannot build the tiles ($(first_error))"
+  fi
+}

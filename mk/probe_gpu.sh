@@ -12,7 +12,9 @@ if [[ -n ${OFFLOAD_FLAGS:-} ]]; then
   emit GPU_TARGETS "${GPU_ARCH:-${targets:-the device of OFFLOAD_FLAGS}}"
   # shellcheck disable=SC2086
   builds "$one_region" -O2 -fopenmp $OFFLOAD_FLAGS $runtime ||
-    emit GPU_PROBLEM "$compiler cannot build a target region with OFFLOAD_FLAGS: $(head -n 1 "$scratch/errors" | tr -d '#')"
+    emit GPU_PROBLEM "$compiler cannot build a target region with OFFLOAD_FLAGS: $(first_error)"
+  # shellcheck disable=SC2086
+  emit GPU_NO_TILES "$(why_no_tiles $OFFLOAD_FLAGS $runtime)"
   exit 0
 fi
 
@@ -42,13 +44,17 @@ for toolkit in "${CUDA_HOME:-}" .deps/cuda12 "${on_path%/bin/ptxas}" /usr/local/
   flags="--offload-arch=$targets -foffload-lto --cuda-path=$toolkit -Wno-unknown-cuda-version"
   # shellcheck disable=SC2086
   if ! builds "$one_region" -O2 -fopenmp $flags $runtime; then
-    rejected+="; with $toolkit: $(grep -m 1 -iE 'error|fatal' "$scratch/errors" | tr -d '#')"
+    rejected+="; with $toolkit: $(first_error)"
   elif ! runtime_accepts_image; then
     rejected+="; its OpenMP runtime would ignore the code from $toolkit and run on the host"
     ignored=yes
   else
     emit GPU_FLAGS "$flags"
-    emit GPU_LINK_FLAGS '-Xcuda-ptxas -lineinfo'
+    # Line information serves profilers, and keeps the PTX in the program. A spill is a warning.
+    emit GPU_LINK_FLAGS "$(printf -- '-Xcuda-ptxas %s ' -lineinfo --warn-on-spills --warn-on-local-memory-usage \
+      ${WERROR:+--warning-as-error})"
+    # shellcheck disable=SC2086
+    emit GPU_NO_TILES "$(why_no_tiles $flags $runtime)"
     emit GPU_TOOLKIT_VERSION "$toolkit, $("$toolkit/bin/ptxas" --version | grep -o 'release.*')"
     emit GPU_REJECTED "$rejected"
     exit 0

@@ -15,7 +15,7 @@ if ! builds '#include <concepts>
 #include <omp.h>
 int main() { return omp_get_thread_num(); }' -fopenmp $runtime; then
   missing+=(clang-19 libomp-19-dev)
-  problem="$compiler cannot build C++20 with OpenMP ($(head -n 1 "$scratch/errors" | tr -d '#')); "
+  problem="$compiler cannot build C++20 with OpenMP ($(first_error)); "
 fi
 
 # Keeps a library's warnings out of ours.

@@ -3,7 +3,7 @@
 TOOLS := .deps/python/bin
 REPORTS := build/reports
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-SOURCES = $(shell find include src tests -name '*.[ch]pp')
+SOURCES = $(shell find include mk src tests -name '*.[ch]pp')
 
 # $(call stage,name,command): runs it and prints its time.
 stage = @start=$$(date +%s); echo '== $1'; $2 && echo "== $1: $$(($$(date +%s) - start)) s"
@@ -22,7 +22,7 @@ test: test-builds
 	$(call stage,program tests,$(call pytest,programs) tests/cli tests/builds tests/scripts $(if $(GPU_SIMULATOR),,tests/gpu))
 
 test-gpu: setup
-	$(call stage,GPU build,$(MAKE) $(SUBMAKE_JOBS) all omp-cpu)
+	$(call stage,GPU build,$(MAKE) $(SUBMAKE_JOBS) testable)
 	$(call stage,GPU tests,$(call pytest,gpu) tests/gpu)
 
 test-full: FULL := yes

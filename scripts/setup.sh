@@ -25,7 +25,8 @@ wanted_packages() {
   fi
   if [[ $scope == all ]]; then
     [[ -n $(value_of GTEST_LIBS "$found") ]] || echo libgtest-dev libgmock-dev
-    echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv curl ca-certificates
+    echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv
+    echo curl ca-certificates xz-utils rocm-device-libs
   fi
 }
 

@@ -62,9 +62,9 @@ def weights_bytes(run):
     return (Path(run) / "model.safetensors").read_bytes()
 
 
-def probed(probe, name):
-    """What a probe of the default build found."""
-    found = re.search(rf"^{name} := (.*)$", (ROOT / f"build/default/{probe}.mk").read_text(), re.MULTILINE)
+def probed(probe, name, build="default"):
+    """What one of the build's probes found."""
+    found = re.search(rf"^{name} := (.*)$", (ROOT / f"build/{build}/{probe}.mk").read_text(), re.MULTILINE)
     return found[1] if found else ""
 
 
@@ -76,9 +76,9 @@ def make_digits(count, shape, seed=0, classes=10):
     return images, labels
 
 
-def write_digits(folder, shape, train=60, test=20):
-    idx.write_split(folder, "train", *make_digits(train, shape))
-    idx.write_split(folder, "t10k", *make_digits(test, shape, seed=1))
+def write_digits(folder, shape, train=60, test=20, classes=10):
+    idx.write_split(folder, "train", *make_digits(train, shape, classes=classes))
+    idx.write_split(folder, "t10k", *make_digits(test, shape, seed=1, classes=classes))
     return folder
 
 
@@ -90,9 +90,13 @@ def write_pictures(folder, classes, count=3, shape=(12, 10)):
         Image.fromarray(image).save(place / f"{number:03}.png")
 
 
-def write_model(layers, shape=(1, 12, 10), name="model.yaml"):
+def write_model(layers, shape=(1, 12, 10), name="model.yaml", classes=10):
     channels, height, width = shape
-    lines = [f"input: {{channels: {channels}, height: {height}, width: {width}}}", "classes: 10", "layers:"]
+    lines = [
+        f"input: {{channels: {channels}, height: {height}, width: {width}}}",
+        *[f"classes: {classes}"] * bool(classes),
+        "layers:",
+    ]
     lines += [f"  - {{{layer}}}" for layer in [*layers, "name: loss, type: softmax"]]
     Path(name).write_text("\n".join(lines) + "\n")
     return name

@@ -98,6 +98,18 @@ def make_reference(model: Path, batch: int, seed: int) -> Reference:
     return Reference(seed, problem, exact, agreement.errors(run_steps(model, problem, torch.float32), exact))
 
 
+def clock(device: str) -> float:
+    """In ms, once the device has finished its work."""
+    if device != "cpu":
+        torch.cuda.synchronize()
+    return 1000 * time.perf_counter()
+
+
+def laid_out(model: Path, channels_last: bool, device: str) -> tuple[Network, torch.memory_format]:
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    return Network(model).to(device, memory_format=layout), layout
+
+
 def time_step(
     model: Path,
     weights: Tensors,
@@ -106,20 +118,46 @@ def time_step(
     channels_last: bool,
     slice_size: int,
     steps: int,
+    device: str = "cpu",
 ) -> float:
     """The median ms of a step. As in `bench`, each starts from the first weights, and one warms up."""
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    network = Network(model).to(memory_format=layout)
+    network, layout = laid_out(model, channels_last, device)
     optimizer = network.sgd(fused=True)
     inputs = [x.clone(memory_format=layout) for x in network.preprocess(images).split(slice_size)]
-    targets = torch.tensor(labels).long().split(slice_size)
+    targets = torch.tensor(labels, device=device).long().split(slice_size)
     times = []
     for _ in range(steps + 1):
         network.set_weights(weights)
-        start = time.perf_counter()
+        start = clock(device)
         optimizer.zero_grad()
         for x, y in zip(inputs, targets, strict=True):
             (nn.functional.cross_entropy(network(x), y, reduction="sum") / len(labels)).backward()
         optimizer.step()
-        times.append(1000 * (time.perf_counter() - start))
+        times.append(clock(device) - start)
     return statistics.median(times[1:])
+
+
+def time_layers(
+    model: Path, weights: Tensors, images: idx.Bytes, channels_last: bool, steps: int, device: str
+) -> dict[str, tuple[float, float]]:
+    """The median ms of each layer's forward and backward pass, each to completion."""
+    network, layout = laid_out(model, channels_last, device)
+    network.set_weights(weights)
+    x = network.preprocess(images).clone(memory_format=layout)
+    medians = {}
+    for layer in network.layers:
+        forward, backward = [], []
+        for _ in range(steps + 1):
+            network.zero_grad()
+            x.grad = None
+            start = clock(device)
+            y = network.apply_layer(layer, x)
+            forward.append(clock(device) - start)
+            gradient = torch.ones_like(y)
+            start = clock(device)
+            if y.requires_grad:
+                y.backward(gradient)
+            backward.append(clock(device) - start)
+        medians[layer["name"]] = (statistics.median(forward[1:]), statistics.median(backward[1:]))
+        x = y.detach().requires_grad_(y.requires_grad)
+    return medians

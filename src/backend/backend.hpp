@@ -7,8 +7,21 @@
 
 #include "backend/kernel.hpp"
 #include "backend/operation.hpp"
+#include "backend/precision.hpp"
 
 namespace pragmanet {
+
+struct BackendOptions {
+  Precision precision = Precision::fp32;
+  bool deterministic = false;  ///< Runs must repeat bit for bit, even if that is slower. Ours always do.
+};
+
+/// What may be expected of a back end's results.
+struct Arithmetic {
+  Precision precision = Precision::fp32;
+  /// False if it may use Winograd's or Fourier's transform, which round even small integers and spread a NaN.
+  bool convolves_directly = true;
+};
 
 /// A source of kernels for one device. It must outlive them.
 class Backend {
@@ -20,6 +33,8 @@ class Backend {
 
   /// The name with whatever was chosen at run time: "tuned (avx2)".
   virtual std::string description() const { return name(); }
+
+  virtual Arithmetic arithmetic() const { return {}; }
 
   /// A kernel for the first one or more operations of `run`, or null to decline. In a run, each
   /// operation is the only reader of the one before. Planning is cheap: large memory goes in `Needs`.

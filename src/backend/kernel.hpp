@@ -53,6 +53,8 @@ struct Tensors {
         dx(static_cast<T*>(call.inputs[0].gradient)),
         y(static_cast<T*>(call.outputs[0].value)),
         dy(static_cast<T*>(call.outputs[0].gradient)) {
+    if (call.inputs.size() > 1) labels = static_cast<const std::int32_t*>(call.inputs[1].value);
+    if (call.outputs.size() > 1) losses = static_cast<T*>(call.outputs[1].value);
     if (call.parameters.empty()) return;
     w = static_cast<T*>(call.parameters[0].value);
     dw = static_cast<T*>(call.parameters[0].gradient);
@@ -68,6 +70,8 @@ struct Tensors {
   T* dw = nullptr;
   const T* b = nullptr;
   T* db = nullptr;
+  const std::int32_t* labels = nullptr;
+  T* losses = nullptr;
 };
 
 /// Computes one or more consecutive operations on one device. For each slice the caller runs `forward`,

@@ -1,5 +1,7 @@
 #include "backend/operation.hpp"
 
+#include <algorithm>
+
 namespace pragmanet {
 
 std::string_view name_of(const Operation& operation) {
@@ -27,6 +29,14 @@ std::vector<ParameterSpec> parameters_of(const Operation& operation) {
     return {{Role::dense_weight, dense->outputs, dense->input}, {Role::bias, dense->outputs, {}}};
   }
   return {};
+}
+
+Index largest_tensor(const Operation& operation, Index samples) {
+  Index largest = samples * std::max(inputs_of(operation).front().shape.size(),
+                                     outputs_of(operation).front().shape.size());
+  for (const ParameterSpec& parameter : parameters_of(operation))
+    largest = std::max(largest, parameter.size());
+  return largest;
 }
 
 double flops_per_pass(const Operation& operation) {

@@ -91,6 +91,9 @@ struct ParameterSpec {
 /// Multiplications and additions for one sample in one pass, as dense arithmetic counts them.
 double flops_per_pass(const Operation& operation);
 
+/// The elements of its largest input, output or parameter.
+Index largest_tensor(const Operation& operation, Index samples);
+
 std::string_view name_of(const Operation& operation);
 std::vector<TensorSpec> inputs_of(const Operation& operation);
 std::vector<TensorSpec> outputs_of(const Operation& operation);

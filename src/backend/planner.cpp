@@ -18,12 +18,12 @@ Planned<K> first_offer(const std::vector<std::shared_ptr<Backend>>& backends, As
 
 }  // namespace
 
-Planner::Planner(const std::string& backend, const Device& device) {
+Planner::Planner(const std::string& backend, const Device& device, const BackendOptions& options) {
   std::vector<std::string> names{backend};
   if (backend != "loops" && backend != "tuned") names.emplace_back("tuned");
   if (backend != "loops") names.emplace_back("loops");
   for (const std::string& name : names) {
-    if (auto made = make_backend(name, device)) backends_.push_back(std::move(made));
+    if (auto made = make_backend(name, device, options)) backends_.push_back(std::move(made));
   }
 }
 

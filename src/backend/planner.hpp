@@ -20,7 +20,7 @@ struct Planned {
 class Planner {
  public:
   /// The named back end, then `tuned`, then `loops`, leaving out any that can't run on the device.
-  Planner(const std::string& backend, const Device& device);
+  Planner(const std::string& backend, const Device& device, const BackendOptions& options);
 
   /// `preferred`, then `loops`.
   Planner(std::shared_ptr<Backend> preferred, const Device& device);

@@ -1,52 +1,68 @@
 #include "backend/registry.hpp"
 
-#include <array>
-
+#include "backend/cudnn/backend.hpp"
 #include "backend/loops/backend.hpp"
 #include "backend/tuned/cpu/backend.hpp"
+#include "backend/tuned/gpu/backend.hpp"
+#include "backend/tuned/gpu/launches.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
 namespace {
 
-std::shared_ptr<Backend> make_tuned(const Device& device) {
-  return device.is_host() ? cpu::make_backend(cpu::chosen_tiles()) : nullptr;
+std::shared_ptr<Backend> make_loops(const Device& device, const BackendOptions&) {
+  return loops::make_backend<float>(device);
+}
+
+std::shared_ptr<Backend> make_tuned(const Device& device, const BackendOptions& options) {
+  return device.is_host() ? cpu::make_backend(cpu::chosen_tiles())
+                          : gpu::make_backend(device, options.precision);
 }
 
 struct Entry {
   const char* name;
-  std::shared_ptr<Backend> (*make)(const Device&);
+  std::shared_ptr<Backend> (*make)(const Device&, const BackendOptions&);
 };
 
-constexpr std::array kBackends{
-    Entry{"loops", loops::make_backend<float>},
-    Entry{"tuned", make_tuned},
-};
+std::vector<Entry> entries() {
+  std::vector<Entry> all{{"loops", make_loops}, {"tuned", make_tuned}};
+  if (cudnn::is_linked()) all.push_back({"cudnn", cudnn::make_backend});
+  return all;
+}
 
 }  // namespace
 
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
-  names.reserve(kBackends.size());
-  for (const Entry& entry : kBackends) names.emplace_back(entry.name);
+  for (const Entry& entry : entries()) names.emplace_back(entry.name);
   return names;
 }
 
-std::shared_ptr<Backend> make_backend(const std::string& name, const Device& device) {
-  for (const Entry& entry : kBackends) {
-    if (name == entry.name) return entry.make(device);
+std::string default_backend() { return cudnn::is_linked() ? "cudnn" : "tuned"; }
+
+std::shared_ptr<Backend> make_backend(const std::string& name, const Device& device,
+                                      const BackendOptions& options) {
+  for (const Entry& entry : entries()) {
+    if (name == entry.name) return entry.make(device, options);
   }
   throw UsageError("this program has no back end '{}'; it has {}", name, listed(backend_names()));
 }
 
-std::vector<std::shared_ptr<Backend>> make_every_form(const std::string& name, const Device& device) {
+std::vector<std::shared_ptr<Backend>> make_every_form(const std::string& name, const Device& device,
+                                                      Precision precision) {
   std::vector<std::shared_ptr<Backend>> forms;
   if (name == "tuned" && device.is_host()) {
     for (const cpu::Tiles* tiles : cpu::runnable_tiles()) forms.push_back(cpu::make_backend(*tiles));
-  } else if (auto backend = make_backend(name, device)) {
-    forms.push_back(std::move(backend));
+  } else {
+    forms.push_back(make_backend(name, device, {precision}));
   }
+  if (name == "tuned" && !device.is_host()) {
+    for (int shape = 0; shape < std::ssize(gpu::kTileShapes); ++shape)
+      forms.push_back(gpu::make_backend(device, precision, shape));
+  }
+  if (name == "cudnn") forms.push_back(make_backend(name, device, {precision, true}));
+  std::erase_if(forms, [&](const auto& form) { return !form || form->arithmetic().precision != precision; });
   return forms;
 }
 

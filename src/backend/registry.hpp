@@ -11,11 +11,14 @@
 namespace pragmanet {
 
 std::vector<std::string> backend_names();
+std::string default_backend();
 
-/// Null if the back end has no kernels for this device.
-std::shared_ptr<Backend> make_backend(const std::string& name, const Device& device);
+/// Null if the back end has no kernels for this device. One that lacks the precision computes in fp32.
+std::shared_ptr<Backend> make_backend(const std::string& name, const Device& device,
+                                      const BackendOptions& options = {});
 
-/// The back end in every form that the device can run: `tuned` on a CPU has one for each tile.
-std::vector<std::shared_ptr<Backend>> make_every_form(const std::string& name, const Device& device);
+/// The back end in every form that it can take on the device at this precision: one for each tile, say.
+std::vector<std::shared_ptr<Backend>> make_every_form(const std::string& name, const Device& device,
+                                                      Precision precision);
 
 }  // namespace pragmanet

@@ -22,6 +22,8 @@ std::vector<Case> all_cases() {
       {"stride 2", {Conv{{5, 9, 7}, 17, {3, 2, 1}, kNone}}, 3, kQuick},
       {"first layer, pooled", pooled({{1, 9, 11}, 19, {3, 1, 1}, kRelu}, {2, 2, 1}), 3, kQuick, kFirstLayer},
       {"pooled", pooled({{8, 7, 5}, 20, {3, 1, 1}, kRelu}, {2, 2, 1}), 3, kQuick},
+      {"pooled, whole quads", pooled({{3, 6, 5}, 36, {3, 1, 1}, kNone}, {2, 2, 0}), 2, kQuick, kFirstLayer},
+      {"long sum of pixels", {Conv{{4, 37, 41}, 4, {2, 1, 0}, kNone}}, 3, kQuick},
       {"one pixel", {Conv{{1, 1, 1}, 1, {1, 1, 0}, kNone}}, 1},
       {"1 x 1 filters", {Conv{{33, 5, 6}, 70, {1, 1, 0}, kRelu}}, 2},
       {"stride beyond the filter", {Conv{{3, 11, 10}, 9, {2, 3, 0}, kRelu}}, 2},
@@ -54,6 +56,8 @@ std::vector<Case> all_cases() {
 
       {"odd sizes", {Dense{{3, 5, 7}, 19, kRelu}}, 7, kQuick},
       {"no activation", {Dense{{84}, 10, kNone}}, 13, kQuick},
+      {"more than a tile each way", {Dense{{132}, 136, kNone}}, 130, kQuick},
+      {"long sum of inputs", {Dense{{3100}, 5, kRelu}}, 2, kQuick},
       {"one number", {Dense{{1}, 1, kNone}}, 1},
       {"long inputs", {Dense{{2051}, 37, kRelu}}, 5},
       {"many outputs", {Dense{{36}, 1100, kRelu}}, 14},

@@ -10,29 +10,42 @@
 namespace pragmanet::check {
 namespace {
 
+/// With no ReLU or pooling, there is no choice that rounding could tip.
+bool is_linear(const Case& test) {
+  const auto* conv = std::get_if<Conv>(&test.chain.front());
+  const auto* dense = std::get_if<Dense>(&test.chain.front());
+  return test.chain.size() == 1 && (conv    ? conv->activation
+                                    : dense ? dense->activation
+                                            : Activation::relu) == Activation::none;
+}
+
 class Comparison {
  public:
   Comparison(const Case& test, const std::shared_ptr<Backend>& backend, const Device& device)
-      : test_(test), planner_(backend, device), device_(device) {}
+      : test_(test), planner_(backend, device), device_(device), arithmetic_(backend->arithmetic()) {}
 
   double run() const {
-    const bool exact = !std::holds_alternative<SoftmaxLoss>(test_.chain.back());
+    const bool softmax = std::holds_alternative<SoftmaxLoss>(test_.chain.back());
+    const bool direct = arithmetic_.convolves_directly || !std::holds_alternative<Conv>(test_.chain.front());
     double worst = 0;
     for (const bool fuse : {false, true}) {
-      if (fuse && test_.chain.size() == 1) break;
-      for (const bool add : {false, true}) {
-        trial("with integers", Inputs(test_, Numbers::integers, 1), {.add = add, .fuse = fuse},
-              exact ? 0 : kTolerance);
-      }
-      worst = std::max(worst, with_reals(fuse));
-      Inputs diverged(test_, Numbers::integers, 2);
-      diverged.x[diverged.x.size() / 2] = std::numeric_limits<double>::quiet_NaN();
-      trial("with a NaN", diverged, {.backward = false, .fuse = fuse}, exact ? 0 : kTolerance);
+      if (fuse && test_.chain.size() == 1 && !softmax) break;
+      if (direct) with_integers(fuse, softmax ? kTolerance : 0);
+      worst = std::max(worst, with_reals({.fuse = fuse}, direct));
+      if (!direct) with_reals({.add = true, .fuse = fuse}, direct);
     }
     return worst;
   }
 
  private:
+  void with_integers(bool fuse, double tolerance) const {
+    Inputs inputs(test_, Numbers::integers, 1);
+    for (const bool add : {false, true})
+      trial("with integers", inputs, {.add = add, .fuse = fuse}, tolerance);
+    inputs.x[inputs.x.size() / 2] = std::numeric_limits<double>::quiet_NaN();
+    trial("with a NaN", inputs, {.backward = false, .fuse = fuse}, tolerance);
+  }
+
   double trial(const char* name, const Inputs& inputs, const Trial& trial, double tolerance) const {
     const Planner oracle(loops::make_backend<double>(host_device()), host_device());
     try {
@@ -43,11 +56,15 @@ class Comparison {
     }
   }
 
-  /// Rounding can tip a ReLU or a pooling choice in a correct kernel, but not for three seeds running.
-  double with_reals(bool fuse) const {
+  /// Rounding in fp32 can tip a ReLU or a pooling choice in a correct kernel, but not for three seeds
+  /// running. Coarser rounding always does, and then the gradients behind such a choice are left to the
+  /// integers.
+  double with_reals(Trial how, bool direct) const {
+    how.backward = arithmetic_.precision == Precision::fp32 || is_linear(test_);
     for (std::uint64_t seed = 1;; ++seed) {
       try {
-        return trial("with reals", Inputs(test_, Numbers::reals, seed), {.fuse = fuse}, kTolerance);
+        return trial("with reals", Inputs(test_, Numbers::reals, seed), how,
+                     tolerance_for(arithmetic_.precision, direct));
       } catch (const Error&) {
         if (seed == 3) throw;
       }
@@ -57,6 +74,7 @@ class Comparison {
   const Case& test_;
   Planner planner_;
   const Device& device_;
+  Arithmetic arithmetic_;
 };
 
 bool plans(Backend& backend, const Case& test) {

@@ -12,6 +12,13 @@ namespace pragmanet::check {
 /// The largest error that rounding in fp32 may cause, as a share of a tensor's largest value.
 inline constexpr double kTolerance = 1e-5;
 
+/// Likewise for matrix products. Their operands may be rounded to 11 or 8 bits, and the bound is four such
+/// roundings. A convolution by transforms loses one more digit than a direct one.
+constexpr double tolerance_for(Precision precision, bool direct) {
+  if (precision == Precision::fp32) return direct ? kTolerance : 10 * kTolerance;
+  return (precision == Precision::tf32 ? 0x1p-9 : 0x1p-6) * (direct ? 1 : 10);
+}
+
 /// Returns the largest error, on that scale. Throws at one above `tolerance`, or a NaN that only one side
 /// has.
 inline double compare(const std::vector<NamedValues>& found, const std::vector<NamedValues>& expected,

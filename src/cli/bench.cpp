@@ -37,7 +37,7 @@ DataSet batch_for(const Options& options, const Model& model, Index outputs) {
 }
 
 /// A fast wrong answer is no result.
-void require_correct_kernels(const Graph& graph, const Replica& replica) {
+void require_correct_kernels(const Graph& graph, const Replica& replica, const BackendOptions& options) {
   std::set<std::pair<std::string, std::string>> planned;  // Back end and kernel.
   for (const Timer& timer : replica.timers()) {
     planned.emplace(timer.backend, timer.pass == Pass::update ? "sgd"
@@ -47,7 +47,7 @@ void require_correct_kernels(const Graph& graph, const Replica& replica) {
   }
   for (const auto& [backend, kernel] : planned) {
     const auto outcome =
-        check::check_kernel(kernel, make_backend(backend, replica.device()), replica.device(), true);
+        check::check_kernel(kernel, make_backend(backend, replica.device(), options), replica.device(), true);
     if (outcome && !outcome->failures.empty()) {
       throw Error("the {} kernel of {} is wrong, so nothing was timed: {}", kernel, backend,
                   outcome->failures.front());
@@ -65,8 +65,8 @@ void run_bench(const Options& options) {
   const DataSet data = batch_for(options, model, start.outputs(model));
   model = fit_to_classes(model, std::ssize(data.class_names));
 
-  Replicas replicas(model, execution, {.training = data.train.size()});
-  require_correct_kernels(model.graph, replicas.front());
+  Replicas replicas(model, execution, {.training = data.train.size(), .image_bytes = data.train.bytes()});
+  require_correct_kernels(model.graph, replicas.front(), execution.options);
   const std::vector<float> weights = start.weights(model, data.class_names);
   replicas.set_training_images(data.train);
   const auto step = [&]() -> const StepResult& {

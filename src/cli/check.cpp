@@ -8,9 +8,10 @@
 namespace pragmanet::cli {
 namespace {
 
-std::vector<Device> devices_to_check(Placement placement) {
+std::vector<Device> devices_to_check(Placement placement, std::optional<Index> most) {
   const bool offloads = !choose_devices(placement, 1).front().is_host();
   std::vector<Device> devices = offloads ? offload_devices() : std::vector<Device>{};
+  if (most && *most < std::ssize(devices)) devices.resize(*most);
   if (placement != Placement::gpu) devices.insert(devices.begin(), host_device());
   return devices;
 }
@@ -22,11 +23,14 @@ struct Tally {
 void check_backend(const std::shared_ptr<Backend>& backend, const Device& device, const Options& options,
                    Tally& tally) {
   for (const std::string& kernel : options.only ? std::vector{*options.only} : check::kernel_names()) {
+    const Precision precision = backend->arithmetic().precision;
+    if (precision != Precision::fp32 && kernel != Conv::kName && kernel != Dense::kName)
+      continue;  // Only products round.
     const std::optional<check::Outcome> outcome = check::check_kernel(kernel, backend, device, options.quick);
     if (!outcome) continue;
     const Index failed = std::ssize(outcome->failures);
-    fmt::print("  {:<6} {:<18} {:<8} {:>8}, largest error {:.1e}\n", failed > 0 ? "FAILED" : "ok",
-               backend->description(), kernel, counted(outcome->passed + failed, "case"),
+    fmt::print("  {:<6} {:<28} {} {:<8} {:>8}, largest error {:.1e}\n", failed > 0 ? "FAILED" : "ok",
+               backend->description(), name_of(precision), kernel, counted(outcome->passed + failed, "case"),
                outcome->worst_error);
     for (const std::string& failure : outcome->failures) fmt::print("         {}\n", failure);
     std::fflush(stdout);
@@ -38,13 +42,15 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
 }  // namespace
 
 void run_check(const Options& options) {
-  if (options.precision.value_or(Precision::fp32) != Precision::fp32) throw Error("only fp32 kernels exist");
   Tally tally;
-  for (const Device& device : devices_to_check(options.placement)) {
+  for (const Device& device : devices_to_check(options.placement, options.most_devices)) {
     fmt::print("{}\n", device.label());
     for (const std::string& name : options.backend ? std::vector{*options.backend} : backend_names()) {
-      for (const auto& backend : make_every_form(name, device))
-        check_backend(backend, device, options, tally);
+      for (const Precision precision : kPrecisions) {
+        if (precision != options.precision.value_or(precision)) continue;
+        for (const auto& backend : make_every_form(name, device, precision))
+          check_backend(backend, device, options, tally);
+      }
     }
   }
   if (tally.passed + tally.failed == 0)

@@ -1,5 +1,6 @@
 #include "cli/choices.hpp"
 
+#include "backend/planner.hpp"
 #include "backend/registry.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -9,17 +10,25 @@ namespace pragmanet::cli {
 
 Execution choose_execution(const Options& options, bool fuse_by_default) {
   Execution execution{.devices = choose_devices(options.placement, static_cast<int>(options.devices)),
-                      .backend = options.backend.value_or("tuned"),
-                      .precision = options.precision.value_or(Precision::fp32),
+                      .backend = options.backend.value_or(default_backend()),
+                      .options = {options.precision.value_or(Precision::fp32), options.deterministic},
                       .fuse = options.fuse.value_or(fuse_by_default),
                       .timers = options.timers};
   const Device& device = execution.devices.front();
-  if (execution.precision != Precision::fp32) {
-    throw Error("no back end has {} kernels for {}; use --precision fp32", name_of(execution.precision),
-                device.label());
+  const Planner planner(execution.backend, device, execution.options);
+  const Backend& backend = planner.preferred();
+  if (backend.name() != execution.backend) {
+    const std::string lack =
+        fmt::format("this program has no {} kernels for {}", execution.backend, device.label());
+    if (options.backend)
+      throw Error("{}; use --backend {}, and see what 'make config' says", lack, backend.name());
+    notice(fmt::format("{}, so {} runs instead", lack, backend.name()));
   }
-  if (!make_backend(execution.backend, device)) {
-    notice(fmt::format("{} has no kernels for {}, so loops runs instead", execution.backend, device.label()));
+  const Precision precision = execution.options.precision;
+  if (precision != Precision::fp32 &&
+      (device.kind != Device::Kind::gpu || backend.arithmetic().precision != precision)) {
+    throw Error("{} has no {} on {}; use --precision fp32", backend.name(), name_of(precision),
+                device.label());
   }
   return execution;
 }

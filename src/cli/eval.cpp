@@ -18,7 +18,8 @@ void run_eval(const Options& options) {
   const DataSet data = load_data(request);
 
   Replicas replicas(model, execution,
-                    {.inference = std::min(data.test.size(), options.batch.value_or(data.test.size()))});
+                    {.inference = std::min(data.test.size(), options.batch.value_or(data.test.size())),
+                     .image_bytes = data.test.bytes()});
   replicas.set_weights(weights);
   const Evaluation evaluation = evaluate(replicas, data.test);
   const Confusion confusion = confusion_of(evaluation, data.test, model.classes());

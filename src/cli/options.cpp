@@ -114,6 +114,7 @@ class Command {
 
   void execution() {
     backend();
+    flag("--deterministic", options_.deterministic, "Make cudnn repeat bit for bit, as the others always do");
     choice("--fuse", options_.fuse, kOnOff, "off gives every layer and update its own kernel and time");
   }
 
@@ -209,6 +210,7 @@ void declare_bench(CLI::App& app, Options& options) {
 void declare_check(CLI::App& app, Options& options) {
   Command command(app, options);
   command.choice("--only", options.only, by_own_name(check::kernel_names()), "Just this kernel");
+  command.number("--devices", options.most_devices, kDeviceCount, "Just the first so many offload devices");
   command.flag("--quick", options.quick, "Just the smallest cases");
   command.backend();
 }

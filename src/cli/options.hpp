@@ -38,6 +38,7 @@ struct Options {
   std::optional<Precision> precision;
   std::optional<bool> fuse;
   bool timers = true;
+  bool deterministic = false;
 
   std::optional<Path> init, out;
   bool overwrite = false;
@@ -45,6 +46,7 @@ struct Options {
   bool json = false;
   std::optional<Index> steps;
   std::optional<std::string> only;
+  std::optional<Index> most_devices;
   bool quick = false;
   std::optional<Path> samples;
 };

@@ -36,7 +36,8 @@ void run_predict(const Options& options) {
   loader.report();
 
   Replicas replicas(model, execution,
-                    {.inference = std::min(images.size(), options.batch.value_or(images.size()))});
+                    {.inference = std::min(images.size(), options.batch.value_or(images.size())),
+                     .image_bytes = images.bytes()});
   replicas.set_weights(weights);
   const Evaluation result = evaluate(replicas, images);
   for (Index n = 0; n < images.size(); ++n) {

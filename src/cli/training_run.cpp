@@ -25,7 +25,8 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   model_.recipe.batch = batches_.front().size();
   require_image_for_each_device(model_.recipe.batch, options_.devices);
   replicas_.emplace(model_, execution_,
-                    Workload{model_.recipe.batch, std::min(data_.test.size(), model_.recipe.batch)});
+                    Workload{model_.recipe.batch, std::min(data_.test.size(), model_.recipe.batch),
+                             data_.train.bytes() + data_.test.bytes()});
   replicas_->set_weights(start_.weights(model_, data_.class_names));
   replicas_->set_training_images(data_.train);
   folder_ = create_run_folder(options_.out, model_.name);

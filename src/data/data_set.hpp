@@ -18,6 +18,9 @@ struct Images {
   Path source;  ///< The file or folder really read.
 
   Index size() const { return std::ssize(labels); }
+
+  /// On a device, with the labels and an order.
+  Index bytes() const { return std::ssize(pixels) + 2 * bytes_of<std::int32_t>(size()); }
 };
 
 struct DataSet {

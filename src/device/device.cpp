@@ -24,6 +24,7 @@ std::vector<Device> find_offload_devices() {
   for (int id = 0; id < runtime::device_count(); ++id) {
     const Device::Kind kind = runtime::probe(id);
     if (kind == Device::Kind::host) continue;
+    if (kind == Device::Kind::gpu) nvidia::choose_way_of_waiting(id);
     devices.push_back({id, kind, kind == Device::Kind::gpu ? nvidia::card_name(id) : processor_name()});
   }
   // Replicas take devices from the front, so the user's default device goes first.

@@ -28,8 +28,9 @@ Buffer::Buffer(const Device& device, Index bytes) {
   if (bytes == 0) return;
   void* memory = device.is_host() ? allocate_on_host(bytes) : runtime::allocate(device.id, bytes);
   if (!memory) {
-    throw Error("{} has no room for another {}; free some of its memory, or use a smaller model or data set",
-                device.label(), byte_size(bytes));
+    throw OutOfMemory(
+        "{} has no room for another {}; free some of its memory, or use a smaller model or data set",
+        device.label(), byte_size(bytes));
   }
   if (device.is_host()) {
     memory_.reset(memory, std::free);

@@ -6,10 +6,16 @@
 #include <span>
 #include <vector>
 
+#include "core/error.hpp"
 #include "core/index.hpp"
 #include "device/device.hpp"
 
 namespace pragmanet {
+
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Uninitialised memory on one device, owned for the life of the object.
 class Buffer {

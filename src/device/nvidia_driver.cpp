@@ -4,6 +4,9 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cstdlib>
+
+#include "core/error.hpp"
 
 namespace pragmanet::nvidia {
 namespace {
@@ -13,6 +16,7 @@ constexpr int kSuccess = 0;
 constexpr int kNoDevice = 100;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr unsigned kSpin = 1, kBlock = 4;
 
 void* driver() {
   static void* const library = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -39,6 +43,13 @@ std::string card_name(int card) {
   std::array<char, 256> name{};
   if (call("cuDeviceGetName", name.data(), static_cast<int>(name.size()), card) != kSuccess) return "unnamed";
   return fmt::format("{}, {}", name.data(), architecture(card));
+}
+
+void choose_way_of_waiting(int card) {
+  const char* setting = std::getenv("PRAGMANET_GPU_WAIT");
+  const std::string way = setting && *setting ? setting : "spin";
+  if (way != "spin" && way != "block") throw Error("PRAGMANET_GPU_WAIT must be spin or block, not '{}'", way);
+  call("cuDevicePrimaryCtxSetFlags_v2", card, way == "spin" ? kSpin : kBlock);  // An old driver may refuse.
 }
 
 std::string diagnose(const std::string& architectures) {

@@ -9,6 +9,10 @@ namespace pragmanet::nvidia {
 /// "NVIDIA H100, sm_90", or "unnamed" if the driver doesn't know this card.
 std::string card_name(int card);
 
+/// The OpenMP runtime has a thread sleep until its kernel ends, and waking can take longer than the kernel.
+/// This makes it spin, as CUDA does by default, unless PRAGMANET_GPU_WAIT is "block".
+void choose_way_of_waiting(int card);
+
 /// Why a program built for `architectures` ("sm_80,sm_90") has no GPU, and the remedy.
 std::string diagnose(const std::string& architectures);
 

@@ -32,14 +32,14 @@ std::string Setting::line() const {
           ? fmt::format("{} as {} replicas in turn", devices.front().label(), devices.size())
           : fmt::format("{}", fmt::join(labels_of(devices), " + "));
   return printable(fmt::format("device: {}, back end: {}, precision: {}, threads: {}, data: {}", where,
-                               backend, name_of(execution.precision), host_threads(), data));
+                               backend, name_of(execution.options.precision), host_threads(), data));
 }
 
 nlohmann::ordered_json Setting::json() const {
   return {{"version", kVersion},
           {"devices", labels_of(execution.devices)},
           {"backend", backend},
-          {"precision", name_of(execution.precision)},
+          {"precision", name_of(execution.options.precision)},
           {"threads", host_threads()},
           {"fuse", execution.fuse},
           {"timers", execution.timers},

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/precision.hpp"
+#include "backend/backend.hpp"
 #include "core/index.hpp"
 #include "device/device.hpp"
 
@@ -13,7 +13,7 @@ namespace pragmanet {
 struct Execution {
   std::vector<Device> devices{host_device()};  ///< One for each replica.
   std::string backend = "tuned";
-  Precision precision = Precision::fp32;
+  BackendOptions options;
   bool fuse = true;
   bool timers = true;
 };
@@ -22,6 +22,7 @@ struct Execution {
 struct Workload {
   Index training = 0;
   Index inference = 0;
+  Index image_bytes = 0;  ///< Of the data that will lie on each device.
 };
 
 }  // namespace pragmanet

@@ -16,13 +16,12 @@ void for_each_slice(Range share, Index largest, const Body& body) {
 
 }  // namespace
 
-Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& workload)
+Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices)
     : model_(model),
       device_(execution.devices[rank]),
       rank_(rank),
-      slices_{std::min(workload.training, largest_slice(model.graph, device_)),
-              std::min(workload.inference, largest_slice(model.graph, device_))},
-      planner_(execution.backend, device_),
+      slices_(slices),
+      planner_(execution.backend, device_, execution.options),
       timeline_(execution.timers) {
   const Index flat = model.graph.flat_size(), replicas = std::ssize(execution.devices);
   weights_ = arena_.reserve<float>(flat);

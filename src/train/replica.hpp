@@ -25,7 +25,7 @@ class Replica {
   using Peers = std::span<const std::unique_ptr<Replica>>;
 
   /// It is number `rank` of the execution's replicas.
-  Replica(const Model& model, const Execution& execution, Index rank, const Workload& workload);
+  Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices);
 
   Index bytes() const { return arena_.bytes(); }
   void allocate();

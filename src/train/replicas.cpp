@@ -19,20 +19,43 @@ double least_bytes(const Graph& graph, bool training) {
 Replicas::Replicas(const Model& model, const Execution& execution, const Workload& workload)
     : model_(model), workers_(std::ssize(execution.devices), !execution.devices.front().is_host()) {
   const Index count = std::ssize(execution.devices);
-  const bool training = workload.training > 0;
+  const Workload share{ceil_div(workload.training, count), ceil_div(workload.inference, count),
+                       workload.image_bytes};
+  const Index wanted = std::min(std::max(share.training, share.inference),
+                                largest_slice(model.graph, execution.devices.front()));
+  for (Index slice = wanted;; slice = ceil_div(slice, 2)) {
+    try {
+      place(execution,
+            {std::min(share.training, slice), std::min(share.inference, slice), share.image_bytes});
+      if (slice < wanted)
+        notice(fmt::format("memory is short, so slices have {} samples and not {}", slice, wanted));
+      break;
+    } catch (const OutOfMemory&) {
+      if (slice == 1) throw;
+    }
+  }
+  for (const auto& replica : replicas_) result_.devices.push_back({.timers = replica->timers()});
+}
+
+void Replicas::place(const Execution& execution, const Workload& slices) {
+  const Index count = std::ssize(execution.devices);
+  const bool training = slices.training > 0;
   const auto require_memory = [&](double bytes_each) {
     if (execution.devices.front().kind == Device::Kind::gpu) return;
     require_host_memory(bytes_each * count, fmt::format("{} {} on {}", training ? "training" : "running",
-                                                        model.name, counted(count, "device")));
+                                                        model_.name, counted(count, "device")));
   };
-  require_memory(least_bytes(model.graph, training));
-  const Workload share{ceil_div(workload.training, count), ceil_div(workload.inference, count)};
+  replicas_.clear();
+  require_memory(least_bytes(model_.graph, training));
   for (Index rank = 0; rank < count; ++rank) {
-    replicas_.push_back(std::make_unique<Replica>(model, execution, rank, share));
+    replicas_.push_back(std::make_unique<Replica>(model_, execution, rank, slices));
     if (rank == 0) require_memory(front().bytes());
   }
-  workers_.run([&](Index rank) { replicas_[rank]->allocate(); });
-  for (const auto& replica : replicas_) result_.devices.push_back({.timers = replica->timers()});
+  workers_.run([&](Index rank) {
+    const Device& device = execution.devices[rank];
+    const Buffer room_for_images(device, device.is_host() ? 0 : slices.image_bytes);
+    replicas_[rank]->allocate();
+  });
 }
 
 void Replicas::set_weights(const std::vector<float>& weights) {

@@ -12,7 +12,8 @@ namespace pragmanet {
 /// A model on all its devices, which cooperate on each batch and hold identical weights.
 class Replicas {
  public:
-  /// Refuses, with the size, a job that can't fit in memory. Weights come afterwards.
+  /// Halves the slices until a device has room, and refuses, with the size, a job that can't fit at all.
+  /// Weights come afterwards.
   Replicas(const Model& model, const Execution& execution, const Workload& workload);
 
   void set_weights(const std::vector<float>& weights);
@@ -30,6 +31,8 @@ class Replicas {
   const Replica& front() const { return *replicas_.front(); }
 
  private:
+  void place(const Execution& execution, const Workload& slices);
+
   const Model& model_;
   std::vector<std::unique_ptr<Replica>> replicas_;
   Workers workers_;

@@ -1,8 +1,21 @@
 """Every build runs `check` and a smoke test."""
 
+import re
+import subprocess
+
 import pytest
 
-from support import ROOT, TWIN, Program, assert_agrees_with_pytorch, probed, weights_bytes, write_pictures
+from support import (
+    ROOT,
+    TWIN,
+    Program,
+    assert_agrees_with_pytorch,
+    events,
+    notices,
+    probed,
+    weights_bytes,
+    write_pictures,
+)
 
 
 @pytest.fixture
@@ -23,8 +36,29 @@ def test_host_build_passes_check_and_trains(build, mnist):
 
 
 def test_offload_build_passes_check_on_all_four_devices(offload):
-    printed = offload("check").stdout
+    printed = offload("check", "--quick").stdout
     assert printed.count("host as offload device") == 4 and printed.endswith(" 0 failed\n")
+
+
+def test_gpu_tiles_pass_every_case_on_several_threads(offload):
+    """Each thread plays whole warps, so a missing barrier is a real race."""
+    threads = {"OMP_NUM_THREADS": "4", "KMP_TEAMS_THREAD_LIMIT": "16", "KMP_WARNINGS": "0"}
+    printed = offload("check", "--backend", "tuned", "--devices", 1, env=threads).stdout
+    assert "tuned (128 x 128)" in printed and " bf16 conv " in printed and printed.endswith(" 0 failed\n")
+
+
+def test_a_device_short_of_memory_gets_smaller_slices_or_a_message(offload, digits):
+    source = """#include <stdlib.h>
+        void* omp_target_alloc(size_t bytes, int device) { return bytes > atol(getenv("ROOM")) ? 0 : malloc(bytes); }
+        void omp_target_free(void* memory, int device) { free(memory); }"""
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-", "-o", "small.so"], input=source, text=True, check=True)
+    train = ["train", TWIN, "--data", digits, "--batch", 60, "--epochs", 2, "--out"]
+    offload(*train, "whole")
+    assert notices(offload(*train, "sliced", env={"LD_PRELOAD": "./small.so", "ROOM": "300000"}), "memory is short")
+    assert events("sliced", "run")[0]["slice"] < 60
+    assert events("sliced", "test")[0]["loss"] == pytest.approx(events("whole", "test")[0]["loss"], abs=1e-5)
+    error = offload.error(*train, "none", env={"LD_PRELOAD": "./small.so", "ROOM": "50000"})
+    assert re.search(r"has no room for another \d+\.\d kB", error)
 
 
 @pytest.mark.parametrize("devices", [1, 2, 3, 4])

@@ -10,17 +10,34 @@ SIMULATOR = os.environ.get("GPU_SIMULATOR")
 
 
 @pytest.fixture(scope="session")
-def gpu():
-    """gpu(devices) is the GPU build, with so many cards at hand."""
-    if SIMULATOR:
-        return lambda devices=1, sm=90: Program(SIMULATOR, "--devices", devices, "--sm", sm, "--", ROOT / "main")
+def gpu_build():
     if problem := probed("gpu", "GPU_PROBLEM") + probed("gpu", "GPU_FALLBACK"):
-        pytest.skip(problem)
-    cards = Program(ROOT / "main")("info").stdout.count("device:     GPU")
+        (pytest.fail if SIMULATOR else pytest.skip)(problem)
+    return Program(ROOT / "main")
 
-    def on_cards(devices=1, sm=None):
+
+@pytest.fixture(scope="session")
+def gpu(gpu_build):
+    """gpu(program, devices) is a program with so many cards at hand."""
+    cards = 0 if SIMULATOR else gpu_build("info").stdout.count("device:     GPU")
+
+    def on_cards(program="main", devices=1, sm=90, stats=False):
+        vendor = program != "main"
+        if vendor and (problem := probed("cudnn", "CUDNN_PROBLEM")):
+            pytest.skip(problem)
+        if SIMULATOR:
+            options = ["--devices", devices, "--sm", sm, *["--vendor"] * vendor, *["--stats"] * stats]
+            return Program(SIMULATOR, *options, "--", ROOT / program)
         if cards < devices:
             pytest.skip(f"needs {devices} GPU(s) or GPU_SIMULATOR, and this machine has {cards}")
-        return Program(ROOT / "main")
+        return Program(ROOT / program)
 
     return on_cards
+
+
+@pytest.fixture(scope="session")
+def simulated(gpu):
+    """Likewise, for what only a simulator can show."""
+    if not SIMULATOR:
+        pytest.skip("needs GPU_SIMULATOR")
+    return gpu

@@ -117,17 +117,11 @@ class LoopsKernel<T, SoftmaxLoss> final : public PlannedLoops<SoftmaxLoss> {
 
   void forward(const Call& call) override {
     const Tensors<T> t(call);
-    T* losses = static_cast<T*>(call.outputs[1].value);
-    softmax_forward(device_, op_.input.size(), call.samples, t.x, labels(call), t.y, losses);
+    softmax_forward(device_, op_.input.size(), call.samples, t.x, t.labels, t.y, t.losses);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
-    softmax_backward(device_, op_.input.size(), call.samples, call.batch, t.y, labels(call), t.dx, add_);
-  }
-
- private:
-  static const std::int32_t* labels(const Call& call) {
-    return static_cast<const std::int32_t*>(call.inputs[1].value);
+    softmax_backward(device_, op_.input.size(), call.samples, call.batch, t.y, t.labels, t.dx, add_);
   }
 };
 

@@ -52,6 +52,10 @@ template <class T>
 void softmax_backward(int device, Index classes, Index samples, Index batch, const T* y,
                       const std::int32_t* labels, T* dx, bool add);
 
+/// For a softmax that gives logarithms: takes the losses from y, and then makes y the probabilities.
+void losses_from_logarithms(int device, Index classes, Index samples, const std::int32_t* labels, float* y,
+                            float* losses);
+
 template <class T>
 void sgd_update(int device, Index count, T rate, T momentum, T decay, const T* g, T* v, T* w);
 

@@ -32,6 +32,17 @@ void softmax_backward(int device, Index classes, Index samples, Index batch, con
   }
 }
 
+void losses_from_logarithms(int device, Index classes, Index samples, const std::int32_t* labels, float* y,
+                            float* losses) {
+#pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(labels, y, losses)
+  for (Index n = 0; n < samples; ++n) {
+    for (Index c = 0; c < classes; ++c) {
+      if (c == labels[n]) losses[n] = -y[n * classes + c];
+      y[n * classes + c] = std::exp(y[n * classes + c]);
+    }
+  }
+}
+
 template void softmax_forward(int, Index, Index, const float*, const std::int32_t*, float*, float*);
 template void softmax_forward(int, Index, Index, const double*, const std::int32_t*, double*, double*);
 template void softmax_backward(int, Index, Index, Index, const float*, const std::int32_t*, float*, bool);

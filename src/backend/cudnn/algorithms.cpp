@@ -1,0 +1,127 @@
+#include "backend/cudnn/algorithms.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace pragmanet::cudnn {
+namespace {
+
+constexpr int kMostCandidates = 32;
+constexpr std::size_t kLargestWorkspace = std::size_t{4} << 30;
+
+std::vector<int> repeatable_algorithms(ConvPass pass) {
+  if (pass == ConvPass::weight_gradient) return {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
+  if (pass == ConvPass::data_gradient) return {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
+  return {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
+}
+
+/// `find` fills in a list that holds failures too, and kinds of arithmetic that weren't asked for.
+template <class Timing, class Find>
+std::vector<Algorithm> usable(cudnnMathType_t allowed, const Find& find) {
+  std::array<Timing, kMostCandidates> timings{};
+  int count = 0;
+  find(&count, timings.data());
+  std::vector<Algorithm> algorithms, untimed;
+  for (const Timing& timing : std::span(timings).first(count)) {
+    if (timing.status != CUDNN_STATUS_SUCCESS || timing.memory > kLargestWorkspace) continue;
+    // Every kind but FMA may use TF32, and one may even narrow to half precision.
+    const bool permitted = allowed == CUDNN_FMA_MATH
+                               ? timing.mathType == CUDNN_FMA_MATH
+                               : timing.mathType != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+    (permitted ? algorithms : untimed).push_back({timing.algo, permitted ? timing.mathType : allowed});
+  }
+  algorithms.insert(algorithms.end(), untimed.begin(), untimed.end());
+  return algorithms;
+}
+
+}  // namespace
+
+Convolution::Convolution(const Library& library, const Conv& op)
+    : input(op.input),
+      output(op.output()),
+      library_(library),
+      op_(op),
+      allowed_math_(library.options().precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH) {
+  const auto [size, stride, padding] = op.window;
+  cudnnFilterDescriptor_t filter = nullptr;
+  CHECKED(cudnnCreateFilterDescriptor, &filter);
+  filter_.reset(filter, cudnnDestroyFilterDescriptor);
+  CHECKED(cudnnSetFilter4dDescriptor, filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, op.filters,
+          op.input.channels, size, size);
+
+  cudnnConvolutionDescriptor_t convolution = nullptr;
+  CHECKED(cudnnCreateConvolutionDescriptor, &convolution);
+  convolution_.reset(convolution, cudnnDestroyConvolutionDescriptor);
+  CHECKED(cudnnSetConvolution2dDescriptor, convolution, padding, padding, stride, stride, 1, 1,
+          CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+}
+
+cudnnConvolutionDescriptor_t Convolution::with(cudnnMathType_t math) const {
+  CHECKED(cudnnSetConvolutionMathType, convolution_.get(), math);
+  return convolution_.get();
+}
+
+std::vector<Algorithm> Convolution::rank(ConvPass pass, Index samples) {
+  std::vector<Algorithm> candidates;
+  if (library_.options().deterministic) {
+    for (const int number : repeatable_algorithms(pass)) candidates.push_back({number, allowed_math_});
+  } else {
+    // Planning happens on one thread.
+    static std::map<std::array<Index, 11>, std::vector<Algorithm>> timed;
+    const auto [entry, fresh] =
+        timed.try_emplace({library_.device().id, static_cast<Index>(pass), allowed_math_, samples,
+                           op_.input.channels, op_.input.height, op_.input.width, op_.filters,
+                           op_.window.size, op_.window.stride, op_.window.padding});
+    if (entry->second.empty()) entry->second = time_algorithms(pass, samples);
+    candidates = entry->second;
+  }
+  std::vector<Algorithm> ranked;
+  for (const Algorithm& candidate : candidates) {
+    if (const auto bytes = workspace_bytes(pass, candidate, samples))
+      ranked.push_back({candidate.number, candidate.math, *bytes});
+  }
+  return ranked;
+}
+
+std::vector<Algorithm> Convolution::time_algorithms(ConvPass pass, Index samples) {
+  const cudnnTensorDescriptor_t x = input(samples), y = output(samples);
+  const cudnnConvolutionDescriptor_t conv = with(allowed_math_);
+  const cudnnHandle_t cudnn = library_.cudnn();
+  if (pass == ConvPass::forward) {
+    return usable<cudnnConvolutionFwdAlgoPerf_t>(allowed_math_, [&](int* count, auto* timings) {
+      CHECKED(cudnnFindConvolutionForwardAlgorithm, cudnn, x, filter(), conv, y, kMostCandidates, count,
+              timings);
+    });
+  }
+  if (pass == ConvPass::weight_gradient) {
+    return usable<cudnnConvolutionBwdFilterAlgoPerf_t>(allowed_math_, [&](int* count, auto* timings) {
+      CHECKED(cudnnFindConvolutionBackwardFilterAlgorithm, cudnn, x, y, conv, filter(), kMostCandidates,
+              count, timings);
+    });
+  }
+  return usable<cudnnConvolutionBwdDataAlgoPerf_t>(allowed_math_, [&](int* count, auto* timings) {
+    CHECKED(cudnnFindConvolutionBackwardDataAlgorithm, cudnn, filter(), y, conv, x, kMostCandidates, count,
+            timings);
+  });
+}
+
+std::optional<Index> Convolution::workspace_bytes(ConvPass pass, const Algorithm& algorithm, Index samples) {
+  const cudnnTensorDescriptor_t x = input(samples), y = output(samples);
+  const cudnnConvolutionDescriptor_t conv = with(algorithm.math);
+  const cudnnHandle_t cudnn = library_.cudnn();
+  std::size_t bytes = 0;
+  const cudnnStatus_t status =
+      pass == ConvPass::forward
+          ? cudnnGetConvolutionForwardWorkspaceSize(cudnn, x, filter(), conv, y,
+                                                    cudnnConvolutionFwdAlgo_t(algorithm.number), &bytes)
+      : pass == ConvPass::weight_gradient
+          ? cudnnGetConvolutionBackwardFilterWorkspaceSize(
+                cudnn, x, y, conv, filter(), cudnnConvolutionBwdFilterAlgo_t(algorithm.number), &bytes)
+          : cudnnGetConvolutionBackwardDataWorkspaceSize(
+                cudnn, filter(), y, conv, x, cudnnConvolutionBwdDataAlgo_t(algorithm.number), &bytes);
+  if (is_unsupported(status)) return std::nullopt;
+  require_success(status, "asking for a convolution's workspace");
+  return static_cast<Index>(bytes);
+}
+
+}  // namespace pragmanet::cudnn

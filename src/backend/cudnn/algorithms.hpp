@@ -1,0 +1,48 @@
+// Which of cuDNN's algorithms runs each pass of a convolution.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backend/cudnn/library.hpp"
+
+namespace pragmanet::cudnn {
+
+enum class ConvPass : std::uint8_t { forward, weight_gradient, data_gradient };
+
+struct Algorithm {
+  int number = 0;  ///< In the pass's own enumeration.
+  cudnnMathType_t math = CUDNN_FMA_MATH;
+  Index workspace_bytes = 0;  ///< For the number of samples that it was ranked for.
+};
+
+/// A convolution as cuDNN's descriptors.
+class Convolution {
+ public:
+  Convolution(const Library& library, const Conv& op);
+
+  /// The usable algorithms, fastest first, timed once for each device and shape. For a deterministic run they
+  /// are the implicit matrix products, in a fixed order.
+  std::vector<Algorithm> rank(ConvPass pass, Index samples);
+
+  /// Nothing if the algorithm can't do this.
+  std::optional<Index> workspace_bytes(ConvPass pass, const Algorithm& algorithm, Index samples);
+
+  /// The descriptor, set to this kind of arithmetic.
+  cudnnConvolutionDescriptor_t with(cudnnMathType_t math) const;
+  cudnnFilterDescriptor_t filter() const { return filter_.get(); }
+
+  BatchDescriptors input, output;
+
+ private:
+  std::vector<Algorithm> time_algorithms(ConvPass pass, Index samples);
+
+  const Library& library_;
+  Conv op_;
+  cudnnMathType_t allowed_math_;
+  Owned<cudnnFilterDescriptor_t> filter_;
+  Owned<cudnnConvolutionDescriptor_t> convolution_;
+};
+
+}  // namespace pragmanet::cudnn

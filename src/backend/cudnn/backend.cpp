@@ -1,0 +1,51 @@
+#include "backend/cudnn/backend.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <limits>
+
+#include "backend/cudnn/kernels.hpp"
+
+namespace pragmanet::cudnn {
+namespace {
+
+/// cuDNN has no optimizer, so updates are left to `tuned`.
+class CudnnBackend final : public Backend {
+ public:
+  CudnnBackend(const Device& device, const BackendOptions& options) : library_(device, options) {}
+
+  std::string name() const override { return "cudnn"; }
+
+  std::string description() const override {
+    const char* tf32 = std::getenv("NVIDIA_TF32_OVERRIDE");
+    return fmt::format("{} ({}{}{}{})", name(), cudnnGetVersion(),
+                       library_.options().deterministic ? ", deterministic" : "",
+                       tf32 ? ", NVIDIA_TF32_OVERRIDE=" : "", tf32 ? tf32 : "");
+  }
+
+  Arithmetic arithmetic() const override {
+    return {.precision = library_.options().precision,
+            .convolves_directly = library_.options().deterministic};
+  }
+
+  std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
+    if (largest_tensor(run.front(), request.slice) > std::numeric_limits<int>::max()) return nullptr;
+    return std::visit([&](const auto& op) { return plan_kernel(library_, op, request); }, run.front());
+  }
+
+  void wait() override { library_.wait(); }
+
+ private:
+  Library library_;
+};
+
+}  // namespace
+
+bool is_linked() { return true; }
+
+std::shared_ptr<Backend> make_backend(const Device& device, const BackendOptions& options) {
+  return device.kind == Device::Kind::gpu ? std::make_shared<CudnnBackend>(device, options) : nullptr;
+}
+
+}  // namespace pragmanet::cudnn

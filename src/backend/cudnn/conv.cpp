@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+
+#include "backend/cudnn/algorithms.hpp"
+#include "backend/cudnn/kernels.hpp"
+#include "core/error.hpp"
+#include "device/memory.hpp"
+
+namespace pragmanet::cudnn {
+namespace {
+
+constexpr Index kSpareWorkspace = 1 << 20;
+
+class ConvKernel final : public Kernel {
+ public:
+  ConvKernel(const Library& library, const Conv& op, const Request& request)
+      : library_(library),
+        conv_(library, op),
+        bias_(describe(1, {op.filters})),
+        request_(request),
+        relu_(op.activation == Activation::relu) {
+    rank(ConvPass::forward);
+    if (request.weight_gradient) rank(ConvPass::weight_gradient);
+    if (request.input_gradient != Write::skip) rank(ConvPass::data_gradient);
+    if (!relu_) return;
+    const Index bytes = bytes_of<float>(request.slice * op.output().size());
+    zeros_ = Buffer(library.device(), bytes);
+    library.fill_zeros(zeros_.data(), bytes);
+  }
+
+  bool supported() const {
+    return std::ranges::none_of(ranked_, [](const auto& entry) { return entry.second.empty(); });
+  }
+
+  Needs needs() const override { return {.workspace_bytes = workspace_bytes_}; }
+
+  void forward(const Call& call) override {
+    const Tensors<float> t(call);
+    const Algorithm& algorithm = choose(ConvPass::forward, call.samples);
+    const auto number = cudnnConvolutionFwdAlgo_t(algorithm.number);
+    const cudnnTensorDescriptor_t x = conv_.input(call.samples), y = conv_.output(call.samples);
+    if (relu_ && fuses_) {
+      const cudnnStatus_t status = cudnnConvolutionBiasActivationForward(
+          library_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w, conv_.with(algorithm.math), number,
+          call.workspace, workspace_bytes_, &kZero, y, zeros_.data(), bias_.get(), t.b,
+          library_.relu_descriptor(), y, t.y);
+      fuses_ = !is_unsupported(status);
+      if (fuses_) return require_success(status, "cudnnConvolutionBiasActivationForward");
+    }
+    CHECKED(cudnnConvolutionForward, library_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w,
+            conv_.with(algorithm.math), number, call.workspace, workspace_bytes_, &kZero, y, t.y);
+    library_.add_bias(bias_.get(), t.b, y, t.y);
+    if (relu_) library_.relu(y, t.y, t.y);
+  }
+
+  void begin_backward(const Call& call) override {
+    const Tensors<float> t(call);
+    if (relu_) library_.relu_backward(conv_.output(call.samples), t.y, t.dy, t.dy, false);
+  }
+
+  void weight_gradient(const Call& call) override {
+    const Tensors<float> t(call);
+    const Algorithm& algorithm = choose(ConvPass::weight_gradient, call.samples);
+    CHECKED(cudnnConvolutionBackwardFilter, library_.cudnn(), &kOne, conv_.input(call.samples), t.x,
+            conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
+            cudnnConvolutionBwdFilterAlgo_t(algorithm.number), call.workspace, workspace_bytes_,
+            keep_if(!call.first_slice), conv_.filter(), t.dw);
+    library_.bias_gradient(conv_.output(call.samples), t.dy, bias_.get(), t.db, !call.first_slice);
+  }
+
+  void data_gradient(const Call& call) override {
+    const Tensors<float> t(call);
+    const Algorithm& algorithm = choose(ConvPass::data_gradient, call.samples);
+    CHECKED(cudnnConvolutionBackwardData, library_.cudnn(), &kOne, conv_.filter(), t.w,
+            conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
+            cudnnConvolutionBwdDataAlgo_t(algorithm.number), call.workspace, workspace_bytes_,
+            keep_if(request_.input_gradient == Write::add), conv_.input(call.samples), t.dx);
+  }
+
+ private:
+  /// The workspace has room to spare, because a smaller batch can need more.
+  void rank(ConvPass pass) {
+    const std::vector<Algorithm>& ranked = ranked_[pass] = conv_.rank(pass, request_.slice);
+    if (ranked.empty()) return;
+    workspace_bytes_ = std::max(workspace_bytes_, ranked.front().workspace_bytes * 5 / 4 + kSpareWorkspace);
+  }
+
+  /// The fastest at the planned size that can do this one in the workspace. Nothing is timed during a step.
+  const Algorithm& choose(ConvPass pass, Index samples) {
+    const Algorithm*& chosen = chosen_[{pass, samples}];
+    for (auto next = ranked_[pass].begin(); !chosen && next != ranked_[pass].end(); ++next) {
+      const std::optional<Index> bytes = conv_.workspace_bytes(pass, *next, samples);
+      if (bytes && *bytes <= workspace_bytes_) chosen = &*next;
+    }
+    if (!chosen) {
+      throw Error(
+          "cuDNN has no algorithm for {} samples in the workspace planned for {}; use batches of equal size",
+          samples, request_.slice);
+    }
+    return *chosen;
+  }
+
+  const Library& library_;
+  Convolution conv_;
+  Owned<cudnnTensorDescriptor_t> bias_;
+  Request request_;
+  bool relu_;
+  bool fuses_ = true;  // Until cuDNN says that it can't fuse bias and ReLU into this convolution.
+  Buffer zeros_;       // The fused call adds 0 times a tensor, which must be finite.
+  std::map<ConvPass, std::vector<Algorithm>> ranked_;
+  std::map<std::pair<ConvPass, Index>, const Algorithm*> chosen_;
+  Index workspace_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Conv& op, const Request& request) {
+  if (library.options().precision == Precision::bf16)
+    return nullptr;  // It can't round float tensors to that.
+  auto kernel = std::make_unique<ConvKernel>(library, op, request);
+  return kernel->supported() ? std::move(kernel) : nullptr;
+}
+
+}  // namespace pragmanet::cudnn

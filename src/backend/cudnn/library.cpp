@@ -1,0 +1,103 @@
+#include "backend/cudnn/library.hpp"
+
+#include <array>
+
+#include "core/error.hpp"
+
+namespace pragmanet::cudnn {
+
+void require_success(cudaError_t status, const char* function) {
+  if (status != cudaSuccess) throw Error("{} failed: {}", function, cudaGetErrorString(status));
+}
+
+void require_success(cudnnStatus_t status, const char* function) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 256> reason{};
+#if CUDNN_MAJOR >= 9
+  cudnnGetLastErrorString(reason.data(), reason.size());
+#endif
+  throw Error("{} failed: {} {}", function, cudnnGetErrorString(status), reason.data());
+}
+
+void require_success(cublasStatus_t status, const char* function) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Error("{} failed with cuBLAS status {}", function, static_cast<int>(status));
+}
+
+Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape) {
+  cudnnTensorDescriptor_t tensor = nullptr;
+  CHECKED(cudnnCreateTensorDescriptor, &tensor);
+  Owned<cudnnTensorDescriptor_t> owned(tensor, cudnnDestroyTensorDescriptor);
+  CHECKED(cudnnSetTensor4dDescriptor, tensor, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, samples, shape.channels,
+          shape.height, shape.width);
+  return owned;
+}
+
+cudnnTensorDescriptor_t BatchDescriptors::operator()(Index samples) {
+  Owned<cudnnTensorDescriptor_t>& descriptor = made_[samples];
+  if (!descriptor) descriptor = describe(samples, shape_);
+  return descriptor.get();
+}
+
+Library::Library(const Device& device, const BackendOptions& options) : device_(device), options_(options) {
+  CHECKED(cudaSetDevice, device.id);
+  cudaStream_t stream = nullptr;
+  CHECKED(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+  stream_.reset(stream, cudaStreamDestroy);
+
+  cudnnHandle_t cudnn = nullptr;
+  CHECKED(cudnnCreate, &cudnn);
+  cudnn_.reset(cudnn, cudnnDestroy);
+  CHECKED(cudnnSetStream, cudnn, stream);
+
+  cublasHandle_t cublas = nullptr;
+  CHECKED(cublasCreate, &cublas);
+  cublas_.reset(cublas, cublasDestroy);
+  CHECKED(cublasSetStream, cublas, stream);
+
+  cudnnActivationDescriptor_t relu = nullptr;
+  CHECKED(cudnnCreateActivationDescriptor, &relu);
+  relu_.reset(relu, cudnnDestroyActivationDescriptor);
+  CHECKED(cudnnSetActivationDescriptor, relu, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0);
+}
+
+cudnnHandle_t Library::cudnn() const {
+  CHECKED(cudaSetDevice, device_.id);
+  return cudnn_.get();
+}
+
+cublasHandle_t Library::cublas() const {
+  CHECKED(cudaSetDevice, device_.id);
+  return cublas_.get();
+}
+
+void Library::wait() const { CHECKED(cudaStreamSynchronize, stream_.get()); }
+
+void Library::fill_zeros(void* memory, Index bytes) const {
+  CHECKED(cudaSetDevice, device_.id);
+  CHECKED(cudaMemsetAsync, memory, 0, bytes, stream_.get());
+  wait();
+}
+
+void Library::add_bias(cudnnTensorDescriptor_t pixel, const float* b, cudnnTensorDescriptor_t batch,
+                       float* y) const {
+  CHECKED(cudnnAddTensor, cudnn(), &kOne, pixel, b, &kOne, batch, y);
+}
+
+void Library::bias_gradient(cudnnTensorDescriptor_t batch, const float* dy, cudnnTensorDescriptor_t pixel,
+                            float* db, bool add) const {
+  CHECKED(cudnnConvolutionBackwardBias, cudnn(), &kOne, batch, dy, keep_if(add), pixel, db);
+}
+
+void Library::relu(cudnnTensorDescriptor_t batch, const float* x, float* y) const {
+  CHECKED(cudnnActivationForward, cudnn(), relu_.get(), &kOne, batch, x, &kZero, batch, y);
+}
+
+/// The output serves as the input too: they are positive in the same places.
+void Library::relu_backward(cudnnTensorDescriptor_t batch, const float* y, const float* dy, float* dx,
+                            bool add) const {
+  CHECKED(cudnnActivationBackward, cudnn(), relu_.get(), &kOne, batch, y, batch, dy, batch, y, keep_if(add),
+          batch, dx);
+}
+
+}  // namespace pragmanet::cudnn

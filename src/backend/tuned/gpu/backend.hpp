@@ -1,0 +1,16 @@
+// `tuned` on an offload device. A program whose compiler can't build the tiles links absent.cpp instead.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backend/backend.hpp"
+#include "device/device.hpp"
+
+namespace pragmanet::gpu {
+
+/// Null if the tiles weren't built. With `tile_shape`, it plans only matrix products, all with that tile.
+std::shared_ptr<Backend> make_backend(const Device& device, Precision precision,
+                                      std::optional<int> tile_shape = {});
+
+}  // namespace pragmanet::gpu

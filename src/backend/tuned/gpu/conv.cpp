@@ -1,0 +1,191 @@
+#include "backend/tuned/gpu/conv.hpp"
+
+#include <algorithm>
+
+#include "backend/tuned/gpu/conv_mappings.hpp"
+
+namespace pragmanet::gpu {
+namespace {
+
+constexpr Index kThinChannels = 4, kThinTaps = 36;
+constexpr Index kThinChunkPixels = 128, kMostThinChunks = 1024;
+
+/// What both kinds of convolution know of their plan.
+class PlannedConv : public Kernel {
+ protected:
+  PlannedConv(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
+              const Request& request)
+      : engine_(engine),
+        op_(op),
+        pool_(pool),
+        request_(request),
+        filters_(op.filters),
+        taps_(op.filter().size()),
+        written_(pool ? pool->output() : op.output()),
+        relu_(op.activation == Activation::relu) {}
+
+  Needs needs_with(Index workspace_bytes) const {
+    return {.operations = pool_ ? 2 : 1,
+            .state_bytes = pool_ ? bytes_of<Winner>(request_.slice * written_.size()) : 0,
+            .workspace_bytes = workspace_bytes,
+            .backward_reads_outputs = relu_ && !pool_};
+  }
+
+  Winner* winners(const Call& call) const { return pool_ ? array_at<Winner>(call.state, 0) : nullptr; }
+
+  int forward_rows(Index samples) const { return samples * written_.pixels() * (pool_ ? 4 : 1); }
+
+  ProductJob forward_job(const Call& call) const {
+    const Tensors<float> t(call);
+    return {t.x,
+            t.w,
+            {.c = t.y, .bias = t.b, .relu = relu_, .winners = winners(call)},
+            forward_rows(call.samples),
+            filters_,
+            taps_};
+  }
+
+  ProductJob weight_gradient_job(const Call& call, const float* dy, const Shape& dy_shape) const {
+    const Tensors<float> t(call);
+    return {dy,       t.x,   {.c = t.dw, .add = !call.first_slice, .row_sums = t.db},
+            filters_, taps_, static_cast<int>(call.samples * dy_shape.pixels())};
+  }
+
+  const Engine& engine_;
+  Conv op_;
+  std::optional<MaxPool> pool_;
+  Request request_;
+  int filters_, taps_;
+  Shape written_;
+  bool relu_;
+};
+
+class ConvKernel final : public PlannedConv {
+ public:
+  ConvKernel(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool, const Request& request)
+      : PlannedConv(engine, op, pool, request),
+        forward_(engine, ProductPass::forward, forward_mapping(op, pool),
+                 {forward_rows(request.slice), filters_, taps_}, !pool) {
+    if (request.weight_gradient) {
+      weight_gradient_.emplace(engine, ProductPass::weight_gradient, weight_gradient_mapping(op),
+                               ProductSize{filters_, taps_, request.slice * op.output().pixels()}, true);
+    }
+    if (request.input_gradient != Write::skip) plan_phases();
+    if (pool && request.training())
+      unpooled_bytes_ = round_up(bytes_of<float>(request.slice * op.output().size()), Arena::kAlignment);
+  }
+
+  Needs needs() const override {
+    Index backward = weight_gradient_ ? weight_gradient_->workspace_bytes() : 0;
+    for (const Phase& phase : phases_) backward = std::max(backward, phase.product.workspace_bytes());
+    return needs_with(std::max(forward_.workspace_bytes(), unpooled_bytes_ + backward));
+  }
+
+  void forward(const Call& call) override { forward_.run(forward_job(call), call.workspace); }
+
+  void begin_backward(const Call& call) override {
+    const Tensors<float> t(call);
+    if (pool_) {
+      pool_backward(engine_.grid, *pool_, call.samples, winners(call), t.dy, gradient(call), false);
+    } else if (relu_) {
+      undo_relu(engine_.grid, call.samples * written_.size(), t.y, t.dy);
+    }
+  }
+
+  void weight_gradient(const Call& call) override {
+    weight_gradient_.value().run(weight_gradient_job(call, gradient(call), op_.output()),
+                                 call.workspace + unpooled_bytes_);
+  }
+
+  void data_gradient(const Call& call) override {
+    const Tensors<float> t(call);
+    const Output output{.c = t.dx, .add = request_.input_gradient == Write::add};
+    for (const Phase& phase : phases_) {
+      phase.product.run({gradient(call), t.w, output, static_cast<int>(call.samples * phase.pixels),
+                         static_cast<int>(op_.input.channels), phase.depth},
+                        call.workspace + unpooled_bytes_);
+    }
+  }
+
+ private:
+  /// With stride S, the data gradient is S x S products.
+  struct Phase {
+    Product product;
+    int pixels, depth;
+  };
+
+  void plan_phases() {
+    const Index stride = op_.window.stride;
+    for (Index row = 0; row < std::min(stride, op_.input.height); ++row) {
+      for (Index column = 0; column < std::min(stride, op_.input.width); ++column) {
+        const MappingPlan plan = data_gradient_mapping(op_, row, column);
+        const int pixels = std::ssize(plan.a.lines.places), depth = std::ssize(plan.a.depth.places);
+        const ProductSize size{request_.slice * pixels, op_.input.channels, depth};
+        phases_.push_back(
+            {Product(engine_, ProductPass::data_gradient, plan, size, stride == 1), pixels, depth});
+      }
+    }
+  }
+
+  /// Of the convolution's sums, once `begin_backward` has undone the pooling and the activation.
+  float* gradient(const Call& call) const {
+    return pool_ ? array_at<float>(call.workspace, 0) : Tensors<float>(call).dy;
+  }
+
+  Product forward_;
+  std::optional<Product> weight_gradient_;
+  std::vector<Phase> phases_;
+  Index unpooled_bytes_ = 0;
+};
+
+class ThinConvKernel final : public PlannedConv {
+ public:
+  ThinConvKernel(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
+                 const Request& request)
+      : PlannedConv(engine, op, pool, request),
+        mapping_(upload_mapping(engine.device, forward_mapping(op, pool))),
+        chunks_(chunks_for(request.slice), {filters_, taps_, 0}) {}
+
+  Needs needs() const override { return needs_with(request_.weight_gradient ? chunks_.bytes() : 0); }
+
+  void forward(const Call& call) override { thin_forward(engine_.grid, mapped(forward_job(call))); }
+
+  void weight_gradient(const Call& call) override {
+    const Tensors<float> t(call);
+    const ProductJob job = mapped(weight_gradient_job(call, t.dy, written_));
+    const ProductJob chunked = chunks_.divert(job, chunks_for(call.samples), call.workspace);
+    thin_weight_gradient(engine_.grid, chunked, relu_ && !pool_ ? t.y : nullptr, winners(call));
+    sum_chunks(engine_.grid, chunked, job.output);
+  }
+
+  void data_gradient(const Call&) override {}  // It is planned only where none is wanted.
+
+ private:
+  Index chunks_for(Index samples) const {
+    return std::min(ceil_div(samples * written_.pixels(), kThinChunkPixels), kMostThinChunks);
+  }
+
+  ProductJob mapped(ProductJob job) const {
+    job.mapping = mapping_.data<Mapping>();
+    return job;
+  }
+
+  Buffer mapping_;
+  Chunks chunks_;
+};
+
+}  // namespace
+
+bool can_fuse(const MaxPool& pool) { return pool.window.size == 2 && pool.window.stride == 2; }
+
+std::unique_ptr<Kernel> plan_conv(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
+                                  const Request& request) {
+  if (op.window.size > kLargestFilter) return nullptr;
+  const Index taps = op.filter().size();
+  const bool thin = request.input_gradient == Write::skip && op.input.channels <= kThinChannels &&
+                    taps <= kThinTaps && taps * round_up(op.filters, 4) <= kThinWeights;
+  if (thin) return std::make_unique<ThinConvKernel>(engine, op, pool, request);
+  return std::make_unique<ConvKernel>(engine, op, pool, request);
+}
+
+}  // namespace pragmanet::gpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backend/kernel.hpp"
+#include "backend/tuned/gpu/product.hpp"
+
+namespace pragmanet::gpu {
+
+/// Whether a convolution's kernel can take in this pooling: a window must be one lane's four rows.
+bool can_fuse(const MaxPool& pool);
+
+/// A convolution, with the pooling after it if that is given. Null if a filter is too large for a Place's
+/// bits.
+std::unique_ptr<Kernel> plan_conv(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
+                                  const Request& request);
+
+}  // namespace pragmanet::gpu

@@ -1,0 +1,75 @@
+// From a lane's block of sums to device memory.
+#pragma once
+
+#include "backend/tuned/gpu/kernels/lanes.hpp"
+#include "backend/tuned/gpu/launches.hpp"
+
+namespace pragmanet::gpu {
+
+/// Four columns of a row, of which the last may not exist.
+struct ColumnQuad {
+  int first, columns;
+
+  template <class T>
+  LANE_INLINE Pack<T, 4> load(const T* row) const {
+    if (columns % 4 == 0) return *reinterpret_cast<const Pack<T, 4>*>(row + first);
+    Pack<T, 4> values;
+    UNROLL for (int j = 0; j < 4; ++j) values[j] = first + j < columns ? row[first + j] : 0;
+    return values;
+  }
+
+  template <class T>
+  LANE_INLINE void store(T* row, const Pack<T, 4>& values) const {
+    if (columns % 4 == 0) {
+      *reinterpret_cast<Pack<T, 4>*>(row + first) = values;
+      return;
+    }
+    UNROLL for (int j = 0; j < 4; ++j) {
+      if (first + j < columns) row[first + j] = values[j];
+    }
+  }
+};
+
+/// The block's rows are one window, so pooling needs no other lane.
+LANE_INLINE void write_pooled(const Output& output, const Block& block, const Place (&rows)[4],
+                              ColumnQuad quad) {
+  Quad best;
+  Pack<Winner, 4> winners;
+  UNROLL for (int j = 0; j < 4; ++j) {
+    int winner = kNoWinner;
+    best[j] = 0;
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const float value = block.at[i][j];
+      const bool wins = rows[i].bits == 0 && (winner == kNoWinner || value > best[j] || value != value);
+      best[j] = wins ? value : best[j];
+      winner = wins ? i : winner;
+    }
+    winners[j] = output.relu && best[j] <= 0 ? kNoWinner : winner;
+  }
+  quad.store(output.c + rows[0].offset, best);
+  quad.store(output.winners + rows[0].offset, winners);
+}
+
+/// The block whose corner is (row, quad.first), in a product of `rows` rows.
+LANE_INLINE void write_block(const Output& output, const Mapping& mapping, const Axis& c_rows, Block block,
+                             int row, int rows, ColumnQuad quad) {
+  if (row >= rows || quad.first >= quad.columns) return;
+  const Quad bias = output.bias ? quad.load(output.bias) : Quad{};
+  Place places[4];
+  UNROLL for (int i = 0; i < 4; ++i) {
+    places[i] = mapping.place(c_rows, row + i, rows);
+    const Quad old = output.add && places[i].bits == 0 ? quad.load(output.c + places[i].offset) : Quad{};
+    UNROLL for (int j = 0; j < 4; ++j) {
+      const float sum = block.at[i][j] + old[j] + bias[j];
+      block.at[i][j] = output.relu && sum < 0 ? 0 : sum;
+    }
+  }
+  if (output.winners) return write_pooled(output, block, places, quad);
+  UNROLL for (int i = 0; i < 4; ++i) {
+    const float* sums = block.at[i];
+    if (places[i].bits == 0)
+      quad.store(output.c + places[i].offset, Quad{sums[0], sums[1], sums[2], sums[3]});
+  }
+}
+
+}  // namespace pragmanet::gpu

@@ -1,0 +1,117 @@
+// A first layer of few channels. Moving its output is the cost, so these kernels read the image straight
+// from the cache, and lay their lanes along the filters. They compute in fp32 at every precision.
+#include <algorithm>
+
+#include "backend/tuned/gpu/kernels/epilogue.hpp"
+#include "backend/tuned/gpu/kernels/panel.hpp"
+
+namespace pragmanet::gpu {
+namespace {
+
+constexpr int kWarps = 8;
+constexpr int kLanes = kWarps * kWarpSize;
+constexpr Index kMostTeams = 1024;  // Each stages the weights once.
+constexpr int kTapGroup = 9;
+
+LANE_INLINE float element(const float* x, Place pixel, Place tap) {
+  return meet(pixel, tap) ? x[pixel.offset + tap.offset] : 0;
+}
+
+}  // namespace
+
+/// A lane computes a block of 4 pixels by 4 filters.
+void thin_forward(const Grid& grid, const ProductJob& job) {
+  const float *x = job.a, *w = job.b, *bias = job.output.bias;
+  float* y = job.output.c;
+  Winner* winners = job.output.winners;
+  const Mapping* mapping = job.mapping;
+  const bool relu = job.output.relu;
+  const int pixels = job.rows, filters = job.columns, taps = job.depth, quads = ceil_div(filters, 4);
+  const int tiles = ceil_div(ceil_div(pixels, 4) * quads, kLanes);
+  Quad weights[kThinWeights / 4];  // [taps][quads]
+#pragma omp target teams device(grid.device) num_teams(grid.teams(std::min<Index>(tiles, kMostTeams))) \
+    thread_limit(grid.threads(kLanes)) is_device_ptr(x, w, bias, y, winners, mapping) TEAM_MEMORY(weights)
+#pragma omp parallel
+  {
+    each_lane<kLanes>([&](int lane) {
+      for (int i = lane; i < taps * quads * 4; i += kLanes) {
+        const int tap = i / (4 * quads), f = i % (4 * quads);
+        weights[i / 4][i % 4] = f < filters ? w[f * taps + tap] : 0;
+      }
+    });
+#pragma omp barrier
+    const Axis pixel_axis = mapping->a.lines, tap_axis = mapping->a.depth, c_rows = mapping->c_rows;
+    each_tile<kLanes>(tiles, [&](int tile) {
+      each_lane<kLanes>([&](int lane) {
+        const int row = (tile * kLanes + lane) / quads * 4, quad = (tile * kLanes + lane) % quads;
+        Place places[4];
+        UNROLL for (int i = 0; i < 4; ++i) places[i] = as_line(mapping->place(pixel_axis, row + i, pixels));
+        Block sums = {};
+#pragma unroll 3
+        for (int k = 0; k < taps; ++k) {
+          const Place tap = as_depth(mapping->place(tap_axis, k, taps));
+          const Quad weight = weights[k * quads + quad];
+          UNROLL for (int i = 0; i < 4; ++i) {
+            const float value = element(x, places[i], tap);
+            UNROLL for (int j = 0; j < 4; ++j) sums.at[i][j] += value * weight[j];
+          }
+        }
+        write_block({y, false, bias, relu, winners}, *mapping, c_rows, sums, row, pixels,
+                    {4 * quad, filters});
+      });
+    });
+  }
+}
+
+/// A tile is a chunk of the pixels, 32 filters and kTapGroup taps. Its warps take turns at the pixels. Behind
+/// pooling only the winners are visited, and the gradient before pooling is never written.
+void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* relu_output,
+                          const Winner* winners) {
+  const float *dy = job.a, *x = job.b;
+  float *dw = job.output.c, *db = job.output.row_sums;
+  const Mapping* mapping = job.mapping;
+  const int filters = job.rows, taps = job.columns, pixels = job.depth, pitch = job.chunk_pitch;
+  const int chunk_pixels = ceil_div(pixels, job.chunks), down = ceil_div(filters, kWarpSize);
+  const int across = ceil_div(taps, kTapGroup), tiles = job.chunks * down * across;
+  float team[kTapGroup + 1][kWarps][kWarpSize];  // The last sums are the bias's.
+#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles)) thread_limit(grid.threads(kLanes)) \
+    is_device_ptr(dy, x, dw, db, mapping, relu_output, winners) TEAM_MEMORY(team)
+#pragma omp parallel
+  each_tile<kLanes>(tiles, [&](int tile) {
+    const int chunk = tile / (down * across), first_tap = tile % across * kTapGroup;
+    const int first_filter = tile / across % down * kWarpSize,
+              end = std::min(pixels, (chunk + 1) * chunk_pixels);
+    const Axis pixel_axis = mapping->a.lines, tap_axis = mapping->a.depth;
+    each_lane<kLanes>([&](int lane) {
+      const int f = std::min(first_filter + lane % kWarpSize, filters - 1);
+      Place places[kTapGroup];
+      UNROLL for (int k = 0; k < kTapGroup; ++k) places[k] =
+          as_depth(mapping->place(tap_axis, first_tap + k, taps));
+      float sums[kTapGroup + 1] = {};
+#pragma unroll 2
+      for (int p = chunk * chunk_pixels + lane / kWarpSize; p < end; p += kWarps) {
+        const int at = p * filters + f, winner = winners ? winners[at] : 0;
+        const bool passes = winner != kNoWinner && !(relu_output && relu_output[at] <= 0);
+        const float arriving = dy[at], gradient = passes ? arriving : 0;
+        const int row = winners ? 4 * p + winner % 4 : p;
+        const Place pixel = as_line(mapping->place(pixel_axis, row, row + 1));
+        UNROLL for (int k = 0; k < kTapGroup; ++k) sums[k] += gradient * element(x, pixel, places[k]);
+        sums[kTapGroup] += gradient;
+      }
+      UNROLL for (int k = 0; k <= kTapGroup; ++k) team[k][lane / kWarpSize][lane % kWarpSize] = sums[k];
+    });
+#pragma omp barrier
+    each_lane<kLanes>([&](int lane) {
+      const int f = first_filter + lane % kWarpSize;
+      for (int k = lane / kWarpSize; k <= kTapGroup && f < filters; k += kWarps) {
+        float sum = 0;
+        UNROLL for (int warp = 0; warp < kWarps; ++warp) sum += team[k][warp][lane % kWarpSize];
+        if (k == kTapGroup && first_tap == 0) db[chunk * pitch + f] = sum;
+        if (k < kTapGroup && first_tap + k < taps) dw[chunk * pitch + f * taps + first_tap + k] = sum;
+      }
+    });
+#pragma omp barrier
+  });
+}
+
+}  // namespace pragmanet::gpu

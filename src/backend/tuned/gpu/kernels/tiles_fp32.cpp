@@ -1,0 +1,7 @@
+#include "backend/tuned/gpu/kernels/tile.hpp"
+
+namespace pragmanet::gpu {
+
+template void multiply<Precision::fp32>(const Grid&, ProductPass, int, const ProductJob&);
+
+}  // namespace pragmanet::gpu

@@ -1,0 +1,81 @@
+"""Every back end gives the right answer on GPUs."""
+
+import re
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from support import TWIN, assert_agrees_with_pytorch, events, weights_bytes
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
+@pytest.mark.parametrize("sm", [80, 90])
+def test_check_passes_with_every_tile(gpu, sm, precision):
+    printed = gpu(sm=sm)("check", "--on", "gpu", "--quick", "--precision", precision).stdout
+    assert printed.startswith("GPU 0 (") and printed.endswith(" 0 failed\n")
+    assert len(re.findall(rf"ok +tuned \(\d+ x \d+\) +{precision} ", printed)) == 8
+
+
+def test_check_passes_for_cudnn(gpu):
+    printed = gpu("main-cudnn")("check", "--on", "gpu", "--quick", "--backend", "cudnn").stdout
+    assert printed.endswith(" 0 failed\n")
+    assert all(f"fp32 {kernel} " in printed for kernel in ("conv", "maxpool", "dense", "relu", "softmax"))
+
+
+@pytest.mark.parametrize(
+    ("backend", "devices", "fuse"),
+    [
+        ("loops", 2, "off"),
+        ("tuned", 1, "on"),
+        ("tuned", 2, "off"),
+        ("tuned", 4, "on"),
+        ("cudnn", 1, "off"),
+        ("cudnn", 2, "on"),
+        ("cudnn", 4, "on"),
+    ],
+)
+def test_three_steps_agree_with_pytorch(gpu, backend, devices, fuse):
+    program = gpu("main-cudnn" if backend == "cudnn" else "main", devices)
+    assert_agrees_with_pytorch(program, "--on", "gpu", "--backend", backend, "--devices", devices, "--fuse", fuse)
+
+
+@pytest.mark.parametrize("devices", [1, 2, 4])
+def test_two_steps_of_the_experiment_agree_with_the_cpu(gpu, main, mnist, devices):
+    main(10, 10, 2, 1, 1, "--lr", 0, "--out", "first")
+    main(10, 10, 2, 1, 1, "--lr", 0.01, "--out", "cpu")
+    log = gpu(devices=devices)(10, 10, 2, 1, devices, "--lr", 0.01, "--out", "gpu", "--on", "gpu").stdout
+    assert re.fullmatch(rf"device: (GPU \d \(.*?\)( \+ )?){{{devices}}}, back end: tuned, .*", log.splitlines()[-1])
+    for ours, theirs in zip(events("gpu", "step"), events("cpu", "step"), strict=True):
+        assert ours["loss"] == pytest.approx(theirs["loss"], abs=1e-4)
+    first, on_cpu, on_gpu = (load_file(f"{run}/model.safetensors") for run in ("first", "cpu", "gpu"))
+    for name in first:
+        assert np.linalg.norm(on_gpu[name] - on_cpu[name]) <= 1e-3 * np.linalg.norm(on_cpu[name] - first[name]), name
+
+
+@pytest.mark.parametrize(("program", "options"), [("main", []), ("main-cudnn", ["--deterministic"])])
+def test_runs_repeat_with_timers_or_without(gpu, digits, program, options):
+    for timers in ("on", "off"):
+        gpu(program)("train", TWIN, "--data", digits, "--batch", 23, "--timers", timers, "--out", timers, *options)
+    assert weights_bytes("on") == weights_bytes("off")
+
+
+@pytest.mark.parametrize("program", ["main", "main-cudnn"])
+def test_operands_are_rounded_only_when_asked(gpu, main, digits, program):
+    main("train", TWIN, "--data", digits, "--epochs", 3, "--out", "run")
+    exact = events("run", "test")[0]["loss"]
+    error = {
+        precision: abs(gpu(program).json("eval", "run", "--data", digits, "--precision", precision)["loss"] - exact)
+        for precision in ("fp32", "tf32", "bf16")
+    }
+    assert error["fp32"] < 1e-6 < error["tf32"] < 1e-3 and 1e-6 < error["bf16"] < 1e-2
+
+
+def test_rows_name_who_ran_them(gpu):
+    def rows(program, *options):
+        result = gpu(program).json("bench", TWIN, "--steps", 1, *options)
+        return {layer["name"]: layer["backend"] for layer in result["layers"]}
+
+    assert rows("main").items() >= {"conv1+pool1": "tuned", "conv2+pool2": "tuned", "softmax": "tuned"}.items()
+    assert rows("main-cudnn").items() >= {"conv2": "cudnn", "pool2": "cudnn", "(update)": "tuned"}.items()
+    assert rows("main-cudnn", "--precision", "bf16").items() >= {"conv2+pool2": "tuned", "connect1": "cudnn"}.items()
