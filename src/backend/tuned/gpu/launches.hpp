@@ -37,7 +37,6 @@ enum class ProductPass : std::uint8_t {
 /// What a team computes of a product. A warp takes 32 x 32, or two such, one above the other.
 struct TileShape {
   int warps_down, warps_across, warp_blocks;
-  int stages;   ///< Panels in team memory: one is multiplied while the others are being filled.
   double rate;  ///< The expected speed of a warp, beside the first shape's. Larger tiles load less.
 
   constexpr int rows() const { return 32 * warps_down * warp_blocks; }
@@ -47,10 +46,10 @@ struct TileShape {
 
 inline constexpr int kPanelDepth = 16;
 inline constexpr std::array kTileShapes{
-    TileShape{2, 4, 2, 2, 1.0},   // 128 x 128
-    TileShape{2, 2, 2, 3, 0.95},  // 128 x 64
-    TileShape{2, 2, 1, 3, 0.75},  // 64 x 64
-    TileShape{4, 1, 1, 3, 0.7},   // 128 x 32
+    TileShape{2, 4, 2, 1.0},   // 128 x 128
+    TileShape{2, 2, 2, 0.95},  // 128 x 64
+    TileShape{2, 2, 1, 0.75},  // 64 x 64
+    TileShape{4, 1, 1, 0.7},   // 128 x 32
 };
 
 /// Where sums go, and what happens to them on the way, in this order.

@@ -8,7 +8,7 @@ namespace pragmanet::gpu {
 /// What one index contributes to an element. The element lies at the sum of its two indices' offsets, unless
 /// their bits meet, and then it is zero. A pixel has a bit for each filter row and column that would fall off
 /// the image there, and a filter's element has the bits of its own row and column.
-struct alignas(8) Place {
+struct Place {
   std::int32_t offset = 0;
   std::uint32_t bits = 0;
 };
@@ -40,17 +40,16 @@ struct Mapping {
 
   /// Indices from `count` on are nowhere.
   [[gnu::always_inline]] Place place(const Axis& axis, int index, int count) const {
-    if (index >= count) return {0, kNowhere};
-    auto round = static_cast<int>(
-        static_cast<std::uint64_t>(static_cast<std::uint32_t>(index)) * axis.reciprocal >> 32);
+    using Pair [[gnu::vector_size(sizeof(Place))]] = std::int32_t;  // One load, into two registers.
+    auto round = static_cast<int>(std::uint64_t{static_cast<std::uint32_t>(index)} * axis.reciprocal >> 32);
     int rest = index - round * axis.period;
     if (rest >= axis.period) {  // The reciprocal is rounded down, so the quotient can be one short.
       ++round;
       rest -= axis.period;
     }
-    Place found;
-    if (axis.table != Axis::kNoTable) found = reinterpret_cast<const Place*>(this + 1)[axis.table + rest];
-    return {found.offset + round * axis.stride, found.bits};
+    Pair found{};
+    if (axis.table != Axis::kNoTable) found = reinterpret_cast<const Pair*>(this + 1)[axis.table + rest];
+    return {found[0] + round * axis.stride, index < count ? static_cast<std::uint32_t>(found[1]) : kNowhere};
   }
 };
 

@@ -72,8 +72,8 @@ Cut choose_cut(const ProductSize& size, bool may_chunk, std::optional<int> shape
     const TileShape& tile = kTileShapes[candidate];
     const Index tiles = ceil_div(size.rows, tile.rows()) * ceil_div(size.columns, tile.columns());
     const Index filling = kMultiprocessors * kWantedWarps / (tiles * tile.warps());
-    for (const Index chunks :
-         {Index{1}, chunked ? std::clamp<Index>(filling, 1, size.depth / kShortestChunk) : 1}) {
+    for (const Index wanted : {Index{1}, filling / 2, filling}) {
+      const Index chunks = chunked ? std::clamp<Index>(wanted, 1, size.depth / kShortestChunk) : 1;
       if (const double time = expected_time(size, tile, tiles, chunks); time < best_time) {
         best = {candidate, chunks};
         best_time = time;

@@ -19,18 +19,17 @@
 
 #define LANE_INLINE [[gnu::always_inline]] inline
 
+/// A #pragma inside a macro.
+#define DIRECTIVE(...) _Pragma(DIRECTIVE_TEXT(__VA_ARGS__))
+#define DIRECTIVE_TEXT(...) #__VA_ARGS__
+
 namespace pragmanet::gpu {
 
 inline constexpr int kWarpSize = 32;
 
-/// N numbers that move in one instruction.
+/// N numbers that move in one instruction. A struct would be split up by the optimiser.
 template <class T, int N>
-struct alignas(N * sizeof(T)) Pack {
-  T values[N];
-
-  LANE_INLINE T& operator[](int i) { return values[i]; }
-  LANE_INLINE const T& operator[](int i) const { return values[i]; }
-};
+using Pack = T __attribute__((ext_vector_type(N)));
 
 using Quad = Pack<float, 4>;
 
@@ -38,6 +37,10 @@ using Quad = Pack<float, 4>;
 struct Block {
   float at[4][4];
 };
+
+/// Tensor cores cut a float down to TF32. Scaled by this first, it is rounded without bias, to within 0.7 of
+/// the last place, and a NaN stays one. That takes one instruction, where rounding to nearest takes three.
+inline constexpr float kTf32Rounding = 1 + 0.347F / 1024;
 
 #ifdef __NVPTX__
 
@@ -99,7 +102,7 @@ struct Rounded {
       const float* x = block.at[line];
       UNROLL for (int i = 0; i < kWords; ++i) {
         if constexpr (P == Precision::tf32) {
-          asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(at[line][i]) : "f"(x[i]));
+          at[line][i] = std::bit_cast<std::uint32_t>(x[i] * kTf32Rounding);
         } else {
           asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(at[line][i]) : "f"(x[2 * i + 1]), "f"(x[2 * i]));
         }
@@ -179,12 +182,12 @@ void reduce_warps(PerLane<float, Lanes>& x, const Combine& combine) {
   }
 }
 
-/// To 10 bits of fraction with ties away from zero, or to 7 with ties to even.
+/// To 10 bits of fraction, or to 7 with ties to even.
 template <Precision P>
 float rounded(float x) {
-  const auto bits = std::bit_cast<std::uint32_t>(x);
+  const auto bits = std::bit_cast<std::uint32_t>(P == Precision::tf32 ? x * kTf32Rounding : x);
   const std::uint32_t result =
-      P == Precision::tf32 ? (bits + 0x1000) & ~0x1fffU : (bits + 0x7fff + (bits >> 16 & 1)) & ~0xffffU;
+      P == Precision::tf32 ? bits & ~0x1fffU : (bits + 0x7fff + (bits >> 16 & 1)) & ~0xffffU;
   return x != x ? x : std::bit_cast<float>(result);
 }
 

@@ -19,18 +19,27 @@ struct Panel {
   static constexpr int kRuns = AlongDepth ? Lines : kPanelDepth;            ///< Contiguous runs,
   static constexpr int kRunQuads = (AlongDepth ? kPanelDepth : Lines) / 4;  ///< each of so many quads.
 
-  /// Team memory serves 8 quads at once if they differ modulo 8. Lanes read runs that lie 4 apart, which
-  /// this XOR spreads over all 8 without any padding.
-  LANE_INLINE Quad& quad(int run, int position) {
-    return quads[(run * kRunQuads + position) ^ (run >> 2 & 7)];
+  /// Team memory serves 8 quads at once if they differ modulo 8. Lanes read runs that lie 4 apart, and an XOR
+  /// with this spreads them over all 8 without any padding.
+  LANE_INLINE static unsigned swizzle(unsigned run) { return run / 4 % 8; }
+
+  /// Quad `base + rest`, counted along the runs. `base` is a multiple of 8, which the XOR leaves alone: kept
+  /// apart, it becomes a constant in the instruction.
+  LANE_INLINE Quad& quad(unsigned base, unsigned rest, unsigned swizzle) {
+    return (quads + (rest ^ swizzle))[base];
   }
 
-  /// Lines 4 * line_quad on, at depths 4 * depth_quad on.
-  LANE_INLINE Block block(int line_quad, int depth_quad) {
+  LANE_INLINE float& element(unsigned run, unsigned i) {
+    return reinterpret_cast<float*>(&quad(0, run * kRunQuads + i / 4, swizzle(run)))[i % 4];
+  }
+
+  /// Of the 32 lines that are number `group`, those from 4 * line_quad on, at depths from 4 * depth_quad on.
+  LANE_INLINE Block block(unsigned group, unsigned line_quad, unsigned depth_quad) {
     Block block;
-    UNROLL for (int i = 0; i < 4; ++i) {
+    UNROLL for (unsigned i = 0; i < 4; ++i) {
       const Quad values =
-          AlongDepth ? quad(4 * line_quad + i, depth_quad) : quad(4 * depth_quad + i, line_quad);
+          AlongDepth ? quad(128 * group + 16 * line_quad + i / 2 * 8, i % 2 * 4 + depth_quad, line_quad)
+                     : quad((4 * depth_quad + i) * kRunQuads + 8 * group, line_quad, depth_quad);
       UNROLL for (int j = 0; j < 4; ++j)(AlongDepth ? block.at[i][j] : block.at[j][i]) = values[j];
     }
     return block;
@@ -72,8 +81,8 @@ class PanelLoader {
         depths[pass] = as_depth(mapping_.place(depth_axis_, first + k, depth));
       }
       UNROLL for (int pass = 0; pass < kPasses; ++pass) {
-        copy<4>(panel.quad(run_of(lane, pass), position_of(lane)).values, own_lines_[lane][pass % kOwnLines],
-                depths[pass % kOwnDepths]);
+        Quad& to = panel.quad(pass * Lanes, lane, P::swizzle(run_of(lane, pass)));
+        copy<4>(reinterpret_cast<float*>(&to), own_lines_[lane][pass % kOwnLines], depths[pass % kOwnDepths]);
       }
     });
   }
@@ -83,13 +92,15 @@ class PanelLoader {
   static constexpr int kOwnLines = P::kAlongDepth ? kPasses : 1;
   static constexpr int kOwnDepths = P::kAlongDepth ? 1 : kPasses;
 
-  LANE_INLINE static int run_of(int lane, int pass) { return (pass * Lanes + lane) / P::kRunQuads; }
+  LANE_INLINE static int run_of(int lane, int pass) {
+    return pass * (Lanes / P::kRunQuads) + lane / P::kRunQuads;
+  }
   LANE_INLINE static int position_of(int lane) { return lane % P::kRunQuads; }
 
   template <int N>
   LANE_INLINE void copy(float* to, Place line, Place depth) const {
     const bool valid = meet(line, depth);
-    start_copy<N>(to, data_ + (valid ? line.offset + depth.offset : 0), valid);
+    start_copy<N>(to, data_ + static_cast<unsigned>(valid ? line.offset + depth.offset : 0), valid);
   }
 
   LANE_INLINE void start_one_by_one(P& panel, int lane, int first, int depth) const {
@@ -97,7 +108,7 @@ class PanelLoader {
 #pragma nounroll
     for (int element = lane; element < P::kRuns * kRunLength; element += Lanes) {
       const int run = element / kRunLength, i = element % kRunLength;
-      copy<1>(&panel.quad(run, i / 4)[i % 4],
+      copy<1>(&panel.element(run, i),
               as_line(mapping_.place(operand_.lines, first_line_ + (P::kAlongDepth ? run : i), lines_)),
               as_depth(mapping_.place(depth_axis_, first + (P::kAlongDepth ? i : run), depth)));
     }

@@ -105,26 +105,26 @@ void with_widest_packs(Index count, const Launch& launch) {
 void pool_forward(const Grid& grid, const MaxPool& op, Index samples, const float* x, float* y,
                   Winner* winners) {
   with_widest_packs(op.input.channels, [&]<int N>() {
-    pool_packs(grid.device, op, samples, packs<N>(x), packs<N>(y), packs<N>(winners));
+    pool_packs<N>(grid.device, op, samples, packs<N>(x), packs<N>(y), packs<N>(winners));
   });
 }
 
 void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Winner* winners, const float* dy,
                    float* dx, bool add) {
   with_widest_packs(op.input.channels, [&]<int N>() {
-    unpool_packs(grid.device, op, samples, packs<N>(winners), packs<N>(dy), packs<N>(dx), add);
+    unpool_packs<N>(grid.device, op, samples, packs<N>(winners), packs<N>(dy), packs<N>(dx), add);
   });
 }
 
 void undo_relu(const Grid& grid, Index count, const float* y, float* dy) {
   with_widest_packs(count,
-                    [&]<int N>() { undo_relu_packs(grid.device, count / N, packs<N>(y), packs<N>(dy)); });
+                    [&]<int N>() { undo_relu_packs<N>(grid.device, count / N, packs<N>(y), packs<N>(dy)); });
 }
 
 void sgd_update(const Grid& grid, Index count, float rate, float momentum, float decay, const float* g,
                 float* v, float* w) {
   with_widest_packs(count, [&]<int N>() {
-    update_packs(grid.device, count / N, rate, momentum, decay, packs<N>(g), packs<N>(v), packs<N>(w));
+    update_packs<N>(grid.device, count / N, rate, momentum, decay, packs<N>(g), packs<N>(v), packs<N>(w));
   });
 }
 

@@ -36,7 +36,7 @@ void thin_forward(const Grid& grid, const ProductJob& job) {
     each_lane<kLanes>([&](int lane) {
       for (int i = lane; i < taps * quads * 4; i += kLanes) {
         const int tap = i / (4 * quads), f = i % (4 * quads);
-        weights[i / 4][i % 4] = f < filters ? w[f * taps + tap] : 0;
+        reinterpret_cast<float*>(weights)[i] = f < filters ? w[f * taps + tap] : 0;
       }
     });
 #pragma omp barrier

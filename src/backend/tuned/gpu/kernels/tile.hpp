@@ -8,6 +8,10 @@
 
 namespace pragmanet::gpu {
 
+/// Panels in team memory: one is multiplied while the others are filled. For the largest tile they take all
+/// the 48 KiB that a team can have.
+inline constexpr int kStages = 3;
+
 /// A warp's lanes are 8 down by 4 across, and each owns 4 rows by twice 4 columns of every 32 x 32 that the
 /// warp computes. That is so with and without tensor cores, and one epilogue serves both.
 template <Precision P, ProductPass Pass, int Shape>
@@ -17,18 +21,44 @@ class Tile {
   static constexpr int kRows = kShape.rows(), kColumns = kShape.columns(),
                        kLanes = kShape.warps() * kWarpSize;
 
+  /// Teams share a multiprocessor only if their registers fit, and Clang 19 has just one way to cap those:
+  /// promising a larger team. 256 lanes leave each 255 registers, 384 leave 168 and 512 leave 128. These are
+  /// the tightest caps at which nothing spills.
+  static constexpr int kPromisedLanes = [] {
+    if (kShape.warp_blocks == 1) return P == Precision::fp32 ? 384 : 512;
+    return P == Precision::fp32 || kLanes == 256 || Pass == ProductPass::weight_gradient ? 256 : 384;
+  }();
+
   using PanelA = Panel<kRows, Pass != ProductPass::weight_gradient>;
   using PanelB = Panel<kColumns, Pass == ProductPass::forward>;
 
   struct TeamMemory {
-    PanelA a[kShape.stages];
-    PanelB b[kShape.stages];
+    PanelA a[kStages];
+    PanelB b[kStages];
   };
 
-  /// Called by every thread of a team, for the tile whose corner is (row, column), over some panels' depth.
+  /// Called by every thread of every team.
+  LANE_INLINE static void compute_all(TeamMemory& team, int tiles, const ProductJob& job) {
+    const auto pieces = [](int total, int each) { return (total + each - 1) / each; };
+    const int down = pieces(job.rows, kRows), across = pieces(job.columns, kColumns);
+    const int panels = pieces(job.depth, kPanelDepth), chunk_panels = pieces(panels, job.chunks);
+    each_tile<kLanes>(tiles, [&](int tile) {
+      const int chunk = tile / (down * across), first = chunk * chunk_panels;
+      ProductJob own = job;
+      own.output.c += chunk * job.chunk_pitch;
+      if (Pass == ProductPass::weight_gradient) own.output.row_sums += chunk * job.chunk_pitch;
+      Tile().compute(team, own, tile / across % down * kRows, tile % across * kColumns, first,
+                     std::min(chunk_panels, panels - first));
+    });
+  }
+
+ private:
+  static constexpr int kBlocks = kShape.warp_blocks;
+
+  /// The tile whose corner is (row, column), over some panels' depth.
   LANE_INLINE void compute(TeamMemory& team, const ProductJob& job, int row, int column, int first_panel,
                            int panels) {
-    constexpr int kStages = kShape.stages, kAhead = kStages - 1;
+    constexpr int kAhead = kStages - 1;
     const Mapping& mapping = *job.mapping;
     PanelLoader<PanelA, kLanes> a(job.a, mapping, mapping.a, row, job.rows);
     PanelLoader<PanelB, kLanes> b(job.b, mapping, mapping.b, column, job.columns);
@@ -55,30 +85,27 @@ class Tile {
     if (sums_rows) write_row_sums(job, row);
   }
 
- private:
-  static constexpr int kBlocks = kShape.warp_blocks;
-
   /// Which of a warp's 8 quads of lines a group of 4 lanes holds. Tensor cores give lane t the columns of
   /// groups 2t and 2t + 1; this order makes them quads t and t + 4, so that neighbours store side by side.
   LANE_INLINE static int group_quad(int lane) { return (lane >> 3 & 3) + (lane & 4); }
 
-  LANE_INLINE static int row_quad(int lane, int block) {
-    return (lane / kWarpSize / kShape.warps_across * kBlocks + block) * 8 + group_quad(lane);
+  LANE_INLINE static int column_quad(int lane, int half) { return 4 * half + lane % 4; }
+
+  /// Which 32 rows, and which 32 columns, of the tile.
+  LANE_INLINE static int row_group(int lane, int block) {
+    return lane / kWarpSize / kShape.warps_across * kBlocks + block;
   }
-  LANE_INLINE static int warp_column_quad(int lane) { return lane / kWarpSize % kShape.warps_across * 8; }
-  LANE_INLINE static int column_quad(int lane, int half) {
-    return warp_column_quad(lane) + 4 * half + lane % 4;
-  }
+  LANE_INLINE static int column_group(int lane) { return lane / kWarpSize % kShape.warps_across; }
 
   LANE_INLINE void multiply_panels(PanelA& a, PanelB& b)
     requires(P == Precision::fp32)
   {
     each_lane<kLanes>([&](int lane) {
       UNROLL for (int depth_quad = 0; depth_quad < kPanelDepth / 4; ++depth_quad) {
-        const Block y[2]{b.block(column_quad(lane, 0), depth_quad),
-                         b.block(column_quad(lane, 1), depth_quad)};
+        const Block y[2]{b.block(column_group(lane), column_quad(lane, 0), depth_quad),
+                         b.block(column_group(lane), column_quad(lane, 1), depth_quad)};
         UNROLL for (int block = 0; block < kBlocks; ++block) {
-          const Block x = a.block(row_quad(lane, block), depth_quad);
+          const Block x = a.block(row_group(lane, block), group_quad(lane), depth_quad);
           UNROLL for (int half = 0; half < 2; ++half) multiply_add(sums_[block][lane][half], x, y[half]);
         }
       }
@@ -97,10 +124,10 @@ class Tile {
     requires(P != Precision::fp32)
   {
     PerLane<Block, kLanes> x, y;
-    each_lane<kLanes>(
-        [&](int lane) { y[lane] = b.block(warp_column_quad(lane) + group_quad(lane), lane % 4); });
+    each_lane<kLanes>([&](int lane) { y[lane] = b.block(column_group(lane), group_quad(lane), lane % 4); });
     UNROLL for (int block = 0; block < kBlocks; ++block) {
-      each_lane<kLanes>([&](int lane) { x[lane] = a.block(row_quad(lane, block), lane % 4); });
+      each_lane<kLanes>(
+          [&](int lane) { x[lane] = a.block(row_group(lane, block), group_quad(lane), lane % 4); });
       multiply_warps<P>(sums_[block], x, y);
     }
   }
@@ -109,7 +136,11 @@ class Tile {
     each_lane<kLanes>([&](int lane) {
       if (lane >= kRows) return;
       float sum = 0;
-      UNROLL for (int k = 0; k < kPanelDepth; ++k) sum += a.quad(k, lane / 4)[lane % 4];
+#pragma nounroll  // Unrolled, its addresses would hold registers all through the tile.
+      for (int first = 0; first < kPanelDepth; first += 4) {
+        const float* column = &a.element(first, lane);  // Four runs share a swizzle.
+        UNROLL for (int k = 0; k < 4; ++k) sum += column[k * kRows];
+      }
       row_sums_[lane] += sum;
     });
   }
@@ -123,8 +154,9 @@ class Tile {
     each_lane<kLanes>([&](int lane) {
       UNROLL for (int block = 0; block < kBlocks; ++block) {
         UNROLL for (int half = 0; half < 2; ++half) {
-          write_block(output, *job.mapping, c_rows, sums_[block][lane][half], row + 4 * row_quad(lane, block),
-                      job.rows, {column + 4 * column_quad(lane, half), job.columns});
+          write_block(output, *job.mapping, c_rows, sums_[block][lane][half],
+                      row + 32 * row_group(lane, block) + 4 * group_quad(lane), job.rows,
+                      {column + 32 * column_group(lane) + 4 * column_quad(lane, half), job.columns});
         }
       }
     });
@@ -152,22 +184,25 @@ void multiply_tiles(const Grid& grid, const ProductJob& job) {
   const Mapping* mapping = job.mapping;
   const bool add = job.output.add, relu = job.output.relu;
   const int rows = job.rows, columns = job.columns, depth = job.depth, pitch = job.chunk_pitch;
-  const int down = ceil_div(rows, T::kRows), across = ceil_div(columns, T::kColumns),
-            tiles = job.chunks * down * across;
-  const int panels = ceil_div(depth, kPanelDepth), chunk_panels = ceil_div(panels, job.chunks);
+  const int chunks = job.chunks, tiles = chunks * ceil_div(rows, T::kRows) * ceil_div(columns, T::kColumns);
   typename T::TeamMemory team;
-  // Nothing stands between `teams` and `parallel`, so Clang emits an SPMD kernel directly.
-#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles))                          \
-    thread_limit(grid.threads(T::kLanes)) is_device_ptr(a, b, bias, c, row_sums, winners, mapping) \
-    TEAM_MEMORY(team) ompx_attribute(__attribute__((launch_bounds(T::kLanes))))
-#pragma omp parallel
-  each_tile<T::kLanes>(tiles, [&](int tile) {
-    const int chunk = tile / (down * across), first = chunk * chunk_panels, left = panels - first;
-    const Output output{
-        c + chunk * pitch, add, bias, relu, winners, row_sums ? row_sums + chunk * pitch : nullptr};
-    T().compute(team, {a, b, output, rows, columns, depth, mapping}, tile / across % down * T::kRows,
-                tile % across * T::kColumns, first, left < chunk_panels ? left : chunk_panels);
-  });
+  // launch_bounds takes no template argument, so the region is written out for each bound. Nothing stands
+  // between `teams` and `parallel`, which makes Clang emit an SPMD kernel directly.
+  // clang-format off
+#define LAUNCH_PROMISING(lanes)                                                                                  \
+  if constexpr (T::kPromisedLanes == (lanes)) {                                                                  \
+    DIRECTIVE(omp target teams device(grid.device) num_teams(grid.teams(tiles))                                  \
+              thread_limit(grid.threads(T::kLanes)) is_device_ptr(a, b, bias, c, row_sums, winners, mapping)     \
+              TEAM_MEMORY(team) ompx_attribute(__attribute__((launch_bounds(lanes)))))                           \
+    DIRECTIVE(omp parallel)                                                                                      \
+    T::compute_all(team, tiles, {a, b, {c, add, bias, relu, winners, row_sums}, rows, columns, depth, mapping,   \
+                                 chunks, pitch});                                                                \
+  }
+  LAUNCH_PROMISING(256)
+  LAUNCH_PROMISING(384)
+  LAUNCH_PROMISING(512)
+#undef LAUNCH_PROMISING
+  // clang-format on
 }
 
 template <Precision P>
