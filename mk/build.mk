@@ -127,11 +127,12 @@ $(BIN)main-cudnn $(BIN)gpu-probes:
 	$(link_program) $(CUDNN_LIBS)
 
 # A bundle's programs look in their own lib/ first, and leave NVIDIA's libraries for the node to find.
+# libomp counts devices by asking the next library that can, so it must come before libomptarget.
 comma := ,
 BUNDLED := $(BUNDLE)/main $(if $(CUDNN_PROBLEM),,$(BUNDLE)/main-cudnn $(BUNDLE)/gpu-probes)
 $(BUNDLE)/main: $(GPU_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS)
 $(BUNDLE)/main-cudnn $(BUNDLE)/gpu-probes: private LIBRARIES += $(filter-out -Wl$(comma)-rpath%,$(CUDNN_LIBS))
-$(BUNDLED): private LINK_FLAGS := -Wl,-rpath,'$$ORIGIN/lib' $(LINK_FLAGS) -lomptarget
+$(BUNDLED): private LINK_FLAGS := -Wl,-rpath,'$$ORIGIN/lib' $(LINK_FLAGS) -lomp -lomptarget
 $(BUNDLED): private FIND_OWN_LIBRARIES :=
 $(BUNDLED):
 	$(if $(GPU_FALLBACK),$(error $(GPU_FALLBACK)))
