@@ -12,7 +12,7 @@ endif
 ifneq ($(call wants,all main kernels experiment cudnn main-cudnn gpu-probes bundle),)
 $(call probe,gpu)
 endif
-ifneq ($(call wants,cudnn main-cudnn gpu-probes bundle tidy),)
+ifneq ($(call wants,cudnn main-cudnn gpu-probes bundle tidy tidy/%),)
 $(call probe,cudnn)
 endif
 ifneq ($(call wants,host-offload main-host-offload),)

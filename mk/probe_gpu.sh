@@ -51,8 +51,10 @@ for toolkit in "${CUDA_HOME:-}" .deps/cuda12 "${on_path%/bin/ptxas}" /usr/local/
   else
     emit GPU_FLAGS "$flags"
     # Line information serves profilers, and keeps the PTX in the program. A spill is a warning.
-    emit GPU_LINK_FLAGS "$(printf -- '-Xcuda-ptxas %s ' -lineinfo --warn-on-spills --warn-on-local-memory-usage \
-      ${WERROR:+--warning-as-error})"
+    for_ptxas=$(printf -- '-Xcuda-ptxas %s ' -lineinfo --warn-on-spills --warn-on-local-memory-usage \
+      ${WERROR:+--warning-as-error})
+    # shellcheck disable=SC2086
+    builds "$one_region" -O2 -fopenmp $flags $for_ptxas $runtime && emit GPU_LINK_FLAGS "$for_ptxas"
     # shellcheck disable=SC2086
     emit GPU_NO_TILES "$(why_no_tiles $flags $runtime)"
     emit GPU_TOOLKIT_VERSION "$toolkit, $("$toolkit/bin/ptxas" --version | grep -o 'release.*')"

@@ -15,7 +15,8 @@ if ! builds '#include <concepts>
 #include <omp.h>
 int main() { return omp_get_thread_num(); }' -fopenmp $runtime; then
   missing+=(clang-19 libomp-19-dev)
-  problem="$compiler cannot build C++20 with OpenMP ($(first_error)); "
+  reason=${version:+$(first_error)}
+  problem="$compiler cannot build C++20 with OpenMP (${reason:-it was not found}); "
 fi
 
 # Keeps a library's warnings out of ours.

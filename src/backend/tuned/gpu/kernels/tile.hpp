@@ -45,8 +45,9 @@ class Tile {
     each_tile<kLanes>(tiles, [&](int tile) {
       const int chunk = tile / (down * across), first = chunk * chunk_panels;
       ProductJob own = job;
-      own.output.c += chunk * job.chunk_pitch;
-      if (Pass == ProductPass::weight_gradient) own.output.row_sums += chunk * job.chunk_pitch;
+      const int chunk_start = chunk * job.chunk_pitch;
+ own.output.c += chunk_start;
+      if (Pass == ProductPass::weight_gradient) own.output.row_sums += chunk_start;
       Tile().compute(team, own, tile / across % down * kRows, tile % across * kColumns, first,
                      std::min(chunk_panels, panels - first));
     });
@@ -139,7 +140,7 @@ class Tile {
 #pragma nounroll  // Unrolled, its addresses would hold registers all through the tile.
       for (int first = 0; first < kPanelDepth; first += 4) {
         const float* column = &a.element(first, lane);  // Four runs share a swizzle.
-        UNROLL for (int k = 0; k < 4; ++k) sum += column[k * kRows];
+        UNROLL for (Index k = 0; k < 4; ++k) sum += column[k * kRows];
       }
       row_sums_[lane] += sum;
     });
