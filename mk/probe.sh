@@ -7,8 +7,10 @@ trap 'rm -rf "$scratch"' EXIT
 emit() { printf '%s := %s\n' "$1" "${2//\$/\$\$}"; }
 
 default_compiler() {
-  local name
-  for name in clang++-19 clang++ g++; do
+  local name own=''
+  # The libraries of environment.yml go with its compiler.
+  [[ ! -e ${CONDA_PREFIX:-/nowhere}/include/CLI/CLI.hpp ]] || own=$CONDA_PREFIX/bin/g++
+  for name in $own clang++-19 clang++ g++; do
     # shellcheck disable=SC2086
     if $name -fopenmp -E -include omp.h -x c++ /dev/null &>/dev/null; then
       echo "$name"

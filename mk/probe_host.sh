@@ -21,7 +21,8 @@ fi
 
 # Keeps a library's warnings out of ours.
 package_flags() { pkg-config --cflags "$1" 2>/dev/null | sed -E 's/(^| )-I/\1-isystem /g'; }
-package_libraries() { pkg-config --libs "$@" 2>/dev/null; }
+# A folder that the linker must be told of must be named to the loader too.
+package_libraries() { pkg-config --libs "$@" 2>/dev/null | sed -E 's/(^| )-L([^ ]+)/& -Wl,-rpath,\2/g'; }
 
 flags='' libraries=''
 # need PKG_CONFIG_NAME HEADER DEBIAN_PACKAGE [LINK_FLAG]
@@ -34,7 +35,7 @@ need() {
 need CLI11 CLI/CLI.hpp libcli11-dev
 need nlohmann_json nlohmann/json.hpp nlohmann-json3-dev
 need yaml-cpp yaml-cpp/yaml.h libyaml-cpp-dev -lyaml-cpp
-need fmt fmt/core.h libfmt-dev -lfmt
+need fmt fmt/format.h libfmt-dev -lfmt
 need zlib zlib.h zlib1g-dev -lz
 if ((${#missing[@]} > 0)); then
   problem+="missing: ${missing[*]}. 'make setup' installs them; without root, see docs/building.md"
@@ -43,7 +44,7 @@ fi
 # Debian's small OpenCV packages have no pkg-config file.
 opencv_flags=$(package_flags opencv4)
 opencv_flags=${opencv_flags:--isystem /usr/include/opencv4}
-opencv_libraries="$(pkg-config --libs-only-L opencv4 2>/dev/null) -lopencv_imgcodecs -lopencv_imgproc -lopencv_core"
+opencv_libraries="$(package_libraries opencv4 | sed -E 's/(^| )-l[^ ]+//g') -lopencv_imgcodecs -lopencv_imgproc -lopencv_core"
 # shellcheck disable=SC2086
 if ! has_header opencv2/imgcodecs.hpp $opencv_flags || ! builds '' -shared $opencv_libraries; then
   opencv_libraries=''

@@ -1,7 +1,7 @@
 // Library code throws; only `main` prints an error and sets the exit status.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <utility>

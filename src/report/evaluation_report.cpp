@@ -1,6 +1,6 @@
 #include "report/evaluation_report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "report/experiment_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <optional>

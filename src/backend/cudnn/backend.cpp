@@ -1,6 +1,6 @@
 #include "backend/cudnn/backend.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <limits>

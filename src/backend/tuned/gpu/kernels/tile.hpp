@@ -46,7 +46,7 @@ class Tile {
       const int chunk = tile / (down * across), first = chunk * chunk_panels;
       ProductJob own = job;
       const int chunk_start = chunk * job.chunk_pitch;
- own.output.c += chunk_start;
+      own.output.c += chunk_start;
       if (Pass == ProductPass::weight_gradient) own.output.row_sums += chunk_start;
       Tile().compute(team, own, tile / across % down * kRows, tile % across * kColumns, first,
                      std::min(chunk_panels, panels - first));
