@@ -41,13 +41,16 @@ if [[ -z $out ]]; then
 fi
 { mkdir -p "$(dirname "$out")" && : >"$out"; } || exit 1
 
-# A node often has cuDNN only where the loader doesn't look: in its toolkit, or beside PyTorch.
-if ldd "$root/main-cudnn" 2>/dev/null | grep -q 'not found'; then
+# A node often has cuDNN only where the loader doesn't look: in its toolkit, or beside PyTorch. PyTorch itself
+# must keep to its own.
+library_path=${LD_LIBRARY_PATH:-}
+if [[ $(ldd "$root/main-cudnn" 2>/dev/null) == *'not found'* ]]; then
   packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))' 2>/dev/null)
   for folder in "${CUDNN_ROOT:-/usr}"/lib{64,} "${CUDA_HOME:-/usr/local/cuda}/lib64" "$packages"/nvidia/*/lib; do
-    [[ ! -d $folder || $folder == /usr/lib* ]] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
+    [[ ! -d $folder || $folder == /usr/lib* ]] || library_path+=${library_path:+:}$folder
   done
 fi
+with_cudnn=(env "LD_LIBRARY_PATH=$library_path")
 
 say() { printf '%s\n' "$@" | tee -a "$out"; }
 
@@ -76,8 +79,8 @@ declare -A ms
 time_step() {
   local name=$1 program=$2 backend=$3 precision=$4 batch=$5
   shift 5
-  part times "$backend, $precision, batch $batch, $*" "$root/$program" bench "$model" --on gpu --backend "$backend" \
-    --precision "$precision" --batch "$batch" "$@" &&
+  part times "$backend, $precision, batch $batch, $*" "${with_cudnn[@]}" "$root/$program" bench "$model" \
+    --on gpu --backend "$backend" --precision "$precision" --batch "$batch" "$@" &&
     ms[$name $precision $batch]=$(awk '/ms per batch/ {print $1}' "$scratch/last")
 }
 
@@ -87,25 +90,38 @@ say "card: $card, $cards of them" \
   "date: $(date -u +%F)"
 part checks 'build and devices' "$root/main" info
 
-for precision in fp32 tf32 bf16; do
-  part checks "check, $precision" "$root/main" check --on gpu --devices 1 --precision $precision "${quick[@]}"
-  part checks "check cudnn, $precision" "$root/main-cudnn" check --on gpu --devices 1 --backend cudnn \
-    --precision $precision "${quick[@]}"
-done
-
-for probe in volumes variance fused-relu repeats graph; do
-  part checks "cuDNN: $probe" "$root/gpu-probes" $probe
-done
-for wait in spin block; do
-  part times "an empty region, waiting by $wait" env PRAGMANET_GPU_WAIT=$wait "$root/gpu-probes" launch
-done
-
-# The ranking comes first, since it must not be what time runs out on.
+# The ranking comes first, since it must not be what time runs out on. bench checks what it times.
 for batch in $batches; do
   for precision in fp32 tf32 bf16; do
     time_step tuned main tuned $precision "$batch" --fuse on --timers off --steps $steps
     time_step cudnn main-cudnn cudnn $precision "$batch" --fuse on --timers off --steps $steps
   done
+done
+
+for precision in fp32 tf32 bf16; do
+  part checks "check, $precision" "$root/main" check --on gpu --devices 1 --precision $precision "${quick[@]}"
+  part checks "check cudnn, $precision" "${with_cudnn[@]}" "$root/main-cudnn" check --on gpu --devices 1 \
+    --backend cudnn --precision $precision "${quick[@]}"
+done
+
+# Sixteen images of noise. The second step's loss shows whether the cards' gradients were combined correctly.
+if ((cards > 1)); then
+  for split in train t10k; do
+    { printf '\0\0\10\3\0\0\0\20\0\0\0\34\0\0\0\34' && head -c $((16 * 28 * 28)) /dev/urandom; } >"$scratch/$split-images-idx3-ubyte"
+    { printf '\0\0\10\1\0\0\0\20' && printf '\0\1%.0s' {1..8}; } >"$scratch/$split-labels-idx1-ubyte"
+  done
+  # shellcheck disable=SC2016
+  part checks "1 card against $cards" bash -c 'for cards in 1 "$2"; do
+      "$0" 16 2 2 1 "$cards" --on gpu --lr 0.001 --data "$1" --out "$1/run" --overwrite | grep "^error"
+    done | awk "{ print; loss[NR] = \$3 } END { exit !(NR == 2 && (loss[1] - loss[2]) ^ 2 < 1e-8) }"' \
+    "$root/main" "$scratch" $((cards < 8 ? cards : 8))
+fi
+
+for probe in volumes variance fused-relu repeats graph; do
+  part checks "cuDNN: $probe" "${with_cudnn[@]}" "$root/gpu-probes" $probe
+done
+for wait in spin block; do
+  part times "an empty region, waiting by $wait" "${with_cudnn[@]}" PRAGMANET_GPU_WAIT=$wait "$root/gpu-probes" launch
 done
 
 if "$python" -c 'import torch, yaml, safetensors' 2>/dev/null; then
@@ -140,6 +156,7 @@ for precision in fp32 tf32 bf16; do
     say "$(printf '%-10s%7s' $precision "$batch")$row"
   done
 done
-say '' "$failed failed, $skipped skipped, in $SECONDS s"
+say "In bf16, cudnn's convolutions are those of tuned: cuDNN has none for fp32 tensors." \
+  '' "$failed failed, $skipped skipped, in $SECONDS s"
 echo "written to $out"
 ((failed == 0))

@@ -19,8 +19,9 @@ struct BackendOptions {
 /// What may be expected of a back end's results.
 struct Arithmetic {
   Precision precision = Precision::fp32;
-  /// False if it may use Winograd's or Fourier's transform, which round even small integers and spread a NaN.
-  bool convolves_directly = true;
+  /// False if a convolution may use Winograd's or Fourier's transform, which round even small integers and
+  /// spread a NaN, and if pooling may give a tie to any element.
+  bool exact = true;
 };
 
 /// A source of kernels for one device. It must outlive them.

@@ -26,13 +26,15 @@ class Comparison {
 
   double run() const {
     const bool softmax = std::holds_alternative<SoftmaxLoss>(test_.chain.back());
-    const bool direct = arithmetic_.convolves_directly || !std::holds_alternative<Conv>(test_.chain.front());
+    const bool conv = std::holds_alternative<Conv>(test_.chain.front());
+    const bool exact = arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(test_.chain.front()));
+    const bool direct = exact || !conv;
     double worst = 0;
     for (const bool fuse : {false, true}) {
       if (fuse && test_.chain.size() == 1 && !softmax) break;
-      if (direct) with_integers(fuse, softmax ? kTolerance : 0);
+      if (exact) with_integers(fuse, softmax ? kTolerance : 0);
       worst = std::max(worst, with_reals({.fuse = fuse}, direct));
-      if (!direct) with_reals({.add = true, .fuse = fuse}, direct);
+      if (!exact) with_reals({.add = true, .fuse = fuse}, direct);
     }
     return worst;
   }

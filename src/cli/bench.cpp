@@ -67,7 +67,7 @@ void run_bench(const Options& options) {
 
   Replicas replicas(model, execution, {.training = data.train.size(), .image_bytes = data.train.bytes()});
   require_correct_kernels(model.graph, replicas.front(), execution.options);
-  const std::vector<float> weights = start.weights(model, data.class_names);
+  const std::vector<float> weights = start.weights(model);
   replicas.set_training_images(data.train);
   const auto step = [&]() -> const StepResult& {
     replicas.set_weights(weights);  // Sparsity changes as a network learns, and the time with it.

@@ -79,15 +79,23 @@ Index StartingPoint::outputs(const Model& model) const {
   return file_ ? file_->outputs_for(model.graph) : 0;
 }
 
-std::vector<float> StartingPoint::weights(const Model& model,
-                                          const std::vector<std::string>& class_names) const {
-  if (!file_) return initial_weights(model.graph, model.recipe.seed);
-  std::vector<float> weights = file_->weights_for(model.graph);
-  if (const std::vector<std::string> theirs = file_->class_names();
-      !theirs.empty() && theirs != class_names) {
-    notice(fmt::format("the weights of --init were trained on other classes: {}", listed(theirs)));
+std::vector<float> StartingPoint::weights(const Model& model) const {
+  return file_ ? file_->weights_for(model.graph) : initial_weights(model.graph, model.recipe.seed);
+}
+
+void StartingPoint::report_differences(const Model& model,
+                                       const std::vector<std::string>& class_names) const {
+  if (!file_ || !file_->describes_itself()) return;
+  if (file_->class_names() != class_names) {
+    notice(
+        fmt::format("the weights of --init were trained on other classes: {}", listed(file_->class_names())));
   }
-  return weights;
+  if (const Preprocessing theirs = file_->stored_model().preprocessing; theirs != model.preprocessing) {
+    notice(fmt::format(
+        "the weights of --init were trained on other input: mean {}, deviation {}, --label-offset {}, {} "
+        "--transpose",
+        theirs.mean, theirs.deviation, theirs.label_offset, theirs.transpose ? "with" : "without"));
+  }
 }
 
 }  // namespace pragmanet::cli

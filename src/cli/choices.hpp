@@ -32,7 +32,10 @@ class StartingPoint {
   /// The classes that the model has room for, or 0 if the data is to decide.
   Index outputs(const Model& model) const;
 
-  std::vector<float> weights(const Model& model, const std::vector<std::string>& class_names) const;
+  std::vector<float> weights(const Model& model) const;
+
+  /// Notices for weights that were trained on something else. That may be meant, as in fine-tuning.
+  void report_differences(const Model& model, const std::vector<std::string>& class_names) const;
 
  private:
   std::optional<WeightsFile> file_;

@@ -69,6 +69,9 @@ void print_model(const Model& model) {
 }  // namespace
 
 void run_info(const Options& options) {
+  if (options.samples && lower_case(options.samples->extension()) != ".png") {
+    throw UsageError("--samples writes a PNG, so its name must end in .png");
+  }
   if (!options.model) {
     if (options.data || options.samples)
       throw UsageError("--data and --samples need a MODEL, whose input they show");

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -20,6 +23,10 @@ int fail(int status, std::string_view cause) {
 
 int main(int argc, char** argv) {
   using namespace pragmanet;
+  // Were a standard stream closed, the first file to be opened would take its place.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails a write, which is reported.
   try {
     if (const auto options = cli::parse_arguments(argc, argv)) options->command(*options);

@@ -243,6 +243,7 @@ const Entry& find_command(const std::string& word) {
     if (entry.name == word) return entry;
     names.emplace_back(entry.name);
   }
+  if (word == "help") throw UsageError("the option is --help, alone or after a command");
   if (std::isalpha(static_cast<unsigned char>(word[0]))) {
     throw UsageError("'{}' is neither a number of training images nor a command; did you mean '{}'?", word,
                      nearest(word, names));
@@ -260,7 +261,8 @@ void require_known_options(const CLI::App& app, std::span<const char* const> arg
     if (argument == "--") return;
     const std::string_view name = argument.substr(0, argument.find('='));
     if (name.starts_with("--") && std::ranges::count(known, name) == 0) {
-      throw UsageError("'{}' has no option {}; did you mean {}?", app.get_name(), name, nearest(name, known));
+      throw UsageError("'{0}' has no option {1}; the nearest is {2}, and '{0} --help' lists them all",
+                       app.get_name(), name, nearest(name, known));
     }
   }
 }

@@ -24,6 +24,7 @@ void run_train(const Options& options) {
   fmt::print("{}: {} parameters, {}, {} training and {} test images\n{}\n", model.name,
              run.model().graph.parameter_count(), counted(run.model().classes(), "class"), data.train.size(),
              data.test.size(), run.setting().line());
+  fmt::print("classes: {}\n", printable(listed(data.class_names)));
   fmt::print("{} at batch {}, rate {} ({}), momentum {}, decay {}\n", counted(recipe.epochs, "epoch"),
              recipe.batch, recipe.rate, name_of(recipe.schedule), recipe.momentum, recipe.decay);
   std::fflush(stdout);

@@ -1,10 +1,13 @@
 #include "cli/training_run.hpp"
 
+#include "core/error.hpp"
 #include "io/model_file.hpp"
 #include "train/model_saver.hpp"
 #include "train/training.hpp"
 
 namespace pragmanet::cli {
+
+constexpr const char* kReplacedWeights = "replaced.safetensors";
 
 TrainingRun::TrainingRun(const Options& options, const Model& model, Execution execution, Index train_images,
                          Index test_images)
@@ -17,6 +20,10 @@ TrainingRun::TrainingRun(const Options& options, const Model& model, Execution e
   const Stopwatch watch;
   data_ = load_data(request);
   read_ms_ = watch.elapsed();
+  if (data_.class_names.size() < 2) {
+    throw Error("{} has only the class '{}', so there is nothing to learn; is --data the right folder?",
+                data_.train.source.string(), data_.class_names.front());
+  }
   model_ = fit_to_classes(model, std::ssize(data_.class_names));
 }
 
@@ -27,9 +34,15 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   replicas_.emplace(model_, execution_,
                     Workload{model_.recipe.batch, std::min(data_.test.size(), model_.recipe.batch),
                              data_.train.bytes() + data_.test.bytes()});
-  replicas_->set_weights(start_.weights(model_, data_.class_names));
+  replicas_->set_weights(start_.weights(model_));
+  start_.report_differences(model_, data_.class_names);
   replicas_->set_training_images(data_.train);
   folder_ = create_run_folder(options_.out, model_.name);
+  // Old weights must neither pass for this run's, nor be lost if it fails.
+  if (std::filesystem::exists(folder_ / kWeightsFileName)) {
+    std::filesystem::rename(folder_ / kWeightsFileName, folder_ / kReplacedWeights);
+    replaces_weights_ = true;
+  }
   files_.emplace(folder_, model_, data_, std::ssize(batches_), setting());
 }
 
@@ -40,6 +53,7 @@ Evaluation TrainingRun::run(std::vector<Observer*> observers) {
   write_ms_ = saver.ms();
   Evaluation evaluation = evaluate(replicas_.value(), data_.test);
   files_.value().on_test(evaluation);
+  if (replaces_weights_) std::filesystem::remove(folder_ / kReplacedWeights);
   return evaluation;
 }
 

@@ -38,6 +38,7 @@ class TrainingRun {
   std::vector<Range> batches_;
   std::optional<Replicas> replicas_;
   Path folder_;
+  bool replaces_weights_ = false;
   std::optional<RunFiles> files_;
   double read_ms_ = 0, write_ms_ = 0;
 };

@@ -32,7 +32,8 @@ void replace_file(const Path& path, std::string_view content) {
     OutputFile file(partial);
     file.write(content);
     file.sync();
-    std::filesystem::rename(partial, path);
+    if (std::rename(partial.c_str(), path.c_str()) != 0)
+      throw Error("cannot write {}: {}", path.string(), std::strerror(errno));
   } catch (...) {
     std::error_code ignored;
     std::filesystem::remove(partial, ignored);

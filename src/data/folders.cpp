@@ -124,6 +124,9 @@ DataSet load_folders(const Path& root, const DataRequest& request) {
     throw Error("{} has {}/ but no train/ folder", root.string(), test_root.filename().string());
   }
 
+  if (own_test == root)
+    notice(fmt::format("all of {} is tested on, even what was trained on", root.string()));
+
   ImageFinder finder;
   Tree train, test;
   if (request.train != 0 || !own_test) train = read_tree(train_root, finder);

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "data/captured_errors.hpp"
 #include "data/codec/codec.hpp"
 
 namespace pragmanet {
@@ -37,6 +38,13 @@ bool is_picture(const Path& path) {
   constexpr std::array kExtensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp", ".pbm",
                                    ".pgm", ".ppm",  ".pnm", ".tif",  ".tiff", ".webp"};
   return std::ranges::count(kExtensions, lower_case(path.extension())) > 0;
+}
+
+/// libjpeg fills in what it couldn't read, and says so in these words. Its other warnings are harmless.
+bool reports_lost_pixels(const std::string& complaints) {
+  constexpr std::array kSigns{"remature end of", "bad Huffman code", "bad arithmetic code", "instead of RST"};
+  return std::ranges::any_of(kSigns,
+                             [&](const char* sign) { return complaints.find(sign) != std::string::npos; });
 }
 
 std::vector<std::filesystem::directory_entry> sorted_entries(const Path& folder) {
@@ -71,7 +79,10 @@ std::vector<Path> ImageFinder::images_under(const Path& folder) {
 
 void ImageFinder::collect(const Path& folder, std::vector<Path>& ancestors, std::vector<Path>& images) {
   const Path real = std::filesystem::canonical(folder);
-  if (std::ranges::count(ancestors, real) > 0) return ignore(folder);  // A link that leads in a circle.
+  const auto lies_inside = [&](const Path& ancestor) {
+    return std::ranges::mismatch(real, ancestor).in1 == real.end();
+  };
+  if (std::ranges::any_of(ancestors, lies_inside)) return ignore(folder);  // A link that leads back up.
   ancestors.push_back(real);
   for (const auto& entry : sorted_entries(folder)) {
     const bool visible = !is_clutter(entry.path().filename());
@@ -97,13 +108,15 @@ void ImageFinder::report() const {
 }
 
 Images ImageLoader::load(std::vector<LabelledFile>& files) {
+  if (shape_.channels != 1 && shape_.channels != 3) {
+    throw Error("pictures give 1 or 3 channels, but the model takes {}; use IDX files", shape_.channels);
+  }
   const ImageCodec& decoder = codec();
   const Index count = std::ssize(files), size = shape_.size();
   Images images = allocate_images(shape_, count);
   std::vector<std::string> faults(count);
   std::vector<std::uint8_t> resized(count);
-#pragma omp parallel for schedule(dynamic, 16)
-  for (Index n = 0; n < count; ++n) {
+  const auto decode = [&](Index n) {
     try {
       const Decoded result =
           decoder.decode(read_file(files[n].path, kLargestFile), shape_, &images.pixels[n * size]);
@@ -111,6 +124,17 @@ Images ImageLoader::load(std::vector<LabelledFile>& files) {
       resized[n] = result.resized;
     } catch (const std::exception& error) {
       faults[n] = error.what();
+    }
+  };
+  {
+    CapturedErrors complaints;
+#pragma omp parallel for schedule(dynamic, 16)
+    for (Index n = 0; n < count; ++n) decode(n);
+    const bool some_are_damaged = reports_lost_pixels(complaints.take());
+    for (Index n = 0; some_are_damaged && n < count; ++n) {  // One at a time, to learn which.
+      decode(n);
+      if (reports_lost_pixels(complaints.take()))
+        faults[n] = files[n].path.string() + " is a JPEG with damaged data";
     }
   }
 

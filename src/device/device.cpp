@@ -27,6 +27,14 @@ std::vector<Device> find_offload_devices() {
     if (kind == Device::Kind::gpu) nvidia::choose_way_of_waiting(id);
     devices.push_back({id, kind, kind == Device::Kind::gpu ? nvidia::card_name(id) : processor_name()});
   }
+  // OpenMP leaves out a card that it has no code for, and its numbers would then not be CUDA's.
+  if (!devices.empty() && devices.front().kind == Device::Kind::gpu &&
+      nvidia::card_count() > std::ssize(devices)) {
+    throw Error(
+        "this program was built for {}, which suits only {} of the {} cards; name those in "
+        "CUDA_VISIBLE_DEVICES",
+        runtime::offload_targets(), devices.size(), nvidia::card_count());
+  }
   // Replicas take devices from the front, so the user's default device goes first.
   std::ranges::rotate(devices, std::ranges::find(devices, omp_get_default_device(), &Device::id));
   return devices;

@@ -45,6 +45,12 @@ std::string card_name(int card) {
   return fmt::format("{}, {}", name.data(), architecture(card));
 }
 
+int card_count() {
+  int cards = 0;
+  call("cuDeviceGetCount", &cards);
+  return cards;
+}
+
 void choose_way_of_waiting(int card) {
   const char* setting = std::getenv("PRAGMANET_GPU_WAIT");
   const std::string way = setting && *setting ? setting : "spin";
@@ -58,9 +64,7 @@ std::string diagnose(const std::string& architectures) {
   if (status != kSuccess && status != kNoDevice) {
     return fmt::format("the NVIDIA driver did not start (CUDA error {}); see what nvidia-smi says", status);
   }
-  int cards = 0;
-  call("cuDeviceGetCount", &cards);
-  if (cards == 0) return "the NVIDIA driver sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES";
+  if (card_count() == 0) return "the NVIDIA driver sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES";
   if (!dlopen("libcuda.so", RTLD_LAZY)) {
     return "the OpenMP runtime opens libcuda.so, and only libcuda.so.1 exists; make a link of that name in a "
            "folder on LD_LIBRARY_PATH";

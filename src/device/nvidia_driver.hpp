@@ -9,6 +9,9 @@ namespace pragmanet::nvidia {
 /// "NVIDIA H100, sm_90", or "unnamed" if the driver doesn't know this card.
 std::string card_name(int card);
 
+/// 0 without a driver.
+int card_count();
+
 /// The OpenMP runtime has a thread sleep until its kernel ends, and waking can take longer than the kernel.
 /// This makes it spin, as CUDA does by default, unless PRAGMANET_GPU_WAIT is "block".
 void choose_way_of_waiting(int card);

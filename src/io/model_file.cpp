@@ -208,8 +208,8 @@ Model load_model(const std::string& name) {
     for (const auto& entry : built_in_models()) names.push_back(entry.first);
     throw Error("'{}' is neither a file nor a built-in model; those are: {}", name, listed(names));
   }
-  if (Path(name).extension() == ".safetensors") {
-    throw Error("{} holds weights; name the model, and give the weights with --init", name);
+  if (Path(name).extension() == ".safetensors" || std::filesystem::is_directory(name)) {
+    throw Error("{} is no model file; name the model, and give any weights with --init", name);
   }
   return parse_model(read_file(name, kLargestFile), name);
 }

@@ -134,6 +134,7 @@ Model WeightsFile::stored_model() const {
 }
 
 TrainedModel WeightsFile::trained_model(const std::optional<Model>& model) const {
+  if (model && describes_itself()) throw Error("{} holds its own model; leave --model out", path_.string());
   TrainedModel trained{model ? *model : stored_model(), class_names(), {}};
   if (const Index outputs = outputs_for(trained.model.graph); trained.model.follows_data && outputs > 0) {
     trained.model = fit_to_classes(trained.model, outputs);

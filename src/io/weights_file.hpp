@@ -20,6 +20,11 @@ class WeightsFile {
   /// The classes that the file has room for, if it has the last weights of `graph`; otherwise 0.
   Index outputs_for(const Graph& graph) const;
 
+  bool describes_itself() const { return !file_.metadata.empty(); }
+
+  /// Throws for a file of PyTorch's.
+  Model stored_model() const;
+
   /// Empty in a file of PyTorch's.
   std::vector<std::string> class_names() const;
 
@@ -30,8 +35,6 @@ class WeightsFile {
   TrainedModel trained_model(const std::optional<Model>& model) const;
 
  private:
-  Model stored_model() const;
-
   Path path_;
   TensorFile file_;
 };

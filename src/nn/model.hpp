@@ -14,6 +14,8 @@ struct Preprocessing {
   double deviation = 1;
   bool transpose = false;  ///< The data set stores its images with rows and columns swapped.
   Index label_offset = 0;  ///< The label of its first class.
+
+  bool operator==(const Preprocessing&) const = default;
 };
 
 struct Model {

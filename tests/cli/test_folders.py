@@ -29,8 +29,9 @@ def test_clutter_is_ignored_and_counted_once(main, tree):
     for file in ("train/.DS_Store", "train/a/._1.jpg", "test/b/Thumbs.db", "train/c/notes.txt"):
         (tree / file).write_text("not a picture")
     (tree / "train/b/again").symlink_to(".")
+    (tree / "train/b/up").symlink_to("..")
     (notice,) = notices(train(main, tree), "ignored")
-    assert "8 files" in notice
+    assert "9 files" in notice
     assert weights_bytes("run") == weights_bytes("clean")
 
 
@@ -93,6 +94,12 @@ def test_without_a_test_folder_a_tenth_of_each_class_is_held_out(main):
     assert notices(train(main, "classes"), "held out")
     (run,) = events("run", "run")
     assert (run["train_images"], run["test_images"]) == (36, 4)
+    assert notices(main("eval", "run", "--data", "classes"), "even what was trained on")
+
+
+def test_a_folder_one_level_too_high_is_not_a_perfect_classifier(main):
+    write_pictures("above/pictures/train", ["a", "b"])
+    assert "only the class 'pictures'" in main.error("train", TWIN, "--data", "above")
 
 
 def test_a_subset_has_every_class(main):

@@ -61,6 +61,16 @@ def test_sixteen_bits_are_scaled(decode):
     assert np.all(decode(encoded(Image.fromarray(np.full((HEIGHT, WIDTH), 32768, np.uint16)), "PNG")) == 128)
 
 
+@pytest.mark.parametrize(("white", "dtype"), [(15, "u1"), (1023, ">u2")])
+def test_a_pnm_is_scaled_by_its_own_largest_value(decode, corner, white, dtype):
+    header = f"P5\n# 7 is a comment\n{WIDTH} {HEIGHT}\n{white}\n".encode()
+    assert np.array_equal(decode(header + ((corner > 0) * white).astype(dtype).tobytes()), corner)
+
+
+def test_the_sheet_of_samples_overwrites_only_a_png(main):
+    assert ".png" in main.error("info", "pmam23", "--samples", "model.yaml", status=2)
+
+
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "L", "RGB"])
 def test_a_transparent_background_is_white(decode, corner, mode):
     if mode.endswith("A"):
@@ -99,6 +109,9 @@ def with_thumbnail(jpeg):
         ("JPEG", lambda good: with_thumbnail(good)[:-2], "is a JPEG that was cut short"),
         ("PNG", lambda good: good[: len(good) // 2], "is a PNG that was cut short"),
         ("PNG", lambda good: good[:100] + bytes([good[100] ^ 1]) + good[101:], "is a PNG whose checksum is wrong"),
+        ("JPEG", lambda good: good[: len(good) // 2] + b"\xff\xd9", "is a JPEG with damaged data"),
+        ("BMP", lambda good: good[: len(good) // 2], "is not a picture, or is cut short"),
+        ("TIFF", lambda good: good[: len(good) // 2], "is not a picture, or is cut short"),
         ("PNG", lambda _: b"", "is empty"),
         ("PNG", lambda _: b"<html>", "is not a picture"),
     ],

@@ -16,7 +16,16 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from peer import idx
-from support import TWIN, assert_agrees_with_pytorch, events, make_digits, weights_bytes, write_model, write_pictures
+from support import (
+    TWIN,
+    assert_agrees_with_pytorch,
+    events,
+    make_digits,
+    notices,
+    weights_bytes,
+    write_model,
+    write_pictures,
+)
 
 
 @pytest.mark.parametrize("devices", [1, 2, 3, 4])
@@ -127,6 +136,7 @@ def test_an_earlier_run_is_neither_resumed_nor_overwritten_unasked(main, digits)
     main("train", TWIN, "--data", "other", "--out", "run", "--overwrite")
     main("train", TWIN, "--data", "other", "--out", "fresh")
     assert weights_bytes("run") == weights_bytes("fresh")
+    assert not Path("run/replaced.safetensors").exists()
 
 
 def test_runs_in_the_same_second_get_folders_of_their_own(main, digits):
@@ -141,8 +151,8 @@ def test_a_failed_save_is_reported_and_keeps_the_old_weights(main, digits):
     before = weights_bytes("run")
     error = main.error(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000)))
     assert "cannot write run/model.safetensors" in error
-    assert weights_bytes("run") == before
-    assert len(list(Path("run").iterdir())) == 3
+    assert Path("run/replaced.safetensors").read_bytes() == before
+    assert {file.name for file in Path("run").iterdir()} == {"replaced.safetensors", "metrics.jsonl", "timers.csv"}
 
 
 def test_a_full_standard_output_is_an_error(main):
@@ -164,3 +174,16 @@ def test_init_keeps_its_width_when_the_data_lacks_a_class(main, digits):
         idx.write_split(Path("few"), split, *make_digits(12, (12, 10), classes=3))
     main("train", TWIN, "--data", "few", "--init", "first", "--lr", 0, "--out", "second")
     assert weights_bytes("second") == weights_bytes("first")
+
+
+def test_init_says_when_it_was_trained_on_other_input(main, digits):
+    main("train", TWIN, "--data", digits, "--out", "first")
+    assert not notices(main("train", TWIN, "--data", digits, "--init", "first"), "--init")
+    Path("other.yaml").write_text(TWIN.read_text().replace("0.1307", "0.5"))
+    assert notices(main("train", "other.yaml", "--data", digits, "--init", "first"), "other input: mean 0.1307")
+    assert "leave --model out" in main.error("eval", "first", "--data", digits, "--model", "other.yaml")
+
+
+def test_a_closed_standard_output_spoils_no_file(main, digits):
+    main("train", TWIN, "--data", digits, "--out", "run", preexec_fn=lambda: os.close(1))
+    assert len(events("run", "step")) == 6

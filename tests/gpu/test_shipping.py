@@ -37,7 +37,8 @@ def test_gpu_check_runs_from_the_bundle_and_records_no_simulated_time(simulated,
     status, results = gpu_check(simulated, bundle, devices=2)
     assert status == 0, results
     assert all(
-        key in results for key in ("card: ", "driver: ", "commit: ", "NDHWC data gradient: right", "--devices 2")
+        key in results
+        for key in ("card: ", "driver: ", "commit: ", "NDHWC data gradient: right", "1 card against 2", "--devices 2")
     )
     assert "ms per batch" not in results and "?.??x" in results
 

@@ -25,8 +25,7 @@ class CudnnBackend final : public Backend {
   }
 
   Arithmetic arithmetic() const override {
-    return {.precision = library_.options().precision,
-            .convolves_directly = library_.options().deterministic};
+    return {.precision = library_.options().precision, .exact = library_.options().deterministic};
   }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/error.hpp"
+#include "device/memory.hpp"
 
 namespace pragmanet::cudnn {
 
@@ -14,8 +14,13 @@ void require_success(cudnnStatus_t status, const char* function) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   std::array<char, 256> reason{};
 #if CUDNN_MAJOR >= 9
+  constexpr cudnnStatus_t kNoMemory = CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
   cudnnGetLastErrorString(reason.data(), reason.size());
+#else
+  constexpr cudnnStatus_t kNoMemory = CUDNN_STATUS_ALLOC_FAILED;
 #endif
+  if (status == kNoMemory)
+    throw OutOfMemory("{} found no room on the GPU; free some of its memory", function);
   throw Error("{} failed: {} {}", function, cudnnGetErrorString(status), reason.data());
 }
 

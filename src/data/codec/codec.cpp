@@ -35,15 +35,14 @@ cv::Mat read_picture(std::string_view file, const Inspection& found) {
   if (image.empty() || (image.depth() != CV_8U && image.depth() != CV_16U)) return {};
   if (found.png_transparent_grey && image.channels() == 1)
     image.setTo(65535, image == *found.png_transparent_grey);
-  if (image.depth() == CV_16U) image.convertTo(image, CV_8U, 1 / 257.0);
+  const int white = found.white.value_or(image.depth() == CV_16U ? 65535 : 255);
+  if (white != 255) image.convertTo(image, CV_8U, 255.0 / white);
   turn_upright(image, found.png_orientation);
   return image.channels() == 4 ? on_white(image) : image;
 }
 
 Decoded decode(std::string_view file, const Shape& shape, std::uint8_t* pixels) {
-  constexpr Decoded kUnreadable{.fault = "is not a picture of 8 or 16 bits that OpenCV can decode"};
-  if (shape.channels != 1 && shape.channels != 3)
-    return {.fault = "cannot feed a model without 1 or 3 channels"};
+  constexpr Decoded kUnreadable{.fault = "is not a picture, or is cut short, or has neither 8 nor 16 bits"};
   const Inspection found = inspect(file);
   if (found.fault) return {.fault = found.fault};
   try {

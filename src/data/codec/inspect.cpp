@@ -2,7 +2,10 @@
 
 #include <zlib.h>
 
+#include <algorithm>
+#include <charconv>
 #include <cstdint>
+#include <memory>
 
 namespace pragmanet {
 namespace {
@@ -63,11 +66,29 @@ Inspection inspect_png(std::string_view file) {
   }
 }
 
+/// The header's numbers are width, height and the largest value, with comments anywhere between.
+Inspection inspect_pnm(std::string_view file) {
+  int number = 0;
+  std::size_t at = 2;
+  for (int found = 0; found < 3;) {
+    at = file.find_first_of("#0123456789", at);
+    if (at == std::string_view::npos) return {};
+    if (file[at] == '#') {
+      at = file.find_first_of("\r\n", at);
+    } else {
+      at = std::from_chars(&file[at], std::to_address(file.end()), number).ptr - &file.front();
+      ++found;
+    }
+  }
+  return {.white = std::max(number, 1)};
+}
+
 }  // namespace
 
 Inspection inspect(std::string_view file) {
   if (file.empty()) return {.fault = "is empty"};
   if (file.starts_with("\x89PNG")) return inspect_png(file);
+  if (file.starts_with("P5") || file.starts_with("P6")) return inspect_pnm(file);
   if (!file.starts_with("\xff\xd8")) return {};
   return {.fault = jpeg_reaches_its_end(file) ? nullptr : "is a JPEG that was cut short", .jpeg = true};
 }
