@@ -1,7 +1,5 @@
 #include "io/weights_file.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -98,8 +96,8 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
       throw Error("{} has no tensor '{}'; it has: {}", path_.string(), name, listed(stored));
     const StoredTensor& tensor = file_.tensors.at(name);
     if (tensor.extents != pytorch_extents(spec)) {
-      throw Error("{}: '{}' has the shape {}, but the model needs {}", path_.string(), name, tensor.extents,
-                  pytorch_extents(spec));
+      throw Error("{}: '{}' has the shape {}, but the model needs {}", path_.string(), name,
+                  Json(tensor.extents).dump(), Json(pytorch_extents(spec)).dump());
     }
     if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
       throw Error("{}: '{}' holds a weight that is not finite", path_.string(), name);

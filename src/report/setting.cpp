@@ -1,6 +1,6 @@
 #include "report/setting.hpp"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
@@ -27,10 +27,12 @@ Setting::Setting(const Execution& execution, const Replicas& replicas, std::stri
 
 std::string Setting::line() const {
   const std::vector<Device>& devices = execution.devices;
-  const std::string where =
-      devices.front().is_host() && devices.size() > 1
-          ? fmt::format("{} as {} replicas in turn", devices.front().label(), devices.size())
-          : fmt::format("{}", fmt::join(labels_of(devices), " + "));
+  std::string where = devices.front().label();
+  if (!devices.front().is_host()) {
+    for (const Device& device : std::span(devices).subspan(1)) where += " + " + device.label();
+  } else if (devices.size() > 1) {
+    where += fmt::format(" as {} replicas in turn", devices.size());
+  }
   return printable(fmt::format("device: {}, back end: {}, precision: {}, threads: {}, data: {}", where,
                                backend, name_of(execution.options.precision), host_threads(), data));
 }

@@ -68,7 +68,7 @@ def test_bare_weights_open_once_the_model_is_named(main, run, dtype, tolerance):
         (lambda w: w.update(extra=w["conv2.bias"]), "'extra', which the model has no place for"),
         (
             lambda w: w.update({"connect1.weight": w["connect1.weight"].T.copy()}),
-            "[192, 20], but the model needs [20, 192]",
+            "[192,20], but the model needs [20,192]",
         ),
         (lambda w: w.update({"conv1.bias": w["conv1.bias"] * np.nan}), "not finite"),
         (lambda w: w.update({"conv1.bias": w["conv1.bias"].astype(np.int32)}), "has the type I32"),
