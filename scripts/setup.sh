@@ -26,7 +26,7 @@ wanted_packages() {
   if [[ $scope == all ]]; then
     [[ -n $(value_of GTEST_LIBS "$found") ]] || echo libgtest-dev libgmock-dev
     echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv
-    echo curl ca-certificates xz-utils rocm-device-libs
+    echo curl ca-certificates xz-utils lld-19 rocm-device-libs
   fi
 }
 
