@@ -2,7 +2,7 @@
 
 TOOLS := .deps/python/bin
 REPORTS := build/reports
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-pass-failed
 SOURCES = $(shell find include mk src tests -name '*.[ch]pp')
 
 # $(call stage,name,command): runs it and prints its time.

@@ -29,10 +29,10 @@ bool fits_in_a_name(unsigned char letter) {
 std::string read_name(const Section& section) {
   const std::string name = section.text("name");
   if (name.empty() || name.size() > 100 || name[0] == '-' || !std::ranges::all_of(name, fits_in_a_name)) {
-    throw section.error_at("name",
-                           fmt::format("the name '{}' must be up to 100 letters, digits, dots, underscores "
-                                       "and dashes, with no dash first",
-                                       name));
+    throw section.error_at(
+        "name", fmt::format("the name '{}' must be up to 100 ASCII letters, digits, dots, underscores "
+                            "and dashes, with no dash first",
+                            name));
   }
   return name;
 }

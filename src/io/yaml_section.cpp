@@ -58,7 +58,9 @@ std::string Section::unknown(const std::string& kind, const std::string& word,
                      nearest(word, known), listed(known));
 }
 
-YAML::Node parse_yaml(const std::string& text, const std::string& file) {
+YAML::Node parse_yaml(std::string text, const std::string& file) {
+  // YAML allows a carriage return alone to end a line, but yaml-cpp doesn't.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::vector<YAML::Node> documents;
   try {
     documents = YAML::LoadAll(text);

@@ -63,6 +63,6 @@ class Section {
 };
 
 /// The one document in `text`.
-YAML::Node parse_yaml(const std::string& text, const std::string& file);
+YAML::Node parse_yaml(std::string text, const std::string& file);
 
 }  // namespace pragmanet

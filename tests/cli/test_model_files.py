@@ -17,12 +17,13 @@ def test_the_papers_network_has_its_published_sizes(main):
     "save",
     [
         lambda text: (text + "\n\n").replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: ("# caf\xe9\n---\n" + text + "...\n").encode("latin-1"),
         lambda text: text.replace("relu", "ReLU").replace("0.01", "1e-2").rstrip().encode(),
     ],
-    ids=["CRLF", "BOM", "UTF-16", "Latin-1 comment", "other spellings"],
+    ids=["CRLF", "CR", "BOM", "UTF-16", "Latin-1 comment", "other spellings"],
 )
 def test_a_file_saved_another_way_gives_the_same_run(main, digits, save):
     Path("copy.yaml").write_bytes(save(TWIN.read_text()))
