@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
 #include <functional>
 
 #include "backend/loops/backend.hpp"
@@ -80,8 +81,10 @@ TEST(Check, CatchesAnErrorInTheLastBit) {
 }
 
 TEST(Check, CatchesLostPrecision) {
-  expect_failure(outcome_of(spoil_outputs([](float y) { return std::round(y * 1024) / 1024; })),
-                 "with reals");
+  const auto keep_twelve_bits = [](float y) {
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(y) & ~0xfffU);
+  };
+  expect_failure(outcome_of(spoil_outputs(keep_twelve_bits)), "with reals");
 }
 
 TEST(Check, CatchesASwallowedNaN) {
