@@ -10,14 +10,12 @@ from support import TWIN, write_digits, write_model
 
 def kernel_rows(done):
     """(launches, share of sectors used, shared-memory cycles, name)"""
-    return re.findall(r"(?m)^gpusim: +(\d+) +\d+ +\d+ +(\S+) +(\S+)  (.*)$", done.stderr)
+    return re.findall(r"(?m)^\w+: +(\d+) +\d+ +\d+ +(\S+) +(\S+)  (.*)$", done.stderr)
 
 
 def totals(done):
     found = Counter(launches=sum(int(row[0]) for row in kernel_rows(done)))
-    for name, calls, size in re.findall(
-        r"(?m)^gpusim: (device allocations|copies .*): (\d+), (\d+) bytes$", done.stderr
-    ):
+    for name, calls, size in re.findall(r"(?m)^\w+: (device allocations|copies .*): (\d+), (\d+) bytes$", done.stderr):
         found[name], found[f"bytes of {name}"] = int(calls), int(size)
     return found
 
