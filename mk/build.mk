@@ -2,7 +2,7 @@
 # flags, and for each kind of device they form a library, since every link of device code is slow.
 
 # $(call probe,host): runs a probe and includes the variables that it prints.
-probe = $(shell mkdir -p $(OUT) && $(SETTINGS) mk/probe_$1.sh $(OUT) > $(OUT)/$1.mk)$(eval include $(OUT)/$1.mk)
+probe = $(shell mkdir -p $(OUT) && $(SETTINGS) mk/probe_$1.sh > $(OUT)/$1.mk)$(eval include $(OUT)/$1.mk)
 wants = $(filter $1 $(addprefix $(BIN),$1) config testable,$(GOALS))
 
 $(call probe,host)
@@ -147,8 +147,7 @@ bundle: $(BUNDLED)
 	$(if $(CUDNN_PROBLEM),@echo $(call quoted,the bundle has no main-cudnn: $(CUDNN_PROBLEM)))
 	@$(SETTINGS) mk/bundle.sh $(BUNDLE) $(OUT)/libpragmanet_gpu.so
 
-TEST_SOURCES := $(wildcard tests/unit/*.cpp)
-TEST_OBJECTS := $(call objects,host,$(TEST_SOURCES))
+TEST_OBJECTS := $(call objects,host,$(wildcard tests/unit/*.cpp))
 $(TEST_OBJECTS): FILE_FLAGS = -O1 -Wno-psabi
 $(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
 $(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD) $(NO_CUDNN) $(WITHOUT_CLI)

@@ -64,7 +64,6 @@ class Timeline {
     for (Timer& timer : timers_) timer.ms = 0;
   }
 
-  bool timed() const { return timed_; }
   const std::vector<Timer>& timers() const { return timers_; }
 
  private:
