@@ -21,6 +21,7 @@ make lint           the linters and the type checker; `make format` applies the 
 make clean          remove what was built
 
 BUILD=name          build under build/name/, to compare compilers and flags
+VARIANTS=file.cpp   kernels of your own (default: those in src/backend/variants/)
 GPU_ARCH=sm_80      the cards to build for, with commas between (default: the one found, else sm_80,sm_90)
 OFFLOAD_FLAGS=...   replaces Clang's flags for NVIDIA, for another compiler or GPU
 TUNED_GPU=0         leaves out the GPU tiles, as the build does itself where they do not compile

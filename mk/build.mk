@@ -25,19 +25,21 @@ TILE_PLAN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/tuned/gpu/
 CUDNN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/cudnn/*.cpp))
 CODEC_SOURCES := $(wildcard src/data/codec/*.cpp)
 X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
-ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)),$(sort $(shell find src -name '*.cpp')))
+VARIANTS ?= $(wildcard src/backend/variants/*.cpp)
+ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(if $(NVTX_FLAGS),,src/device/nvtx/nvtx.cpp),$(sort $(shell find src -name '*.cpp')))
 SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
-  %/absent.cpp src/device/runtime_%.cpp,$(ALL_SOURCES))
+  %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(if $(NVTX_FLAGS),,src/device/nvtx/absent.cpp)
 
 objects = $(patsubst %.cpp,$(OUT)/$1/%.o,$2)
 SHARED_OBJECTS := $(call objects,host,$(SHARED_SOURCES))
 NO_TILES := $(call objects,host,src/backend/tuned/gpu/absent.cpp)
 NO_CUDNN := $(call objects,host,src/backend/cudnn/absent.cpp)
-NO_OFFLOAD := $(call objects,host,$(LOOPS_SOURCES) src/device/runtime_host.cpp) $(NO_TILES)
+NO_OFFLOAD := $(call objects,host,$(LOOPS_SOURCES) src/device/runtime_host.cpp $(VARIANTS)) $(NO_TILES) $(OUT)/variants.stamp
 CODEC := $(if $(OPENCV_LIBS),$(OUT)/libpragmanet_images.so)
 
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-BASE_FLAGS := -std=c++20 -O3 -fopenmp $(WARNINGS) -Iinclude -Isrc -I$(OUT) $(LIBRARY_FLAGS) $(CPPFLAGS)
+OPTIMISE := -std=c++20 -O3 -fopenmp
+BASE_FLAGS := $(OPTIMISE) $(WARNINGS) -Iinclude -Isrc -I$(OUT) $(LIBRARY_FLAGS) $(CPPFLAGS)
 HOST_FLAGS = $(BASE_FLAGS) $(NO_OFFLOAD_FLAG) $(FILE_FLAGS) $(CXXFLAGS)
 # Not the newer RUNPATH, which LD_LIBRARY_PATH could override with another OpenMP runtime.
 LINK_FLAGS := -fopenmp $(CXXFLAGS) $(RUNTIME_LINK_FLAGS) -Wl,--disable-new-dtags $(LDFLAGS)
@@ -49,7 +51,8 @@ say = $(if $(V),,@echo '  $1';)
 .PHONY: always
 $(OUT)/%.stamp: always
 	@printf %s $(call quoted,$(STAMP)) | cmp -s - $@ || printf %s $(call quoted,$(STAMP)) > $@
-$(OUT)/host.stamp: STAMP = $(COMPILER_VERSION) $(COMPILER) $(BASE_FLAGS) $(LINK_FLAGS) $(LIBRARIES) $(OPENCV_FLAGS)
+$(OUT)/host.stamp: STAMP = $(COMPILER_VERSION) $(COMPILER) $(BASE_FLAGS) $(LINK_FLAGS) $(LIBRARIES) $(OPENCV_FLAGS) $(NVTX_FLAGS)
+$(OUT)/variants.stamp: STAMP = $(VARIANTS)
 
 $(OUT)/host/%.o: %.cpp $(OUT)/host.stamp
 	@mkdir -p $(@D)
@@ -59,6 +62,7 @@ $(call objects,host,src/backend/tuned/cpu/tiles/avx2.cpp): FILE_FLAGS = -ffp-con
 $(call objects,host,src/backend/tuned/cpu/tiles/avx512.cpp): FILE_FLAGS = -ffp-contract=fast -mavx512f -mfma
 $(call objects,host,src/backend/tuned/cpu/tiles/portable.cpp): FILE_FLAGS = -ffp-contract=fast
 $(call objects,host,$(CODEC_SOURCES)): FILE_FLAGS = -fPIC $(OPENCV_FLAGS)
+$(call objects,host,src/device/nvtx/nvtx.cpp): FILE_FLAGS = $(NVTX_FLAGS)
 # Nothing in these folders is hot, and their libraries' templates are slow to optimise.
 $(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o: FILE_FLAGS = -O1
 
@@ -67,6 +71,15 @@ $(OUT)/built_in_models.inc: $(wildcard models/*.yaml) models
 	@for file in models/*.yaml; do \
 	  printf '{"%s", R"yaml(%s\n)yaml"},\n' "$$(basename "$$file" .yaml)" "$$(cat "$$file")"; \
 	done > $@
+
+# What every result records of the build.
+COMMIT = $(or $(if $(wildcard .git),$(shell git describe --always --dirty 2>/dev/null)),unknown)
+constant = const char* const $1 = R"text($(strip $2))text";
+$(OUT)/build.stamp: STAMP = $(call constant,kCommit,$(COMMIT)) $(call constant,kCompiler,$(COMPILER_VERSION)) \
+  $(call constant,kFlags,$(OPTIMISE) $(CPPFLAGS) $(CXXFLAGS) $(LDFLAGS))
+$(OUT)/host/src/report/build.o: $(OUT)/build.inc
+$(OUT)/build.inc: $(OUT)/build.stamp
+	@cp $< $@
 
 $(OUT)/libpragmanet_images.so: $(call objects,host,$(CODEC_SOURCES))
 	$(call say,link $@) $(COMPILER) -shared $^ $(LINK_FLAGS) $(OPENCV_LIBS) -lz -o $@
@@ -83,20 +96,26 @@ $1-usable:
 $(OUT)/$1/%.o: %.cpp $(OUT)/host.stamp $(OUT)/$1.stamp
 	@mkdir -p $$(@D)
 	$$(call say,compile $$< for $$($2_TARGETS)) $$(COMPILER) $$(BASE_FLAGS) $$($2_FLAGS) $$(CXXFLAGS) -fPIC \
-	  -DPRAGMANET_OFFLOAD_TARGETS='"$$($2_TARGETS)"' -MMD -MP -c $$< -o $$@
+	  -DPRAGMANET_OFFLOAD_TARGETS='"$$($2_TARGETS)"' \
+	  -DPRAGMANET_OFFLOAD_FLAGS=$$(call quoted,R"text($$(filter-out --cuda-path=% -W%,$$($2_FLAGS)))text") -MMD -MP -c $$< -o $$@
 
+# Variants have a library of their own, so that a change to one takes seconds.
+$(OUT)/libpragmanet_$1_variants.so: $(call objects,$1,$(VARIANTS)) $(OUT)/variants.stamp
 $(OUT)/libpragmanet_$1.so: $(call objects,$1,$(if $($2_NO_TILES),,$(TILE_SOURCES)) $(LOOPS_SOURCES) src/device/runtime_offload.cpp)
-	$$(call say,link $$@) $$(COMPILER) -shared -O3 $$^ $$($2_FLAGS) $$($2_LINK_FLAGS) $$(LINK_FLAGS) \
+$(OUT)/libpragmanet_$1.so $(OUT)/libpragmanet_$1_variants.so:
+	$$(call say,link $$@) $$(COMPILER) -shared -O3 $$(filter %.o,$$^) $$($2_FLAGS) $$($2_LINK_FLAGS) $$(LINK_FLAGS) \
 	  -Wl,-soname,$$(@F) -o $$@
 	$$(if $$($2_NO_TILES),@echo $$(call quoted,TUNED_GPU=0: $$($2_NO_TILES); devices will run loops))
 
-$2_OFFLOAD := $(OUT)/libpragmanet_$1.so $(if $($2_NO_TILES),$(NO_TILES),$(call objects,host,$(TILE_PLAN_SOURCES)))
+$2_OFFLOAD := $(OUT)/libpragmanet_$1.so $(if $(VARIANTS),$(OUT)/libpragmanet_$1_variants.so) $(OUT)/variants.stamp \
+  $(if $($2_NO_TILES),$(NO_TILES),$(call objects,host,$(TILE_PLAN_SOURCES)))
 endef
 $(eval $(call offload_rules,gpu,GPU))
 $(eval $(call offload_rules,x86,X86))
 
-link_program = $(call say,link $@) $(COMPILER) $(filter %.o %.so,$^) $(NO_OFFLOAD_FLAG) $(LINK_FLAGS) \
-  $(FIND_OWN_LIBRARIES) $(LIBRARIES) -o $@
+# Nothing refers to the variants' library, which announces itself.
+link_program = $(call say,link $@) $(COMPILER) -Wl,--push-state,--no-as-needed $(filter %.o %.so,$^) -Wl,--pop-state \
+  $(NO_OFFLOAD_FLAG) $(LINK_FLAGS) $(FIND_OWN_LIBRARIES) $(LIBRARIES) -o $@
 
 $(BIN)main-omp-cpu: $(NO_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
 	$(link_program)
@@ -145,7 +164,7 @@ kernels: $(OUT)/libpragmanet_gpu.so
 .PHONY: bundle
 bundle: $(BUNDLED)
 	$(if $(CUDNN_PROBLEM),@echo $(call quoted,the bundle has no main-cudnn: $(CUDNN_PROBLEM)))
-	@$(SETTINGS) mk/bundle.sh $(BUNDLE) $(OUT)/libpragmanet_gpu.so
+	@$(SETTINGS) mk/bundle.sh $(BUNDLE) $(filter %.so,$(GPU_OFFLOAD))
 
 TEST_OBJECTS := $(call objects,host,$(wildcard tests/unit/*.cpp))
 $(TEST_OBJECTS): FILE_FLAGS = -O1 -Wno-psabi
@@ -153,12 +172,12 @@ $(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
 $(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD) $(NO_CUDNN) $(WITHOUT_CLI)
 	$(link_program)
 
-TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%),$(ALL_SOURCES) $(wildcard tests/*/*.cpp)))
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp)))
 .PHONY: tidy $(TIDY_TARGETS)
 tidy: $(TIDY_TARGETS)
-$(TIDY_TARGETS): tidy/%: $(OUT)/built_in_models.inc
-	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) $(if $(IS_X86),-mavx512f) \
-	  -fno-caret-diagnostics -DPRAGMANET_OFFLOAD_TARGETS='""'
+$(TIDY_TARGETS): tidy/%: $(OUT)/built_in_models.inc $(OUT)/build.inc
+	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) $(NVTX_FLAGS) \
+	  $(if $(IS_X86),-mavx512f) -fno-caret-diagnostics -DPRAGMANET_OFFLOAD_TARGETS='""' -DPRAGMANET_OFFLOAD_FLAGS='""'
 
 # Every program that this toolchain can build, and the unit tests.
 .PHONY: testable
@@ -171,6 +190,7 @@ config:
 	  'compiler:' $(call quoted,$(COMPILER): $(COMPILER_VERSION)) \
 	  'libraries:' $(call quoted,$(or $(PROBLEM),CLI11 and nlohmann-json; $(LIBRARIES))) \
 	  'OpenCV:' $(call quoted,$(or $(OPENCV_LIBS),off: not found; only IDX files can be read (make setup installs it))) \
+	  'NVTX:' $(call quoted,$(or $(NVTX_FLAGS),off: nvtx3/nvToolsExt.h was not found; set CUDA_HOME to name layers in nsys and ncu)) \
 	  'GoogleTest:' $(call quoted,$(or $(GTEST_LIBS),off: not found (make test installs it))) \
 	  'GPU offload:' $(call quoted,$(if $(GPU_PROBLEM)$(GPU_FALLBACK),off: $(GPU_PROBLEM)$(GPU_FALLBACK),$(GPU_FLAGS))) \
 	  'CUDA toolkit:' $(call quoted,$(or $(GPU_TOOLKIT_VERSION),none)$(GPU_REJECTED)) \

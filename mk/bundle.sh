@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Completes and packs a folder that holds freshly linked programs: bundle.sh FOLDER KERNEL_LIBRARY.
+# Completes and packs a folder that holds freshly linked programs: bundle.sh FOLDER KERNEL_LIBRARY...
 set -euo pipefail
 # shellcheck source=mk/probe.sh
 source "$(dirname "$0")/probe.sh"
@@ -7,7 +7,7 @@ readonly bundle=$1 kernels=$2
 
 # The node provides the C and C++ runtimes, and NVIDIA's libraries.
 mkdir -p "$bundle/lib"
-cp "$kernels" "$bundle/lib/"
+cp "${@:2}" "$bundle/lib/"
 { ldd "$kernels" && ldd "$bundle/main"; } | sed -nE 's/.* => (.*) \(0x.*/\1/p' |
   grep -vE '/lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|pragmanet_gpu)\.so' |
   while read -r library; do [[ -e $bundle/lib/${library##*/} ]] || cp -L "$library" "$bundle/lib/"; done

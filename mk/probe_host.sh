@@ -50,6 +50,13 @@ if ! has_header opencv2/imgcodecs.hpp $opencv_flags || ! builds '' -shared $open
   opencv_libraries=''
 fi
 
+# NVTX is only a header, and serves the host's programs too.
+nvtx_flags='' on_path=$(command -v nvcc)
+for root in "${CUDA_HOME:-}" "${on_path%/bin/nvcc}" /usr/local/cuda /usr; do
+  [[ -n $root && -z $nvtx_flags && -e $root/include/nvtx3/nvToolsExt.h ]] && nvtx_flags="-idirafter $root/include"
+done
+
+emit NVTX_FLAGS "$nvtx_flags"
 emit COMPILER "$compiler"
 emit COMPILER_VERSION "${version:-not found}"
 emit PROBLEM "$problem"

@@ -3,7 +3,7 @@
 TOOLS := .deps/python/bin
 REPORTS := build/reports
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-pass-failed
-SOURCES = $(shell find include mk src tests -name '*.[ch]pp')
+SOURCES = $(shell find examples include mk src tests -name '*.[ch]pp')
 
 # $(call stage,name,command): runs it and prints its time.
 stage = @start=$$(date +%s); echo '== $1'; $2 && echo "== $1: $$(($$(date +%s) - start)) s"

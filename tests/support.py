@@ -102,6 +102,13 @@ def write_model(layers, shape=(1, 12, 10), name="model.yaml", classes=10):
     return name
 
 
+AWKWARD_NAMES = ['=SUM(A1),"x"', "<b>&$x$\\", "'é; y"]
+
+
+def awkward_model():
+    return write_model([f"name: {json.dumps(name)}, type: dense, outputs: 10" for name in AWKWARD_NAMES])
+
+
 def assert_agrees_with_pytorch(program, *options):
     faults = []
     for reference in recording.load(DATA / "twin_pytorch.safetensors"):

@@ -13,7 +13,8 @@ namespace pragmanet {
 
 struct BackendOptions {
   Precision precision = Precision::fp32;
-  bool deterministic = false;  ///< Runs must repeat bit for bit, even if that is slower. Ours always do.
+  bool deterministic = false;   ///< Runs must repeat bit for bit, even if that is slower. Ours always do.
+  bool map_per_kernel = false;  ///< Tensors live on the host, and are copied round each kernel.
 };
 
 /// What may be expected of a back end's results.

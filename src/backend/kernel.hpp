@@ -1,8 +1,10 @@
 // The contract between the code that plans kernels and the code that calls them.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "core/index.hpp"
@@ -11,6 +13,14 @@ namespace pragmanet {
 
 /// What a backward pass does with a gradient buffer.
 enum class Write : std::uint8_t { skip, overwrite, add };
+
+/// How a pass got its result with less than the dense arithmetic.
+enum class Shortcut : std::uint8_t { none, sparse, winograd, fourier };
+
+constexpr std::string_view name_of(Shortcut shortcut) {
+  constexpr std::array kNames{"", "sparse", "Winograd", "FFT"};
+  return kNames[static_cast<std::size_t>(shortcut)];
+}
 
 /// What a kernel is planned for.
 struct Request {
@@ -76,7 +86,8 @@ struct Tensors {
 
 /// Computes one or more consecutive operations on one device. For each slice the caller runs `forward`,
 /// and later, with no other kernel in between, `begin_backward`, `weight_gradient` and `data_gradient`,
-/// leaving out those that the request didn't ask for. No pass allocates.
+/// leaving out those that the request didn't ask for. No pass allocates. A loss may write its input's
+/// gradient as early as `forward`.
 class Kernel {
  public:
   struct Needs {
@@ -96,6 +107,9 @@ class Kernel {
   virtual void begin_backward(const Call&) {}
   virtual void weight_gradient(const Call&) {}
   virtual void data_gradient(const Call& call) = 0;
+
+  /// Of the pass that ran last.
+  virtual Shortcut shortcut() const { return Shortcut::none; }
 };
 
 /// Elements of the flat parameter buffers that are updated alike.

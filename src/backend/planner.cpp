@@ -1,5 +1,6 @@
 #include "backend/planner.hpp"
 
+#include "backend/per_kernel.hpp"
 #include "backend/registry.hpp"
 
 namespace pragmanet {
@@ -23,7 +24,8 @@ Planner::Planner(const std::string& backend, const Device& device, const Backend
   if (backend != "loops" && backend != "tuned") names.emplace_back("tuned");
   if (backend != "loops") names.emplace_back("loops");
   for (const std::string& name : names) {
-    if (auto made = make_backend(name, device, options)) backends_.push_back(std::move(made));
+    const std::shared_ptr<Backend> made = make_backend(name, device, options);
+    if (made) backends_.push_back(options.map_per_kernel ? map_per_kernel(made, device) : made);
   }
 }
 

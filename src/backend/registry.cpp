@@ -5,6 +5,7 @@
 #include "backend/tuned/cpu/backend.hpp"
 #include "backend/tuned/gpu/backend.hpp"
 #include "backend/tuned/gpu/launches.hpp"
+#include "backend/variant.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -36,6 +37,7 @@ std::vector<Entry> entries() {
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
   for (const Entry& entry : entries()) names.emplace_back(entry.name);
+  for (const auto& variant : variants()) names.push_back(variant.first);
   return names;
 }
 
@@ -46,6 +48,7 @@ std::shared_ptr<Backend> make_backend(const std::string& name, const Device& dev
   for (const Entry& entry : entries()) {
     if (name == entry.name) return entry.make(device, options);
   }
+  if (variants().contains(name)) return make_variant(name, device);
   throw UsageError("this program has no back end '{}'; it has {}", name, listed(backend_names()));
 }
 

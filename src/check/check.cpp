@@ -86,6 +86,17 @@ bool plans(Backend& backend, const Case& test) {
   return backend.plan(test.chain, request) != nullptr;
 }
 
+template <class Check>
+void attempt(const std::string& name, std::optional<Outcome>& outcome, const Check& check) {
+  if (!outcome) outcome.emplace();
+  try {
+    outcome->worst_error = std::max(outcome->worst_error, check());
+    ++outcome->passed;
+  } catch (const Error& error) {
+    outcome->failures.push_back(fmt::format("case '{}': {}", name, error.what()));
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> kernel_names() {
@@ -98,27 +109,28 @@ std::vector<std::string> kernel_names() {
   return names;
 }
 
+std::optional<Outcome> check_cases(const std::vector<Case>& cases, const std::shared_ptr<Backend>& backend,
+                                   const Device& device) {
+  std::optional<Outcome> outcome;
+  for (const Case& test : cases) {
+    if (plans(*backend, test))
+      attempt(test.name, outcome, [&] { return Comparison(test, backend, device).run(); });
+  }
+  return outcome;
+}
+
 std::optional<Outcome> check_kernel(const std::string& kernel, const std::shared_ptr<Backend>& backend,
                                     const Device& device, bool quick) {
-  Outcome outcome;
-  const auto attempt = [&](const std::string& name, const auto& check) {
-    try {
-      outcome.worst_error = std::max(outcome.worst_error, check());
-      ++outcome.passed;
-    } catch (const Error& error) {
-      outcome.failures.push_back(fmt::format("case '{}': {}", name, error.what()));
-    }
-  };
+  std::vector<Case> cases = all_cases();
+  std::erase_if(cases, [&](const Case& test) {
+    return name_of(test.chain.front()) != kernel || (quick && !test.quick);
+  });
+  std::optional<Outcome> outcome = check_cases(cases, backend, device);
   if (kernel == "sgd" && plans_updates(*backend))
-    attempt("three ranges", [&] { return check_update(*backend, device); });
+    attempt("three ranges", outcome, [&] { return check_update(*backend, device); });
   if (kernel == "batch" && backend->name() == "loops")
-    attempt("odd sizes", [&] { return check_batch_kernels(device); });
-  for (const Case& test : all_cases()) {
-    if (name_of(test.chain.front()) == kernel && (test.quick || !quick) && plans(*backend, test)) {
-      attempt(test.name, [&] { return Comparison(test, backend, device).run(); });
-    }
-  }
-  return outcome.passed > 0 || !outcome.failures.empty() ? std::optional(outcome) : std::nullopt;
+    attempt("odd sizes", outcome, [&] { return check_batch_kernels(device); });
+  return outcome;
 }
 
 }  // namespace pragmanet::check

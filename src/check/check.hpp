@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "check/cases.hpp"
 #include "device/device.hpp"
 
 namespace pragmanet::check {
@@ -20,6 +21,10 @@ struct Outcome {
 
 /// The operations' names, "sgd" and "batch".
 std::vector<std::string> kernel_names();
+
+/// Nothing if the back end takes none of them.
+std::optional<Outcome> check_cases(const std::vector<Case>& cases, const std::shared_ptr<Backend>& backend,
+                                   const Device& device);
 
 /// Nothing if the back end has no such kernel.
 std::optional<Outcome> check_kernel(const std::string& kernel, const std::shared_ptr<Backend>& backend,

@@ -1,23 +1,27 @@
 #include <cmath>
+#include <deque>
 #include <nlohmann/json.hpp>
-#include <set>
 
-#include "backend/registry.hpp"
-#include "backend/tuned/cpu/backend.hpp"
-#include "check/check.hpp"
+#include "check/planned.hpp"
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
 #include "core/error.hpp"
 #include "data/classes.hpp"
 #include "io/model_file.hpp"
-#include "report/layer_times.hpp"
+#include "report/baseline.hpp"
+#include "report/profile.hpp"
+#include "report/provenance.hpp"
+#include "report/roofline.hpp"
 #include "report/setting.hpp"
+#include "report/side_by_side.hpp"
 
 namespace pragmanet::cli {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 constexpr int kFormatVersion = 1;
-constexpr Index kUsualSteps = 20, kFewestSteps = 3;
+constexpr Index kUsualSteps = 20, kFewestSteps = 5;
 constexpr double kPatienceMs = 10'000;
 
 /// One batch: noise, or a subset of --data in which every class has its share.
@@ -36,23 +40,44 @@ DataSet batch_for(const Options& options, const Model& model, Index outputs) {
           {}};
 }
 
-/// A fast wrong answer is no result.
-void require_correct_kernels(const Graph& graph, const Replica& replica, const BackendOptions& options) {
-  std::set<std::pair<std::string, std::string>> planned;  // Back end and kernel.
-  for (const Timer& timer : replica.timers()) {
-    planned.emplace(timer.backend, timer.pass == Pass::update ? "sgd"
-                                   : timer.layer == Timer::kNoLayer
-                                       ? "batch"
-                                       : name_of(graph.layers()[timer.layer].operation));
+struct Measurement {
+  std::vector<Setting> settings;  ///< For each back end,
+  std::vector<StepTimes> times;   ///< and likewise.
+  std::vector<double> pace;       ///< The processor's GFLOP/s between the steps.
+};
+
+/// The back ends take each step in turn, so that they meet the same disturbances.
+Measurement measure(const Options& options, const std::vector<Execution>& executions, const Model& model,
+                    const DataSet& data, const std::vector<float>& weights) {
+  Measurement result{.times = std::vector<StepTimes>(executions.size())};
+  std::deque<Replicas> contenders;
+  for (const Execution& execution : executions) {
+    Replicas& replicas = contenders.emplace_back(
+        model, execution, Workload{.training = data.train.size(), .image_bytes = data.train.bytes()});
+    check::require_correct_kernels(model.graph, replicas.front().timers(), execution.devices.front(),
+                                   execution.options);
+    replicas.set_training_images(data.train);
+    result.settings.emplace_back(execution, replicas, data.name);
   }
-  for (const auto& [backend, kernel] : planned) {
-    const auto outcome =
-        check::check_kernel(kernel, make_backend(backend, replica.device(), options), replica.device(), true);
-    if (outcome && !outcome->failures.empty()) {
-      throw Error("the {} kernel of {} is wrong, so nothing was timed: {}", kernel, backend,
-                  outcome->failures.front());
+  const Index steps = 1 + options.steps.value_or(kUsualSteps);
+  const bool all_steps = options.steps || options.profile_steps;
+  Profile profile(executions, steps, options.profile_steps, options.trace);
+  const std::optional<Spinner> spinner =
+      executions.front().on_gpu() ? std::nullopt : std::optional(spinner_for(host_device()));
+  const Stopwatch watch;
+  for (Index step = 0; step < steps && (all_steps || step <= kFewestSteps || watch.elapsed() < kPatienceMs);
+       ++step) {
+    profile.before_step(step);
+    for (Index i = 0; i < std::ssize(contenders); ++i) {
+      contenders[i].set_weights(weights);  // Sparsity changes as a network learns, and the time with it.
+      const StepResult& taken = contenders[i].step({0, data.train.size()}, 0, model.recipe.rate);
+      if (!std::isfinite(taken.loss)) throw Error("the loss is not finite, so the times would mean nothing");
+      result.times[i].add(taken);
+      profile.add(step, taken, i);
     }
+    if (spinner) result.pace.push_back(spinner->gflops());
   }
+  return result;
 }
 
 }  // namespace
@@ -60,45 +85,45 @@ void require_correct_kernels(const Graph& graph, const Replica& replica, const B
 void run_bench(const Options& options) {
   Model model = with_options(load_model(options.model.value()), options);
   require_image_for_each_device(model.recipe.batch, options.devices);
-  const Execution execution = choose_execution(options);
+  const std::vector<Execution> executions = choose_executions(options);
+  const std::optional<Baseline> baseline(options.baseline);
   const StartingPoint start(options);
   const DataSet data = batch_for(options, model, start.outputs(model));
   model = fit_to_classes(model, std::ssize(data.class_names));
+  if (baseline) baseline->require_same_work(model.name, model.graph.parameter_count(), data.train.size());
+  require_room_for(model, executions.front(), true);
 
-  Replicas replicas(model, execution, {.training = data.train.size(), .image_bytes = data.train.bytes()});
-  require_correct_kernels(model.graph, replicas.front(), execution.options);
-  const std::vector<float> weights = start.weights(model);
-  replicas.set_training_images(data.train);
-  const auto step = [&]() -> const StepResult& {
-    replicas.set_weights(weights);  // Sparsity changes as a network learns, and the time with it.
-    const StepResult& result = replicas.step({0, data.train.size()}, 0, model.recipe.rate);
-    if (!std::isfinite(result.loss)) throw Error("the loss is not finite, so the times would mean nothing");
-    return result;
-  };
-  const double warm_up_ms = step().ms;
-  LayerTimes times;
-  for (const Stopwatch watch; times.steps() < options.steps.value_or(kUsualSteps);) {
-    times.add(step());
-    if (!options.steps && times.steps() >= kFewestSteps && watch.elapsed() > kPatienceMs) break;
+  const auto [settings, times, pace] = measure(options, executions, model, data, start.weights(model));
+  const Roofline roofline(executions.front());
+  std::vector<Json> results;
+  for (std::size_t i = 0; i < executions.size(); ++i) {
+    Json& result = results.emplace_back(Json{{"format_version", kFormatVersion},
+                                             {"model", model.name},
+                                             {"parameters", model.graph.parameter_count()}});
+    result.update(settings[i].json());
+    result.update(roofline.json(times[i]));
+    if (!pace.empty()) result["pace_gflops"] = estimate(pace).median;
+    if (baseline) result["baseline"] = baseline->compare(result);
   }
-
-  const double peak = execution.devices.front().is_host() ? cpu::measure_fma_peak(cpu::chosen_tiles()) : 0;
-  const Setting setting(execution, replicas, data.name);
   if (options.json) {
-    nlohmann::ordered_json result{{"format_version", kFormatVersion},
-                                  {"model", model.name},
-                                  {"parameters", model.graph.parameter_count()},
-                                  {"warm_up_ms", warm_up_ms}};
-    if (peak > 0) result["peak_gflops"] = peak;
-    result.update(setting.json());
-    result.update(times.json());
-    fmt::print("{}", json_line(result));
-    return;
+    if (results.size() > 1) results.front()["others"] = std::vector(results.begin() + 1, results.end());
+    return fmt::print("{}", json_line(results.front()));
   }
-  fmt::print("{}: {} parameters\n{}\n", model.name, model.graph.parameter_count(), setting.line());
-  if (peak > 0) fmt::print("peak: {:.0f} GFLOP/s in a bare loop of multiply-adds\n", peak);
+
+  fmt::print("{}: {} parameters\n", model.name, model.graph.parameter_count());
+  print_provenance(executions.front().on_gpu());
+  std::vector<Contender> contenders;
+  for (std::size_t i = 0; i < executions.size(); ++i) {
+    fmt::print("\n{}\n", settings[i].line());
+    roofline.print(times[i]);
+    contenders.push_back({executions[i].backend, &times[i]});
+    if (!baseline) continue;
+    fmt::print("\n");
+    Baseline::print(results[i]["baseline"]);
+  }
+  if (contenders.size() < 2) return;
   fmt::print("\n");
-  times.print(peak);
+  print_side_by_side(model.graph, contenders);
 }
 
 }  // namespace pragmanet::cli

@@ -45,7 +45,7 @@ void run_check(const Options& options) {
   Tally tally;
   for (const Device& device : devices_to_check(options.placement, options.most_devices)) {
     fmt::print("{}\n", device.label());
-    for (const std::string& name : options.backend ? std::vector{*options.backend} : backend_names()) {
+    for (const std::string& name : options.backends.empty() ? backend_names() : options.backends) {
       for (const Precision precision : kPrecisions) {
         if (precision != options.precision.value_or(precision)) continue;
         for (const auto& backend : make_every_form(name, device, precision))

@@ -8,20 +8,17 @@
 
 namespace pragmanet::cli {
 
-Execution choose_execution(const Options& options, bool fuse_by_default) {
-  Execution execution{.devices = choose_devices(options.placement, static_cast<int>(options.devices)),
-                      .backend = options.backend.value_or(default_backend()),
-                      .options = {options.precision.value_or(Precision::fp32), options.deterministic},
-                      .fuse = options.fuse.value_or(fuse_by_default),
-                      .timers = options.timers};
+namespace {
+
+/// A back end that was asked for by name must be the one that runs.
+void require_kernels(const Execution& execution, bool by_name) {
   const Device& device = execution.devices.front();
   const Planner planner(execution.backend, device, execution.options);
   const Backend& backend = planner.preferred();
   if (backend.name() != execution.backend) {
     const std::string lack =
         fmt::format("this program has no {} kernels for {}", execution.backend, device.label());
-    if (options.backend)
-      throw Error("{}; use --backend {}, and see what 'make config' says", lack, backend.name());
+    if (by_name) throw Error("{}; use --backend {}, and see what 'make config' says", lack, backend.name());
     notice(fmt::format("{}, so {} runs instead", lack, backend.name()));
   }
   const Precision precision = execution.options.precision;
@@ -30,7 +27,24 @@ Execution choose_execution(const Options& options, bool fuse_by_default) {
     throw Error("{} has no {} on {}; use --precision fp32", backend.name(), name_of(precision),
                 device.label());
   }
-  return execution;
+}
+
+}  // namespace
+
+std::vector<Execution> choose_executions(const Options& options, bool fuse_by_default) {
+  const std::vector<Device> devices = choose_devices(options.placement, static_cast<int>(options.devices));
+  std::vector<Execution> executions;
+  for (const std::string& backend :
+       options.backends.empty() ? std::vector{default_backend()} : options.backends) {
+    executions.push_back({.devices = devices,
+                          .backend = backend,
+                          .options = {options.precision.value_or(Precision::fp32), options.deterministic,
+                                      options.map_per_kernel},
+                          .fuse = options.fuse.value_or(fuse_by_default),
+                          .timers = options.timers});
+    require_kernels(executions.back(), !options.backends.empty());
+  }
+  return executions;
 }
 
 Model with_options(Model model, const Options& options) {

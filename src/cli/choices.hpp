@@ -10,7 +10,12 @@
 
 namespace pragmanet::cli {
 
-Execution choose_execution(const Options& options, bool fuse_by_default = true);
+/// One for each back end.
+std::vector<Execution> choose_executions(const Options& options, bool fuse_by_default = true);
+
+inline Execution choose_execution(const Options& options, bool fuse_by_default = true) {
+  return choose_executions(options, fuse_by_default).front();
+}
 
 /// Lays the options over the model's recipe and preprocessing.
 Model with_options(Model model, const Options& options);

@@ -32,7 +32,7 @@ void run_experiment(const Options& options) {
 
   ExperimentLog log(run.model());
   log.begin(run.data(), run.read_ms(), options.batches, options.devices);
-  const Evaluation evaluation = run.run({&log});
+  const Evaluation evaluation = run.run({&log}, 0);
   ExperimentLog::end(run.write_ms(), evaluation.accuracy(), run.setting().line());
 }
 

@@ -4,10 +4,12 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/image_files.hpp"
+#include "device/nvtx/nvtx.hpp"
 #include "device/runtime.hpp"
 #include "io/model_file.hpp"
 #include "nn/network.hpp"
 #include "pragmanet/version.hpp"
+#include "report/provenance.hpp"
 #include "report/table.hpp"
 
 namespace pragmanet::cli {
@@ -26,7 +28,8 @@ void print_build() {
   std::vector<std::string> models;
   for (const auto& entry : built_in_models()) models.push_back(entry.first);
   fmt::print("PragmaNet {}\n", kVersion);
-  fmt::print("compiler:   {}\n", __VERSION__);
+  print_provenance(!offload_devices().empty() && offload_devices().front().kind == Device::Kind::gpu);
+  fmt::print("NVTX:       {}\n", nvtx::is_linked() ? "on" : "off");
   fmt::print("offload to: {}\n", targets.empty() ? "nothing" : targets);
   fmt::print("threads:    {}\n", host_threads());
   print_device(host_device());

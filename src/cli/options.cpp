@@ -14,6 +14,7 @@ namespace pragmanet::cli {
 namespace {
 
 constexpr Bounds<Index> kDeviceCount{1, 1024, "a whole number from 1 to 1024"};
+constexpr Bounds<Index> kStep{0, kCount.most, "a whole number from 0 to 2^50"};
 constexpr Bounds<Index> kLabel{0, 255, "a whole number from 0 to 255"};
 constexpr Bounds<std::uint64_t> kSeed{0, std::numeric_limits<std::uint64_t>::max(),
                                       "a whole number from 0 to 2^64 - 1"};
@@ -100,20 +101,48 @@ class Command {
            "The label of the first class in IDX files (default: 0)");
   }
 
-  void backend() {
+  void backends(bool several) {
+    const std::vector<std::string> known = backend_names();
+    add("--backend", several ? "NAME,..." : "NAME", "Whose kernels to use: " + listed(known),
+        [&options = options_, known, several](const std::string& text) {
+          options.backends = split(text, ',');
+          if (options.backends.size() > 1 && !several)
+            throw UsageError("only bench and check take several back ends");
+          for (const std::string& name : options.backends) {
+            if (std::ranges::count(known, name) == 0)
+              throw UsageError("--backend must be one of {}, not '{}'", listed(known), name);
+            if (std::ranges::count(options.backends, name) > 1)
+              throw UsageError("--backend names {} twice", name);
+          }
+        });
+  }
+
+  void profile_steps() {
+    add("--profile-steps", "A:B", "Show profilers and the trace only steps A to B - 1, counted from 0",
+        [&options = options_](const std::string& text) {
+          const std::vector<std::string> ends = split(text, ':');
+          const std::optional<Index> first = kStep.parse(ends.front()), last = kStep.parse(ends.back());
+          if (ends.size() != 2 || !first || !last || *first >= *last) {
+            throw UsageError("--profile-steps must be A:B with A less than B, such as 5:10, not '{}'", text);
+          }
+          options.profile_steps = Range{*first, *last};
+        });
+  }
+
+  void backend(bool several) {
     Choices<Precision> precisions;
     for (const Precision precision : kPrecisions) precisions[std::string(name_of(precision))] = precision;
     choice(
         "--on", options_.placement,
         Choices<Placement>{{"auto", Placement::automatic}, {"cpu", Placement::cpu}, {"gpu", Placement::gpu}},
         "Where to run; gpu fails rather than use the host (default: auto)");
-    choice("--backend", options_.backend, by_own_name(backend_names()), "Whose kernels to use");
+    backends(several);
     choice("--precision", options_.precision, precisions,
            "Rounding of matrix products' operands (default: fp32)");
   }
 
-  void execution() {
-    backend();
+  void execution(bool several_backends = false) {
+    backend(several_backends);
     flag("--deterministic", options_.deterministic, "Make cudnn repeat bit for bit, as the others always do");
     choice("--fuse", options_.fuse, kOnOff, "off gives every layer and update its own kernel and time");
   }
@@ -124,9 +153,13 @@ class Command {
   void batch() { number("--batch", options_.batch, kCount, "Images in a step, over all devices"); }
   void json() { flag("--json", options_.json, "Print JSON"); }
 
-  void stepping() {
+  void stepping(bool several_backends = false) {
     data();
-    execution();
+    execution(several_backends);
+    choice("--map", options_.map_per_kernel, Choices<bool>{{"resident", false}, {"per-kernel", true}},
+           "per-kernel keeps tensors on the host, and copies them round every kernel");
+    path("--trace", options_.trace, "FILE", "Write the steps as Chrome JSON, for Perfetto");
+    profile_steps();
     choice("--timers", options_.timers, kOnOff, "off times whole steps only");
     path("--init", options_.init, "FILE", "Start from these safetensors weights");
     number("--seed", options_.seed, kSeed, "For the first weights and the shuffle (default: 1)");
@@ -139,6 +172,7 @@ class Command {
   void training() {
     stepping();
     choice("--schedule", options_.schedule, schedules_by_name(), "How the rate changes over the run");
+    number("--test-every", options_.test_every, kStep, "Epochs between tests; 0 tests only at the end");
     path("--out", options_.out, "DIR", "For the weights, metrics and timers (default: runs/<time>-<model>)");
     flag("--overwrite", options_.overwrite, "Replace an earlier run in --out");
   }
@@ -201,9 +235,10 @@ void declare_bench(CLI::App& app, Options& options) {
   command.model()->required();
   command.batch();
   command.number("--steps", options.steps, kEpochCount,
-                 "Timed steps (default: 20, or 3 and up in 10 seconds)");
+                 "Timed steps (default: 20, or 5 and up in 10 seconds)");
   command.devices();
-  command.stepping();
+  command.stepping(true);
+  command.path("--baseline", options.baseline, "FILE", "Compare with a saved --json");
   command.json();
 }
 
@@ -212,7 +247,7 @@ void declare_check(CLI::App& app, Options& options) {
   command.choice("--only", options.only, by_own_name(check::kernel_names()), "Just this kernel");
   command.number("--devices", options.most_devices, kDeviceCount, "Just the first so many offload devices");
   command.flag("--quick", options.quick, "Just the smallest cases");
-  command.backend();
+  command.backend(true);
 }
 
 void declare_info(CLI::App& app, Options& options) {

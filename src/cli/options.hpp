@@ -34,11 +34,16 @@ struct Options {
 
   Index devices = 1;
   Placement placement = Placement::automatic;
-  std::optional<std::string> backend;
+  std::vector<std::string> backends;  ///< Several only for `bench` and `check`.
   std::optional<Precision> precision;
   std::optional<bool> fuse;
   bool timers = true;
   bool deterministic = false;
+  bool map_per_kernel = false;
+
+  std::optional<Path> trace, baseline;
+  std::optional<Range> profile_steps;
+  std::optional<Index> test_every;
 
   std::optional<Path> init, out;
   bool overwrite = false;

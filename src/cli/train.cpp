@@ -5,8 +5,8 @@
 #include "core/text.hpp"
 #include "io/model_file.hpp"
 #include "report/evaluation_report.hpp"
-#include "report/layer_times.hpp"
 #include "report/progress.hpp"
+#include "report/roofline.hpp"
 #include "train/training.hpp"
 
 namespace pragmanet::cli {
@@ -30,12 +30,12 @@ void run_train(const Options& options) {
   std::fflush(stdout);
 
   Progress progress(recipe.epochs);
-  LayerTimes times;
-  const Evaluation evaluation = run.run({&progress, &times});
+  StepTimes times;
+  const Evaluation evaluation = run.run({&progress, &times}, 1);
   fmt::print("saved in {}\n", printable(run.folder().string()));
   print_accuracy(evaluation);
   fmt::print("\n");
-  times.print();
+  Roofline(run.setting().execution).print(times);
 }
 
 }  // namespace pragmanet::cli

@@ -37,7 +37,11 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   replicas_->set_weights(start_.weights(model_));
   start_.report_differences(model_, data_.class_names);
   replicas_->set_training_images(data_.train);
+  setting_.emplace(execution_, *replicas_, data_.name);
   folder_ = create_run_folder(options_.out, model_.name);
+  if (options_.trace) require_no_run_file(folder_, *options_.trace);
+  profile_.emplace(std::vector{execution_}, model_.recipe.epochs * std::ssize(batches_),
+                   options_.profile_steps, options_.trace);
   // Old weights must neither pass for this run's, nor be lost if it fails.
   if (std::filesystem::exists(folder_ / kWeightsFileName)) {
     std::filesystem::rename(folder_ / kWeightsFileName, folder_ / kReplacedWeights);
@@ -46,12 +50,14 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   files_.emplace(folder_, model_, data_, std::ssize(batches_), setting());
 }
 
-Evaluation TrainingRun::run(std::vector<Observer*> observers) {
+Evaluation TrainingRun::run(std::vector<Observer*> observers, Index test_every_by_default) {
   ModelSaver saver(replicas_.value(), model_, data_.class_names, folder_ / kWeightsFileName);
+  observers.insert(observers.begin(), &profile_.value());
   observers.insert(observers.end(), {&files_.value(), &saver});
-  train(replicas_.value(), model_.recipe, batches_, observers);
+  Evaluation evaluation = train(replicas_.value(), model_.recipe, batches_,
+                                {data_.test, options_.test_every.value_or(test_every_by_default)}, observers);
   write_ms_ = saver.ms();
-  Evaluation evaluation = evaluate(replicas_.value(), data_.test);
+  replicas_.reset();
   files_.value().on_test(evaluation);
   if (replaces_weights_) std::filesystem::remove(folder_ / kReplacedWeights);
   return evaluation;

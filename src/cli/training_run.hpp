@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/choices.hpp"
+#include "report/profile.hpp"
 #include "report/run_files.hpp"
 #include "train/evaluation.hpp"
 
@@ -19,13 +20,13 @@ class TrainingRun {
   /// Puts the model on its devices, and creates the run's folder.
   void prepare(std::vector<Range> batches);
 
-  /// Trains, saves and tests.
-  Evaluation run(std::vector<Observer*> observers);
+  /// Trains, saves and tests, and then frees the devices.
+  Evaluation run(std::vector<Observer*> observers, Index test_every_by_default);
 
   const Model& model() const { return model_; }
   const DataSet& data() const { return data_; }
   const Path& folder() const { return folder_; }
-  Setting setting() const { return {execution_, replicas_.value(), data_.name}; }
+  const Setting& setting() const { return setting_.value(); }
   double read_ms() const { return read_ms_; }
   double write_ms() const { return write_ms_; }
 
@@ -37,6 +38,8 @@ class TrainingRun {
   DataSet data_;
   std::vector<Range> batches_;
   std::optional<Replicas> replicas_;
+  std::optional<Setting> setting_;
+  std::optional<Profile> profile_;
   Path folder_;
   bool replaces_weights_ = false;
   std::optional<RunFiles> files_;

@@ -55,6 +55,10 @@ void OutputFile::sync() {
   if (fsync(fileno(file_.get())) != 0) fail();
 }
 
+void OutputFile::step_back(Index bytes) {
+  if (std::fseek(file_.get(), -bytes, SEEK_CUR) != 0) fail();
+}
+
 void OutputFile::fail() const { throw Error("cannot write {}: {}", path_.string(), std::strerror(errno)); }
 
 }  // namespace pragmanet

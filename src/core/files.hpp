@@ -28,6 +28,9 @@ class OutputFile {
   void write(std::string_view content);
   void sync();
 
+  /// The next piece replaces the last `bytes`.
+  void step_back(Index bytes);
+
  private:
   [[noreturn]] void fail() const;
 

@@ -41,6 +41,31 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+bool is_plain_name(std::string_view text) {
+  const auto fits = [](unsigned char letter) {
+    return std::isalnum(letter) || letter == '_' || letter == '.' || letter == '-';
+  };
+  return !text.empty() && text.size() <= 100 && text[0] != '-' && std::ranges::all_of(text, fits);
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += letter;
+    }
+  }
+  return pieces;
+}
+
+std::string csv_cell(std::string_view text) {
+  std::string cell = text.find_first_of("=+-@'\t\r") == 0 ? "'" : "";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return text.find_first_of("\",;\t\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
+}
+
 std::string to_string(const Shape& shape) {
   return fmt::format("{} x {} x {}", shape.channels, shape.height, shape.width);
 }

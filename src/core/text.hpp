@@ -35,6 +35,17 @@ std::string nearest(std::string_view word, const std::vector<std::string>& choic
 
 std::string lower_case(std::string text);
 
+/// Up to 100 ASCII letters, digits, dots, underscores and dashes, with no dash first: fit for a path or an
+/// option.
+bool is_plain_name(std::string_view text);
+
+/// The pieces between the separators, empty ones included.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// A cell that a spreadsheet shows as text: quoted if need be, and behind an apostrophe if it could pass for
+/// a formula.
+std::string csv_cell(std::string_view text);
+
 /// Whether JSON can hold the text as it is.
 bool is_utf8(const std::string& text);
 

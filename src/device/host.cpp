@@ -1,11 +1,14 @@
 #include "device/host.hpp"
 
+#include <omp.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <limits>
 #include <optional>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
@@ -52,6 +55,23 @@ double address_space_limit() {
 }  // namespace
 
 std::string processor_name() { return field("/proc/cpuinfo", "model name").value_or("unnamed processor"); }
+
+int usable_processors() { return omp_get_num_procs(); }
+
+int socket_count() {
+  std::set<std::string> sockets;
+  std::ifstream lines("/proc/cpuinfo");
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("physical id")) sockets.insert(line);
+  }
+  return std::max(static_cast<int>(sockets.size()), 1);
+}
+
+Index largest_cache_bytes() {
+  return Index{socket_count()} * std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE));
+}
+
+double installed_memory_bytes() { return kibibyte_field("/proc/meminfo", "MemTotal", 0); }
 
 void require_host_memory(double bytes, std::string_view purpose) {
   const double available =

@@ -4,9 +4,18 @@
 #include <string>
 #include <string_view>
 
+#include "core/index.hpp"
+
 namespace pragmanet {
 
 std::string processor_name();
+
+/// Hardware threads that this process may use.
+int usable_processors();
+
+int socket_count();
+Index largest_cache_bytes();
+double installed_memory_bytes();
 
 /// Throws, with both sizes, unless `bytes` more fit in the host's memory and in this process's limits.
 /// The count is a double so that a product of absurd sizes cannot wrap round.

@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/runtime.hpp"
+#include "device/track.hpp"
 
 namespace pragmanet {
 namespace {
@@ -41,11 +42,18 @@ Buffer::Buffer(const Device& device, Index bytes) {
 
 void copy_bytes(const Device& to_device, void* to, const Device& from_device, const void* from, Index bytes) {
   if (bytes == 0) return;
-  if (to_device.is_host() && from_device.is_host()) {
-    std::memcpy(to, from, bytes);
-  } else if (!runtime::copy(to_device.id, to, from_device.id, from, bytes)) {
-    throw Error("copying {} from {} to {} failed", byte_size(bytes), from_device.label(), to_device.label());
-  }
+  const char* name = to_device.is_host() == from_device.is_host()
+                         ? to_device.is_host() ? "copy on the host" : "copy between devices"
+                     : to_device.is_host() ? "copy to the host"
+                                           : "copy to the device";
+  record({name, Span::Kind::transfer, bytes}, [&] {
+    if (to_device.is_host() && from_device.is_host()) {
+      std::memcpy(to, from, bytes);
+    } else if (!runtime::copy(to_device.id, to, from_device.id, from, bytes)) {
+      throw Error("copying {} from {} to {} failed", byte_size(bytes), from_device.label(),
+                  to_device.label());
+    }
+  });
 }
 
 }  // namespace pragmanet

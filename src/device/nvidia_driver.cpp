@@ -51,6 +51,15 @@ int card_count() {
   return cards;
 }
 
+std::string driver_version() {
+  int version = 0;
+  return call("cuDriverGetVersion", &version) == kSuccess
+             ? fmt::format("{}.{}", version / 1000, version % 1000 / 10)
+             : "";
+}
+
+void set_profiling(bool on) { call(on ? "cuProfilerStart" : "cuProfilerStop"); }
+
 void choose_way_of_waiting(int card) {
   const char* setting = std::getenv("PRAGMANET_GPU_WAIT");
   const std::string way = setting && *setting ? setting : "spin";

@@ -12,6 +12,12 @@ std::string card_name(int card);
 /// 0 without a driver.
 int card_count();
 
+/// The newest CUDA that the driver runs, such as "12.4"; empty without a driver.
+std::string driver_version();
+
+/// For a profiler that was told not to start by itself.
+void set_profiling(bool on);
+
 /// The OpenMP runtime has a thread sleep until its kernel ends, and waking can take longer than the kernel.
 /// This makes it spin, as CUDA does by default, unless PRAGMANET_GPU_WAIT is "block".
 void choose_way_of_waiting(int card);

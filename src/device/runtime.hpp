@@ -10,6 +10,8 @@ namespace pragmanet::runtime {
 /// What the kernels were compiled for, such as "sm_80,sm_90"; empty for the host alone.
 const char* offload_targets();
 
+const char* offload_flags();
+
 int device_count();
 
 /// Runs a region on the device and reports where it really ran.

@@ -4,6 +4,7 @@
 namespace pragmanet::runtime {
 
 const char* offload_targets() { return ""; }
+const char* offload_flags() { return ""; }
 int device_count() { return 0; }
 Device::Kind probe(int) { return Device::Kind::host; }
 void* allocate(int, Index) { return nullptr; }

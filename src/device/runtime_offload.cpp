@@ -12,6 +12,8 @@ bool running_on_gpu() { return false; }
 
 const char* offload_targets() { return PRAGMANET_OFFLOAD_TARGETS; }
 
+const char* offload_flags() { return PRAGMANET_OFFLOAD_FLAGS; }
+
 int device_count() { return omp_get_num_devices(); }
 
 Device::Kind probe(int device) {

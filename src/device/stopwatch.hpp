@@ -3,24 +3,30 @@
 #include <chrono>
 #include <utility>
 
+#include "core/index.hpp"
+
 namespace pragmanet {
 
-/// Reads the host's steady clock, in milliseconds. The work to be timed must be complete first.
+/// The host's steady clock, which on Linux is the CLOCK_MONOTONIC that perf can stamp its samples with.
+inline Index now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+constexpr double to_ms(Index ns) { return static_cast<double>(ns) / 1e6; }
+
+/// In milliseconds. The work to be timed must be complete first.
 class Stopwatch {
  public:
-  double elapsed() const { return Milliseconds(Clock::now() - start_).count(); }
+  double elapsed() const { return to_ms(now_ns() - start_); }
 
   /// The elapsed time; the next lap starts at the same instant, so laps leave no gaps.
   double lap() {
-    const Clock::time_point previous = std::exchange(start_, Clock::now());
-    return Milliseconds(start_ - previous).count();
+    const Index previous = std::exchange(start_, now_ns());
+    return to_ms(start_ - previous);
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-  using Milliseconds = std::chrono::duration<double, std::milli>;
-
-  Clock::time_point start_ = Clock::now();
+  Index start_ = now_ns();
 };
 
 }  // namespace pragmanet

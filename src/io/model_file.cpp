@@ -21,18 +21,27 @@ constexpr Bounds<double> kDeviation{1e-6, 1e6, "a number above 0, such as 0.25"}
 
 double volume(const Shape& shape) { return 1.0 * shape.channels * shape.height * shape.width; }
 
-bool fits_in_a_name(unsigned char letter) {
-  return std::isalnum(letter) || letter == '_' || letter == '.' || letter == '-';
+/// It goes into the name of a run's folder.
+std::string read_model_name(const Section& top, const std::string& file) {
+  if (!top.has("name")) {
+    std::string stem = Path(file).stem().string().substr(0, 100);
+    std::ranges::replace_if(stem, [](char letter) { return !is_plain_name({&letter, 1}); }, '_');
+    return stem;
+  }
+  const std::string name = top.text("name");
+  if (!is_plain_name(name)) {
+    throw top.error_at("name",
+                       fmt::format("the name '{}' must be up to 100 ASCII letters, digits, dots, underscores "
+                                   "and dashes, with no dash first",
+                                   name));
+  }
+  return name;
 }
 
-/// Names go into paths, tables and CSV as they are.
-std::string read_name(const Section& section) {
-  const std::string name = section.text("name");
-  if (name.empty() || name.size() > 100 || name[0] == '-' || !std::ranges::all_of(name, fits_in_a_name)) {
-    throw section.error_at(
-        "name", fmt::format("the name '{}' must be up to 100 ASCII letters, digits, dots, underscores "
-                            "and dashes, with no dash first",
-                            name));
+std::string read_layer_name(const Section& layer) {
+  const std::string name = layer.text("name");
+  if (name.empty() || name.size() > 200 || !is_utf8(name) || printable(name) != name) {
+    throw layer.error_at("name", "a layer's name must be one line of UTF-8, of 1 to 200 bytes");
   }
   return name;
 }
@@ -136,7 +145,7 @@ void read_layers(const Section& top, std::optional<Index> classes, Model& model)
     throw top.error_at("layers", fmt::format("the limit is {} layers", kMostLayers));
   for (const Section& layer : layers) {
     const Operation operation = LayerReader{layer, model.graph.output(), classes, model.follows_data}.read();
-    const std::string name = read_name(layer);
+    const std::string name = read_layer_name(layer);
     if (std::ranges::count(model.graph.layers(), name, &Layer::name) > 0) {
       throw layer.error_at("name", fmt::format("an earlier layer is also named '{}'", name));
     }
@@ -185,9 +194,7 @@ Model parse_model(const std::string& text, const std::string& file, std::optiona
                     input.number("width", kExtent)};
   if (volume(shape) > kLargestSample) throw input.error("an image may have at most 2^30 elements");
 
-  std::string stem = Path(file).stem().string().substr(0, 100);
-  std::ranges::replace_if(stem, [](char letter) { return letter == '-' || !fits_in_a_name(letter); }, '_');
-  Model model{.name = top.has("name") ? read_name(top) : stem, .graph = Graph(shape)};
+  Model model{.name = read_model_name(top, file), .graph = Graph(shape)};
   model.preprocessing = {input.number("mean", kMean, 0), input.number("deviation", kDeviation, 1)};
   read_layers(top, classes, model);
   if (top.has("train")) model.recipe = read_recipe(top.section("train"));

@@ -15,6 +15,21 @@ std::vector<bool> tensors_with_gradients(const Graph& graph) {
   return wanted;
 }
 
+/// Every pass touches the layers' input, output and parameters once, or else the gradient of one of them.
+Cost cost_of(const Graph& graph, std::span<const Layer> layers) {
+  Cost cost;
+  for (const auto* tensors : {&layers.front().inputs, &layers.back().outputs}) {
+    for (const Index tensor : *tensors)
+      cost.bytes_per_sample += bytes_of<float>(graph.tensors()[tensor].shape.size());
+  }
+  for (const Layer& layer : layers) {
+    cost.flops_per_sample += flops_per_pass(layer.operation);
+    for (const Parameter& parameter : layer.parameters)
+      cost.bytes_per_call += bytes_of<float>(parameter.spec.size());
+  }
+  return cost;
+}
+
 }  // namespace
 
 Index largest_slice(const Graph& graph, const Device& device) {
@@ -72,12 +87,10 @@ void Network::plan_memory(Index slice) {
 
 void Network::add_timers(bool training) {
   const auto add = [&](const Stage& stage, Pass pass) {
-    Timer timer{"", pass, stage.planned.backend->name(), stage.layers.begin};
-    for (Index i = stage.layers.begin; i < stage.layers.end; ++i) {
-      timer.name += (timer.name.empty() ? "" : "+") + graph_.layers()[i].name;
-      timer.flops_per_sample += flops_per_pass(graph_.layers()[i].operation);
-    }
-    return timeline_.add(std::move(timer));
+    const auto layers = std::span(graph_.layers()).subspan(stage.layers.begin, stage.layers.size());
+    std::string name;
+    for (const Layer& layer : layers) name += (name.empty() ? "" : "+") + layer.name;
+    return timeline_.add({name, pass, stage.planned.backend->name(), stage.layers, cost_of(graph_, layers)});
   };
   for (Stage& stage : stages_) stage.forward_timer = add(stage, Pass::forward);
   if (!training) return;
@@ -124,6 +137,7 @@ void Network::forward(const Slice& slice) {
     call.step = slice.step;
     call.first_sample = slice.first_sample;
     timeline_.run(stage.forward_timer, stage.planned.backend, [&] { stage.planned.kernel->forward(call); });
+    timeline_.note(stage.forward_timer, stage.planned.kernel->shortcut());
   }
 }
 
@@ -137,6 +151,7 @@ void Network::backward() {
         if (!std::exchange(begun, true)) kernel.begin_backward(stage->call);
         (kernel.*pass)(stage->call);
       });
+      timeline_.note(timer, kernel.shortcut());
     };
     run(stage->weight_timer, &Kernel::weight_gradient);
     run(stage->data_timer, &Kernel::data_gradient);

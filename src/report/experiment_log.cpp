@@ -70,7 +70,9 @@ void ExperimentLog::print_device(const StepEvent& event, Index device) const {
   const auto ms = [&](Pass pass, std::optional<Index> layer = {}) {
     double sum = 0;
     for (const Timer& timer : step.timers)
-      sum += timer.pass == pass && timer.layer == layer.value_or(timer.layer) ? timer.ms : 0;
+      sum += timer.pass == pass && (!layer || (timer.layers.size() > 0 && timer.layers.begin == *layer))
+                 ? timer.ms
+                 : 0;
     return sum;
   };
   const auto print = [&](const std::string& label, double time) {

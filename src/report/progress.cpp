@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "train/evaluation.hpp"
+
 namespace pragmanet {
 namespace {
 
@@ -46,8 +48,14 @@ void Progress::on_step(const StepEvent& event) {
 
 void Progress::on_epoch(const EpochEvent& event) {
   erase_bar();
-  fmt::print("epoch {}/{}: loss {:.4f}, {:.1f} s, {:.0f} images/s\n", event.epoch + 1, event.epochs,
-             event.loss, event.ms / 1000, 1000 * event.images / event.ms);
+  fmt::print("epoch {}/{}: loss {:.4f}, {:.1f} s, {:.0f} images/s{}\n", event.epoch + 1, event.epochs,
+             event.loss, event.ms / 1000, 1000 * event.images / event.ms,
+             event.test ? fmt::format("; test loss {:.4f}, accuracy {:.2f}%", event.test->loss,
+                                      100 * event.test->accuracy())
+                        : "");
+  since_shown_.lap();  // Testing is no part of the next figure's images a second.
+  images_ = 0;
+  loss_ = 0;
   std::fflush(stdout);
 }
 

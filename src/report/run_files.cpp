@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "io/weights_file.hpp"
 
 namespace pragmanet {
@@ -32,6 +33,13 @@ void require_no_earlier_run(const Path& folder) {
       throw Error("{} holds an earlier run's {}; name another folder with --out, or give --overwrite",
                   folder.string(), name);
     }
+  }
+}
+
+void require_no_run_file(const Path& folder, const Path& path) {
+  for (const char* name : {kWeightsFileName, kMetricsFileName, kTimersFileName}) {
+    if (std::filesystem::weakly_canonical(folder / name) == std::filesystem::weakly_canonical(path))
+      throw Error("{} is one of the run's own files; choose another name", path.string());
   }
 }
 
@@ -85,15 +93,15 @@ void RunFiles::on_step(const StepEvent& event) {
                             {"images", result.images},
                             {"loss", result.loss},
                             {"lr", event.rate},
-                            {"ms", result.ms}}));
+                            {"ms", result.ms()}}));
   std::string rows;
   for (std::size_t device = 0; device < result.devices.size(); ++device) {
     const DeviceStep& step = result.devices[device];
     const std::string start =
         fmt::format("{},{},{},{},{}", kTimersVersion, event.epoch, event.batch, device, step.images);
     for (const Timer& timer : step.timers.first(timed_ ? step.timers.size() : 0)) {
-      rows += fmt::format("{},{},{},{},{:.4f}\n", start, timer.name, name_of(timer.pass), timer.backend,
-                          timer.ms);
+      rows += fmt::format("{},{},{},{},{:.4f}\n", start, csv_cell(timer.name), name_of(timer.pass),
+                          timer.backend, timer.ms);
     }
     rows += fmt::format("{},all,total,,{:.4f}\n", start, step.ms);
   }
@@ -101,11 +109,13 @@ void RunFiles::on_step(const StepEvent& event) {
 }
 
 void RunFiles::on_epoch(const EpochEvent& event) {
-  metrics_.write(json_line({{"event", "epoch"},
-                            {"epoch", event.epoch},
-                            {"images", event.images},
-                            {"loss", event.loss},
-                            {"ms", event.ms}}));
+  nlohmann::ordered_json line{{"event", "epoch"},
+                              {"epoch", event.epoch},
+                              {"images", event.images},
+                              {"loss", event.loss},
+                              {"ms", event.ms}};
+  if (event.test) line.update({{"test_loss", event.test->loss}, {"test_accuracy", event.test->accuracy()}});
+  metrics_.write(json_line(line));
 }
 
 void RunFiles::on_test(const Evaluation& evaluation) {

@@ -13,6 +13,9 @@ namespace pragmanet {
 /// Throws if the folder holds any of a run's files.
 void require_no_earlier_run(const Path& folder);
 
+/// Throws if `path` is one of the files that a run writes into the folder.
+void require_no_run_file(const Path& folder, const Path& path);
+
 /// Creates the folder asked for or, if none was, a new runs/<time>-<model>.
 Path create_run_folder(const std::optional<Path>& wanted, const std::string& model);
 

@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "pragmanet/version.hpp"
+#include "report/provenance.hpp"
 
 namespace pragmanet {
 namespace {
@@ -38,15 +39,18 @@ std::string Setting::line() const {
 }
 
 nlohmann::ordered_json Setting::json() const {
-  return {{"version", kVersion},
-          {"devices", labels_of(execution.devices)},
-          {"backend", backend},
-          {"precision", name_of(execution.options.precision)},
-          {"threads", host_threads()},
-          {"fuse", execution.fuse},
-          {"timers", execution.timers},
-          {"slice", slice},
-          {"data", data}};
+  nlohmann::ordered_json setting{{"version", kVersion},
+                                 {"devices", labels_of(execution.devices)},
+                                 {"backend", backend},
+                                 {"precision", name_of(execution.options.precision)},
+                                 {"threads", host_threads()},
+                                 {"fuse", execution.fuse},
+                                 {"timers", execution.timers},
+                                 {"map", execution.options.map_per_kernel ? "per-kernel" : "resident"},
+                                 {"slice", slice},
+                                 {"data", data}};
+  setting.update(provenance(execution.on_gpu()));
+  return setting;
 }
 
 std::string json_line(const nlohmann::ordered_json& value) {

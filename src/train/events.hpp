@@ -13,13 +13,23 @@ struct DeviceStep {
   Index images = 0;
   double ms = 0;  ///< All its work, without its waits for other devices.
   std::span<const Timer> timers;
+  Track track;
+
+  /// Through copies: to the device, from it, and from its peers.
+  Index bytes_moved() const {
+    Index bytes = 0;
+    for (const Span& span : track) bytes += span.bytes;
+    return bytes;
+  }
 };
 
 struct StepResult {
   Index images = 0;
   double loss = 0;  ///< The batch's mean, before the update.
-  double ms = 0;    ///< By the wall clock, over all devices.
+  Range ns;         ///< By the wall clock, over all devices.
   std::vector<DeviceStep> devices;
+
+  double ms() const { return to_ms(ns.size()); }
 };
 
 /// All counts start at 0.
@@ -30,16 +40,20 @@ struct StepEvent {
   const StepResult& result;
 };
 
+struct Evaluation;
+
 struct EpochEvent {
   Index epoch, epochs;
   Index images;
   double loss;
   double ms;
+  const Evaluation* test;  ///< Null unless the test images were scored after this epoch.
 };
 
 class Observer {
  public:
   virtual ~Observer() = default;
+  virtual void before_step(Index /*step*/) {}
   virtual void on_step(const StepEvent&) {}
   virtual void on_epoch(const EpochEvent&) {}
 };

@@ -16,6 +16,11 @@ struct Execution {
   BackendOptions options;
   bool fuse = true;
   bool timers = true;
+
+  bool on_gpu() const { return devices.front().kind == Device::Kind::gpu; }
+
+  /// Where a replica's tensors live.
+  const Device& home(Index rank) const { return options.map_per_kernel ? host_device() : devices[rank]; }
 };
 
 /// The most samples that a replica, or all together, will be given at once; 0 where it will be given none.

@@ -18,20 +18,26 @@ void for_each_slice(Range share, Index largest, const Body& body) {
 
 Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices)
     : model_(model),
-      device_(execution.devices[rank]),
+      home_(execution.home(rank)),
       rank_(rank),
       slices_(slices),
-      planner_(execution.backend, device_, execution.options),
+      planner_(execution.backend, execution.devices[rank], execution.options),
       timeline_(execution.timers) {
   const Index flat = model.graph.flat_size(), replicas = std::ssize(execution.devices);
   weights_ = arena_.reserve<float>(flat);
   if (slices_.training > 0) {
-    gather_timer_ = timeline_.add({"batch", Pass::gather, "loops"});
+    gather_timer_ = timeline_.add({"batch",
+                                   Pass::gather,
+                                   "loops",
+                                   {},
+                                   {.bytes_per_sample = (1.0 + sizeof(float)) * model.graph.input().size()}});
     training_.emplace(model.graph, planner_, Network::Options{slices_.training, execution.fuse, true},
                       timeline_);
-    loss_timer_ = timeline_.add({"loss", Pass::loss, "loops"});
+    loss_timer_ = timeline_.add({"loss", Pass::loss, "loops", {}, {.bytes_per_sample = sizeof(float)}});
     if (replicas > 1) {
-      reduce_timer_ = timeline_.add({"gradients", Pass::reduce, "loops"});
+      // Over its `replicas` calls it fetches 2 - 1 / replicas gradients.
+      const Cost cost{.bytes_per_call = (2 - 1.0 / replicas) * bytes_of<float>(flat) / replicas};
+      reduce_timer_ = timeline_.add({"gradients", Pass::reduce, "loops", {}, cost});
       parts_ = arena_.reserve<float>(replicas * ceil_div(flat, replicas));
     }
     optimizer_.emplace(model.graph, planner_, model.recipe.decay, execution.fuse, timeline_);
@@ -48,20 +54,20 @@ Replica::Replica(const Model& model, const Execution& execution, Index rank, con
 }
 
 void Replica::allocate() {
-  memory_ = Buffer(device_, bytes());
+  memory_ = Buffer(home_, bytes());
   if (training_) training_->bind(memory_.data() + tensors_, floats(weights_), floats(gradients_));
   if (inference_) inference_->bind(memory_.data() + tensors_, floats(weights_), nullptr);
   // No kernel writes the gaps between parameters, but the update reads them.
-  if (training_) loops::fill_zeros(device_.id, floats(gradients_), model_.graph.flat_size());
+  if (training_) loops::fill_zeros(home_.id, floats(gradients_), model_.graph.flat_size());
 }
 
 void Replica::set_weights(const std::vector<float>& weights) {
-  upload(device_, floats(weights_), weights);
-  if (training_) loops::fill_zeros(device_.id, floats(velocity_), model_.graph.flat_size());
+  upload(home_, floats(weights_), weights);
+  if (training_) loops::fill_zeros(home_.id, floats(velocity_), model_.graph.flat_size());
 }
 
 std::vector<float> Replica::weights() const {
-  return download(device_, floats(weights_), model_.graph.flat_size());
+  return download(home_, floats(weights_), model_.graph.flat_size());
 }
 
 void Replica::compute(Range share, Range batch, Index step) {
@@ -69,7 +75,7 @@ void Replica::compute(Range share, Range batch, Index step) {
   loss_ = 0;
   if (share.size() == 0) {
     timeline_.run(reduce_timer_, nullptr,
-                  [&] { loops::fill_zeros(device_.id, floats(gradients_), model_.graph.flat_size()); });
+                  [&] { loops::fill_zeros(home_.id, floats(gradients_), model_.graph.flat_size()); });
     return;
   }
   Network& network = training_.value();
@@ -83,12 +89,12 @@ void Replica::compute(Range share, Range batch, Index step) {
     network.forward({slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin});
     network.backward();
     timeline_.run(loss_timer_, nullptr, [&] {
-      loops::sum_losses(device_.id, network.tensor<float>(model_.graph.losses()), slice.size(), sums, !first);
+      loops::sum_losses(home_.id, network.tensor<float>(model_.graph.losses()), slice.size(), sums, !first);
     });
   });
   timeline_.run(loss_timer_, nullptr, [&] {
     std::array<double, loops::kLossSums> on_host{};
-    copy_bytes(host_device(), on_host.data(), device_, sums, sizeof on_host);
+    copy_bytes(host_device(), on_host.data(), home_, sums, sizeof on_host);
     loss_ = std::accumulate(on_host.begin(), on_host.end(), 0.0);
   });
 }
@@ -102,10 +108,10 @@ void Replica::reduce(Peers peers) {
   timeline_.run(reduce_timer_, nullptr, [&] {
     for (Index turn = 0; turn < std::ssize(peers); ++turn) {
       const Replica& peer = *peers[(rank_ + turn) % peers.size()];  // Everybody starts at a different peer.
-      copy_bytes(device_, floats(parts_) + peer.rank_ * mine.size(), peer.device_,
+      copy_bytes(home_, floats(parts_) + peer.rank_ * mine.size(), peer.home_,
                  peer.floats(peer.gradients_) + mine.begin, bytes_of<float>(mine.size()));
     }
-    loops::sum_parts(device_.id, floats(parts_), std::ssize(peers), mine.size(),
+    loops::sum_parts(home_.id, floats(parts_), std::ssize(peers), mine.size(),
                      floats(gradients_) + mine.begin);
   });
 }
@@ -115,7 +121,7 @@ void Replica::update(Peers peers, double rate) {
     const Replica& peer = *peers[(rank_ + turn) % peers.size()];
     const Range theirs = part_of(peer.rank_, peers);
     timeline_.run(reduce_timer_, nullptr, [&] {
-      copy_bytes(device_, floats(gradients_) + theirs.begin, peer.device_,
+      copy_bytes(home_, floats(gradients_) + theirs.begin, peer.home_,
                  peer.floats(peer.gradients_) + theirs.begin, bytes_of<float>(theirs.size()));
     });
   }
@@ -126,16 +132,16 @@ void Replica::update(Peers peers, double rate) {
 
 void Replica::score(const Images& images, Range share, Scores& scores) {
   Network& network = inference_.value();
-  const ResidentImages resident(device_, images, model_.preprocessing);
+  const ResidentImages resident(home_, images, model_.preprocessing);
   const Index classes = model_.classes();
   for_each_slice(share, slices_.inference, [&](Range slice) {
     resident.gather(slice, network.tensor<float>(Graph::kImages),
                     network.tensor<std::int32_t>(Graph::kLabels));
     network.forward({.samples = slice.size(), .batch = images.size(), .first_sample = slice.begin});
     untimed_.wait();
-    copy_bytes(host_device(), &scores.probabilities[slice.begin * classes], device_,
+    copy_bytes(host_device(), &scores.probabilities[slice.begin * classes], home_,
                network.tensor<float>(model_.graph.last_output()), bytes_of<float>(slice.size() * classes));
-    copy_bytes(host_device(), &scores.losses[slice.begin], device_,
+    copy_bytes(host_device(), &scores.losses[slice.begin], home_,
                network.tensor<float>(model_.graph.losses()), bytes_of<float>(slice.size()));
   });
 }

@@ -34,7 +34,7 @@ class Replica {
   void set_weights(const std::vector<float>& weights);
   std::vector<float> weights() const;
 
-  void set_training_images(const Images& images) { images_.emplace(device_, images, model_.preprocessing); }
+  void set_training_images(const Images& images) { images_.emplace(home_, images, model_.preprocessing); }
   void set_order(const std::vector<std::int32_t>& order) { images_.value().set_order(order); }
 
   // The phases of a step. Every replica must finish one before any starts the next.
@@ -52,7 +52,7 @@ class Replica {
   /// Fills in the rows of `scores` for these images.
   void score(const Images& images, Range share, Scores& scores);
 
-  const Device& device() const { return device_; }
+  const Device& home() const { return home_; }
   const Backend& backend() const { return planner_.preferred(); }
   const std::vector<Timer>& timers() const { return timeline_.timers(); }
   Index slice() const { return training_ ? slices_.training : slices_.inference; }
@@ -62,7 +62,7 @@ class Replica {
   Range part_of(Index rank, Peers peers) const;
 
   const Model& model_;
-  Device device_;
+  Device home_;
   Index rank_;
   Workload slices_;
   Planner planner_;

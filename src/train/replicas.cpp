@@ -7,14 +7,21 @@
 namespace pragmanet {
 namespace {
 
-/// Weights and one sample's tensors. Planning builds tables as large as a sample, so this is checked first.
-double least_bytes(const Graph& graph, bool training) {
-  double floats = (training ? 3.0 : 1.0) * graph.flat_size();
-  for (const TensorSpec& tensor : graph.tensors()) floats += (training ? 2.0 : 1.0) * tensor.shape.size();
-  return floats * sizeof(float);
+void require_memory(const Model& model, const Execution& execution, bool training, double bytes_each) {
+  if (execution.home(0).kind == Device::Kind::gpu) return;
+  const Index count = std::ssize(execution.devices);
+  require_host_memory(bytes_each * count, fmt::format("{} {} on {}", training ? "training" : "running",
+                                                      model.name, counted(count, "device")));
 }
 
 }  // namespace
+
+void require_room_for(const Model& model, const Execution& execution, bool training) {
+  double floats = (training ? 3.0 : 1.0) * model.graph.flat_size();
+  for (const TensorSpec& tensor : model.graph.tensors())
+    floats += (training ? 2.0 : 1.0) * tensor.shape.size();
+  require_memory(model, execution, training, floats * sizeof(float));
+}
 
 Replicas::Replicas(const Model& model, const Execution& execution, const Workload& workload)
     : model_(model), workers_(std::ssize(execution.devices), !execution.devices.front().is_host()) {
@@ -40,19 +47,14 @@ Replicas::Replicas(const Model& model, const Execution& execution, const Workloa
 void Replicas::place(const Execution& execution, const Workload& slices) {
   const Index count = std::ssize(execution.devices);
   const bool training = slices.training > 0;
-  const auto require_memory = [&](double bytes_each) {
-    if (execution.devices.front().kind == Device::Kind::gpu) return;
-    require_host_memory(bytes_each * count, fmt::format("{} {} on {}", training ? "training" : "running",
-                                                        model_.name, counted(count, "device")));
-  };
   replicas_.clear();
-  require_memory(least_bytes(model_.graph, training));
+  require_room_for(model_, execution, training);
   for (Index rank = 0; rank < count; ++rank) {
     replicas_.push_back(std::make_unique<Replica>(model_, execution, rank, slices));
-    if (rank == 0) require_memory(front().bytes());
+    if (rank == 0) require_memory(model_, execution, training, front().bytes());
   }
   workers_.run([&](Index rank) {
-    const Device& device = execution.devices[rank];
+    const Device& device = replicas_[rank]->home();
     const Buffer room_for_images(device, device.is_host() ? 0 : slices.image_bytes);
     replicas_[rank]->allocate();
   });
@@ -75,20 +77,25 @@ const StepResult& Replicas::step(Range batch, Index step, double rate) {
   for (Index rank = 0; rank < count; ++rank) {
     result_.devices[rank].images = batch.part(rank, count).size();
     result_.devices[rank].ms = 0;
+    result_.devices[rank].track.clear();
   }
-  const auto phase = [&](const auto& work) {
+  const auto phase = [&](const char* name, const auto& work) {
     workers_.run([&](Index rank) {
-      const Stopwatch watch;
-      work(*replicas_[rank], rank);
-      result_.devices[rank].ms += watch.elapsed();
+      DeviceStep& device = result_.devices[rank];
+      const Recording recording(device.track);
+      device.ms += record({name, Span::Kind::phase}, [&] { work(*replicas_[rank], rank); });
     });
   };
-  const Stopwatch watch;
-  phase([&](Replica& replica, Index rank) { replica.compute(batch.part(rank, count), batch, step); });
-  if (count > 1) phase([&](Replica& replica, Index) { replica.reduce(replicas_); });
-  phase([&](Replica& replica, Index) { replica.update(replicas_, rate); });
-  result_.ms = watch.elapsed();
+  whole_.clear();
+  const Recording recording(whole_);
+  record({"step", Span::Kind::step}, [&] {
+    phase("compute",
+          [&](Replica& replica, Index rank) { replica.compute(batch.part(rank, count), batch, step); });
+    if (count > 1) phase("reduce", [&](Replica& replica, Index) { replica.reduce(replicas_); });
+    phase("update", [&](Replica& replica, Index) { replica.update(replicas_, rate); });
+  });
 
+  result_.ns = whole_.front().ns;
   result_.images = batch.size();
   result_.loss = 0;
   for (const auto& replica : replicas_) result_.loss += replica->loss() / batch.size();

@@ -9,6 +9,10 @@
 
 namespace pragmanet {
 
+/// Refuses a model whose weights and one sample's tensors don't fit. It comes before the first weights are
+/// made, and before planning, which builds tables as large as a sample.
+void require_room_for(const Model& model, const Execution& execution, bool training);
+
 /// A model on all its devices, which cooperate on each batch and hold identical weights.
 class Replicas {
  public:
@@ -36,6 +40,7 @@ class Replicas {
   const Model& model_;
   std::vector<std::unique_ptr<Replica>> replicas_;
   Workers workers_;
+  Track whole_;
   StepResult result_;
 };
 

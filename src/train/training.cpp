@@ -19,9 +19,10 @@ std::vector<Range> equal_batches(Index images, Index count) {
   return batches;
 }
 
-void train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& batches,
-           const std::vector<Observer*>& observers) {
+Evaluation train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& batches,
+                 const Testing& testing, const std::vector<Observer*>& observers) {
   const Index images = batches.back().end, steps = recipe.epochs * std::ssize(batches);
+  Evaluation test;
   for (Index epoch = 0, step = 0; epoch < recipe.epochs; ++epoch) {
     const Stopwatch watch;
     if (recipe.shuffle)
@@ -29,6 +30,7 @@ void train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& b
     double loss = 0;
     for (Index batch = 0; batch < std::ssize(batches); ++batch, ++step) {
       const double rate = recipe.rate_at(step, steps);
+      for (Observer* observer : observers) observer->before_step(step);
       const StepResult& result = replicas.step(batches[batch], step, rate);
       if (!std::isfinite(result.loss)) {
         throw Error(
@@ -39,9 +41,13 @@ void train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& b
       loss += result.loss * result.images / images;
       for (Observer* observer : observers) observer->on_step({epoch, batch, step, steps, rate, result});
     }
-    const EpochEvent event{epoch, recipe.epochs, images, loss, watch.elapsed()};
+    const double ms = watch.elapsed();
+    const bool tested = epoch + 1 == recipe.epochs || (testing.every > 0 && (epoch + 1) % testing.every == 0);
+    if (tested) test = evaluate(replicas, testing.images);
+    const EpochEvent event{epoch, recipe.epochs, images, loss, ms, tested ? &test : nullptr};
     for (Observer* observer : observers) observer->on_epoch(event);
   }
+  return test;
 }
 
 }  // namespace pragmanet

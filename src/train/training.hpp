@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "train/evaluation.hpp"
 #include "train/events.hpp"
 #include "train/replicas.hpp"
 
@@ -14,8 +15,14 @@ std::vector<Range> batches_of_size(Index images, Index size);
 /// An epoch as exactly `count` batches, whose sizes differ by at most one.
 std::vector<Range> equal_batches(Index images, Index count);
 
-/// Trains on the replicas' images. Throws at the first loss that isn't finite.
-void train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& batches,
-           const std::vector<Observer*>& observers);
+/// The images to test on: after the last epoch, and after each `every` epochs unless that is 0.
+struct Testing {
+  const Images& images;
+  Index every = 0;
+};
+
+/// Trains on the replicas' images, and returns the last test. Throws at the first loss that isn't finite.
+Evaluation train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& batches,
+                 const Testing& testing, const std::vector<Observer*>& observers);
 
 }  // namespace pragmanet

@@ -1,6 +1,7 @@
 """Every back end gives the right answer on GPUs."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,3 +80,20 @@ def test_rows_name_who_ran_them(gpu):
     assert rows("main").items() >= {"conv1+pool1": "tuned", "conv2+pool2": "tuned", "softmax": "tuned"}.items()
     assert rows("main-cudnn").items() >= {"conv2": "cudnn", "pool2": "cudnn", "(update)": "tuned"}.items()
     assert rows("main-cudnn", "--precision", "bf16").items() >= {"conv2+pool2": "tuned", "connect1": "cudnn"}.items()
+
+
+@pytest.mark.parametrize(("program", "options"), [("main", []), ("main-cudnn", ["--deterministic"])])
+def test_mapping_at_every_kernel_gives_the_same_bits(gpu, digits, program, options):
+    for mapping in ("resident", "per-kernel"):
+        train = ["train", TWIN, "--data", digits, "--batch", 31, "--devices", 2, "--timers", "off", *options]
+        gpu(program, 2)(*train, "--map", mapping, "--out", mapping)
+    assert weights_bytes("per-kernel") == weights_bytes("resident")
+
+
+def test_three_back_ends_stand_side_by_side_under_a_gpus_own_ceilings(gpu):
+    printed = gpu("main-cudnn")(
+        "bench", TWIN, "--backend", "loops,tuned,cudnn", "--steps", 1, "--trace", "trace.json"
+    ).stdout
+    assert re.search(r"\nconv2\+pool2 +backward( +[\d.]+){3}( +[\d.]+x){2}\n", printed)
+    assert re.search(r"GFLOP/s in fp32, \d+ in tf32, \d+ in bf16, ", printed)
+    assert "copy to the host" in Path("trace.json").read_text()

@@ -1,5 +1,6 @@
 """What the kernels ask of a GPU, as the simulator counts it."""
 
+import json
 import re
 from collections import Counter
 
@@ -23,7 +24,9 @@ def totals(done):
 def one_more_step(program, *options):
     """The cost of the second step in an epoch."""
     one, two = (
-        totals(program("train", "pmam23", "--data", "data", "--epochs", 1, "--batch", batch, *options))
+        totals(
+            program("train", "pmam23", "--data", "data", "--epochs", 1, "--batch", batch, "--timers", "off", *options)
+        )
         for batch in (8, 4)
     )
     return {name: two[name] - one[name] for name in two}
@@ -60,7 +63,7 @@ def test_tiles_use_whole_sectors_and_avoid_bank_conflicts(simulated, tmp_path, l
     model = write_model([first, f"name: {layer}, {description}, activation: relu", *rest], shape, classes=None)
     write_digits(tmp_path / "data", shape[1:], train=128, test=1, classes=2)
     done = simulated(stats=True)(
-        "train", model, "--data", "data", "--batch", 128, "--fuse", "off", "--precision", precision
+        "train", model, "--data", "data", "--batch", 128, "--timers", "off", "--fuse", "off", "--precision", precision
     )
     tiles = [row for row in kernel_rows(done) if "multiply_tiles" in row[3]]
     print(*tiles, sep="\n")
@@ -76,6 +79,17 @@ def test_every_kernel_launches_in_spmd_mode(simulated):
     assert {mode for name, mode in modes.items() if "3gpu" in name} == {"SPMD"}
 
 
+def test_the_bytes_that_bench_reports_are_those_that_the_driver_copies(simulated):
+    few, many = (
+        simulated(stats=True)("bench", TWIN, "--map", "per-kernel", "--timers", "off", "--json", "--steps", steps)
+        for steps in (1, 2)
+    )
+    copied = sum(
+        totals(many)[key] - totals(few)[key] for key in ("bytes of copies to a device", "bytes of copies to the host")
+    )
+    assert copied == json.loads(few.stdout)["bytes_moved"] - 512  # The losses are already on the host.
+
+
 def test_bench_times_nothing_but_steady_steps(simulated):
-    few, many = (totals(simulated(stats=True)("bench", TWIN, "--steps", steps)) for steps in (1, 3))
+    few, many = (totals(simulated(stats=True)("bench", TWIN, "--timers", "off", "--steps", steps)) for steps in (1, 3))
     assert few["device allocations"] == many["device allocations"]

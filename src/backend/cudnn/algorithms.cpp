@@ -36,6 +36,20 @@ std::vector<Algorithm> usable(cudnnMathType_t allowed, const Find& find) {
 
 }  // namespace
 
+Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm) {
+  using Numbers = std::array<int, 4>;  // Two of Winograd's, then two of Fourier's.
+  constexpr std::array kByPass{
+      Numbers{CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED,
+              CUDNN_CONVOLUTION_FWD_ALGO_FFT, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING},
+      Numbers{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED,
+              CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING},
+      Numbers{CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED,
+              CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING}};
+  const Numbers& numbers = kByPass[static_cast<std::size_t>(pass)];
+  const auto place = std::ranges::find(numbers, algorithm.number) - numbers.begin();
+  return place < 2 ? Shortcut::winograd : place < 4 ? Shortcut::fourier : Shortcut::none;
+}
+
 Convolution::Convolution(const Library& library, const Conv& op)
     : input(op.input),
       output(op.output()),

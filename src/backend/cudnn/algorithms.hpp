@@ -17,6 +17,8 @@ struct Algorithm {
   Index workspace_bytes = 0;  ///< For the number of samples that it was ranked for.
 };
 
+Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm);
+
 /// A convolution as cuDNN's descriptors.
 class Convolution {
  public:

@@ -34,6 +34,8 @@ class ConvKernel final : public Kernel {
 
   Needs needs() const override { return {.workspace_bytes = workspace_bytes_}; }
 
+  Shortcut shortcut() const override { return shortcut_; }
+
   void forward(const Call& call) override {
     const Tensors<float> t(call);
     const Algorithm& algorithm = choose(ConvPass::forward, call.samples);
@@ -97,6 +99,7 @@ class ConvKernel final : public Kernel {
           "cuDNN has no algorithm for {} samples in the workspace planned for {}; use batches of equal size",
           samples, request_.slice);
     }
+    shortcut_ = shortcut_of(pass, *chosen);
     return *chosen;
   }
 
@@ -110,6 +113,7 @@ class ConvKernel final : public Kernel {
   std::map<ConvPass, std::vector<Algorithm>> ranked_;
   std::map<std::pair<ConvPass, Index>, const Algorithm*> chosen_;
   Index workspace_bytes_ = 0;
+  Shortcut shortcut_ = Shortcut::none;
 };
 
 }  // namespace

@@ -1,12 +1,10 @@
 #include "backend/tuned/cpu/backend.hpp"
 
-#include <algorithm>
 #include <numeric>
 
 #include "backend/tuned/cpu/kernels.hpp"
 #include "backend/tuned/cpu/parallel.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
-#include "device/stopwatch.hpp"
 
 namespace pragmanet::cpu {
 namespace {
@@ -54,16 +52,11 @@ class CpuBackend final : public Backend {
 
 std::shared_ptr<Backend> make_backend(const Tiles& tiles) { return std::make_shared<CpuBackend>(tiles); }
 
-double measure_fma_peak(const Tiles& tiles) {
-  constexpr Index kRounds = 5'000'000;
-  double best = 0;
-  std::vector<double> operations(host_threads());
-  for (int attempt = 0; attempt < 10; ++attempt) {
-    const Stopwatch watch;
-    for_each_piece(host_threads(), [&](Index piece, int) { operations[piece] = tiles.spin(kRounds); });
-    best = std::max(best, std::reduce(operations.begin(), operations.end()) / watch.elapsed() / 1e6);
-  }
-  return best;
+double spin(const Tiles& tiles, Index rounds) {
+  std::vector<double> operations(Index{16} * host_threads());  // In pieces, as a kernel's work is.
+  for_each_piece(std::ssize(operations),
+                 [&](Index piece, int) { operations[piece] = tiles.spin(64 * rounds); });
+  return std::reduce(operations.begin(), operations.end());
 }
 
 }  // namespace pragmanet::cpu

@@ -10,7 +10,7 @@ namespace pragmanet::cpu {
 /// `tuned` on the host.
 std::shared_ptr<Backend> make_backend(const Tiles& tiles);
 
-/// GFLOP/s of a bare loop of multiply-adds on all threads: the best of several runs, 0.1 s in all.
-double measure_fma_peak(const Tiles& tiles);
+/// Multiply-adds in registers, on all threads. Returns the number of operations.
+double spin(const Tiles& tiles, Index rounds);
 
 }  // namespace pragmanet::cpu

@@ -45,6 +45,13 @@ class SparseConvKernel final : public ConvKernel {
     return needs;
   }
 
+  Shortcut shortcut() const override { return sparse_ ? Shortcut::sparse : Shortcut::none; }
+
+  void forward(const Call& call) override {
+    sparse_ = false;
+    ConvKernel::forward(call);
+  }
+
   void begin_backward(const Call& call) override {
     const Tensors<float> t(call);
     const Index size = op_.output().size();

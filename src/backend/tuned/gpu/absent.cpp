@@ -4,4 +4,6 @@ namespace pragmanet::gpu {
 
 std::shared_ptr<Backend> make_backend(const Device&, Precision, std::optional<int>) { return nullptr; }
 
+double spin_tensor_cores(const Device&, Precision, Index, float*) { return 0; }
+
 }  // namespace pragmanet::gpu

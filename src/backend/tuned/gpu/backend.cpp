@@ -144,4 +144,10 @@ std::shared_ptr<Backend> make_backend(const Device& device, Precision precision,
   return std::make_shared<GpuBackend>(Engine{device, grid, precision, tile_shape});
 }
 
+double spin_tensor_cores(const Device& device, Precision precision, Index rounds, float* sink) {
+  const Grid grid{device.id};
+  if (!teams_are_whole(grid)) return 0;
+  return (precision == Precision::tf32 ? spin<Precision::tf32> : spin<Precision::bf16>)(grid, rounds, sink);
+}
+
 }  // namespace pragmanet::gpu

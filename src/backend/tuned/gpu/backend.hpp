@@ -13,4 +13,8 @@ namespace pragmanet::gpu {
 std::shared_ptr<Backend> make_backend(const Device& device, Precision precision,
                                       std::optional<int> tile_shape = {});
 
+/// Does nothing but multiply on a GPU's tensor cores, and returns the number of operations: 0 without the
+/// tiles.
+double spin_tensor_cores(const Device& device, Precision precision, Index rounds, float* sink);
+
 }  // namespace pragmanet::gpu

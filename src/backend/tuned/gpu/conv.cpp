@@ -148,9 +148,15 @@ class ThinConvKernel final : public PlannedConv {
 
   Needs needs() const override { return needs_with(request_.weight_gradient ? chunks_.bytes() : 0); }
 
-  void forward(const Call& call) override { thin_forward(engine_.grid, mapped(forward_job(call))); }
+  Shortcut shortcut() const override { return sparse_ ? Shortcut::sparse : Shortcut::none; }
+
+  void forward(const Call& call) override {
+    sparse_ = false;
+    thin_forward(engine_.grid, mapped(forward_job(call)));
+  }
 
   void weight_gradient(const Call& call) override {
+    sparse_ = pool_.has_value();
     const Tensors<float> t(call);
     const ProductJob job = mapped(weight_gradient_job(call, t.dy, written_));
     const ProductJob chunked = chunks_.divert(job, chunks_for(call.samples), call.workspace);
@@ -172,6 +178,7 @@ class ThinConvKernel final : public PlannedConv {
 
   Buffer mapping_;
   Chunks chunks_;
+  bool sparse_ = false;  // Behind pooling, the weight gradient visits only the winners.
 };
 
 }  // namespace

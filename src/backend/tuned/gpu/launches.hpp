@@ -97,6 +97,10 @@ void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Win
 void softmax_loss(const Grid& grid, int classes, int samples, Index batch, const float* x,
                   const std::int32_t* labels, float* y, float* losses, float* dx);
 
+/// Returns the number of operations. `sink` only keeps the compiler from dropping them.
+template <Precision P>
+double spin(const Grid& grid, Index rounds, float* sink);
+
 /// Zeroes dy where ReLU's output y isn't positive.
 void undo_relu(const Grid& grid, Index count, const float* y, float* dy);
 

@@ -1,0 +1,37 @@
+#include "check/planned.hpp"
+
+#include <set>
+
+#include "backend/registry.hpp"
+#include "check/check.hpp"
+#include "core/error.hpp"
+
+namespace pragmanet::check {
+
+void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, const Device& device,
+                             const BackendOptions& options) {
+  std::set<std::pair<std::string, std::string>> passed;  // Back end and kernel.
+  for (const Timer& timer : timers) {
+    if (timer.pass == Pass::weight_gradient || timer.pass == Pass::data_gradient) continue;
+    const bool layer = timer.pass == Pass::forward;
+    const std::string kernel(layer ? name_of(graph.layers()[timer.layers.begin].operation)
+                             : timer.pass == Pass::update ? "sgd"
+                                                          : "batch");
+    if (passed.contains({timer.backend, kernel})) continue;
+    const std::shared_ptr<Backend> backend = make_backend(timer.backend, device, options);
+    std::optional<Outcome> outcome = check_kernel(kernel, backend, device, true);
+    if (outcome) {
+      passed.emplace(timer.backend, kernel);
+    } else if (layer) {
+      std::vector<Operation> chain = graph.run_from(timer.layers.begin);
+      chain.resize(timer.layers.size());
+      outcome = check_cases({{timer.name, chain, 2, true, timer.layers.begin == 0}}, backend, device);
+    }
+    if (outcome && !outcome->failures.empty()) {
+      throw Error("the {} kernel of {} is wrong, so nothing was timed: {}", kernel, timer.backend,
+                  outcome->failures.front());
+    }
+  }
+}
+
+}  // namespace pragmanet::check

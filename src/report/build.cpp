@@ -1,0 +1,7 @@
+#include "report/build.hpp"
+
+namespace pragmanet::build {
+
+#include "build.inc"
+
+}  // namespace pragmanet::build

@@ -1,0 +1,54 @@
+#include "report/step_times.hpp"
+
+#include <fmt/format.h>
+
+namespace pragmanet {
+
+void StepTimes::add(const StepResult& step) {
+  if (step_ms_.empty()) {
+    images_ = step.images;
+    devices_ = std::ssize(step.devices);
+    timers_.assign(step.devices.front().timers.begin(), step.devices.front().timers.end());
+    timer_ms_.resize(timers_.size());
+    for (const DeviceStep& device : step.devices) bytes_moved_ += device.bytes_moved();
+  }
+  if (step.images != images_) return;
+  step_ms_.push_back(static_cast<float>(step.ms()));
+  for (std::size_t i = 0; i < timers_.size(); ++i) {
+    double sum = 0;
+    for (const DeviceStep& device : step.devices) {
+      sum += device.timers[i].ms;
+      timers_[i].shortcut = std::max(timers_[i].shortcut, device.timers[i].shortcut);
+    }
+    timer_ms_[i].push_back(static_cast<float>(sum / devices_));
+  }
+}
+
+std::vector<KernelTime> StepTimes::kernels() const {
+  const double samples = 1.0 * images_ / devices_;
+  std::vector<float> totals(step_ms_.size());
+  for (const std::vector<float>& ms : timer_ms_)
+    std::ranges::transform(ms, totals, totals.begin(), std::plus{});
+  std::vector<KernelTime> kernels;
+  for (std::size_t i = 0; i < timers_.size(); ++i) {
+    const Timer& timer = timers_[i];
+    if (timer.calls == 0) continue;
+    std::vector<float> shares(totals.size());
+    std::ranges::transform(timer_ms_[i], totals, shares.begin(), std::divides{});
+    kernels.push_back(
+        {.name = timer.layers.size() > 0 ? timer.name : fmt::format("({})", name_of(timer.pass)),
+         .pass = timer.pass,
+         .backend = timer.backend,
+         .layers = timer.layers,
+         .ms = estimate(steady(timer_ms_[i])),
+         .share = estimate(steady(shares)),
+         .warm_up_ms = timer_ms_[i].front(),
+         .flops = timer.cost.flops_per_sample * samples,
+         .bytes = timer.cost.bytes_per_sample * samples + timer.cost.bytes_per_call * timer.calls,
+         .calls = timer.calls,
+         .shortcut = timer.shortcut});
+  }
+  return kernels;
+}
+
+}  // namespace pragmanet

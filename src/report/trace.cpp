@@ -1,0 +1,84 @@
+#include "report/trace.hpp"
+
+#include <array>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "report/provenance.hpp"
+
+namespace pragmanet {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kHead = R"({"otherData":{"producer":"pragmanet",)";
+constexpr std::string_view kTail = "\n]}\n";
+constexpr int kRank = 0;
+
+std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+const Path& unless_precious(const Path& path) {
+  std::string start(kHead.size(), '\0');
+  if (std::error_code missing;
+      std::filesystem::is_regular_file(path, missing) && !std::filesystem::is_empty(path)) {
+    std::ifstream(path).read(start.data(), std::ssize(start));
+    if (start != kHead)
+      throw Error("{} exists and is not one of our traces; give --trace another name", path.string());
+  }
+  return path;
+}
+
+std::string naming(const char* what, Index track, const std::string& name) {
+  return text_of(
+      {{"ph", "M"}, {"name", what}, {"pid", kRank}, {"tid", track + 1}, {"args", {{"name", name}}}});
+}
+
+}  // namespace
+
+Trace::Trace(const Path& path, const std::vector<std::string>& tracks, Index largest_file)
+    : path_(path), file_(unless_precious(path)), room_(largest_file - std::ssize(kTail)) {
+  Json about{{"format_version", 1}, {"origin_ns", origin_ns_}};
+  about.update(provenance(false));
+  std::string text = fmt::format("{}{},\"traceEvents\":[\n{}", kHead, text_of(about).substr(1),
+                                 naming("process_name", 0, fmt::format("rank {}", kRank)));
+  for (Index track = 0; track < std::ssize(tracks); ++track)
+    text += ",\n" + naming("thread_name", track, tracks[track]);
+  append(text);
+}
+
+void Trace::add(Index step, const StepResult& result, Index first_track) {
+  if (room_ < 0) return;
+  std::string events;
+  Index track = first_track;
+  // Microseconds with three decimals are whole nanoseconds, so rounding never breaks the nesting.
+  const auto add_span = [&](const Span& span, const std::string& arguments) {
+    constexpr std::array kCategories{"step", "phase", "kernel", "transfer"};
+    const Index start = span.ns.begin - origin_ns_, length = span.ns.size();
+    events += fmt::format(
+        ",\n"
+        R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03}{}}})",
+        kCategories[static_cast<std::size_t>(span.kind)], text_of(span.name), kRank, track + 1, start / 1000,
+        start % 1000, length / 1000, length % 1000, arguments);
+  };
+  for (const DeviceStep& device : result.devices) {
+    add_span({"step", Span::Kind::step, 0, result.ns},
+             fmt::format(R"(,"args":{{"step":{},"images":{}}})", step, device.images));
+    for (const Span& span : device.track)
+      add_span(span, span.bytes > 0 ? fmt::format(R"(,"args":{{"bytes":{}}})", span.bytes) : "");
+    ++track;
+  }
+  if (std::ssize(events) <= room_) return append(events);
+  room_ = -1;
+  notice(fmt::format("{} is full, and ends before step {}; choose other steps with --profile-steps",
+                     path_.string(), step));
+}
+
+void Trace::append(const std::string& events) {
+  file_.write(events + std::string(kTail));
+  file_.step_back(std::ssize(kTail));
+  room_ -= std::ssize(events);
+}
+
+}  // namespace pragmanet

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/files.hpp"
+#include "train/events.hpp"
+
+namespace pragmanet {
+
+/// Steps as Chrome's trace events, for Perfetto. The file is whole JSON after every step, so that a run that
+/// is killed still leaves a trace.
+class Trace {
+ public:
+  static constexpr Index kLargestFile = 100'000'000;
+
+  /// Replaces an earlier trace, but no other file. A track is a device.
+  Trace(const Path& path, const std::vector<std::string>& tracks, Index largest_file = kLargestFile);
+
+  /// The step's devices are the tracks from `first_track` on.
+  void add(Index step, const StepResult& result, Index first_track);
+
+ private:
+  void append(const std::string& events);
+
+  Path path_;
+  OutputFile file_;
+  Index origin_ns_ = now_ns();
+  Index room_;
+};
+
+}  // namespace pragmanet

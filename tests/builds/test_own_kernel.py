@@ -1,0 +1,35 @@
+"""The guide to a kernel of your own, followed. The programs go into a folder of their own, and share build/."""
+
+import re
+from pathlib import Path
+
+from support import ROOT, TWIN, Program, assert_agrees_with_pytorch, probed
+
+EXAMPLE = ROOT / "examples/four_samples.cpp"
+
+
+def build(variant, target="omp-cpu"):
+    Program("make", "-C", ROOT)(f"BIN={Path.cwd()}/", f"VARIANTS={variant}", target)
+    return Program(Path.cwd() / f"main-{target}")
+
+
+def test_check_bench_and_backend_know_the_example():
+    for target in ["omp-cpu"] + ["host-offload"] * (not probed("x86", "X86_PROBLEM")):
+        program = build(EXAMPLE.relative_to(ROOT), target)
+        checked = program("check", "--backend", "four-samples", "--devices", 1).stdout
+        assert len(re.findall(r"ok +four-samples +fp32 dense", checked)) == (1 if target == "omp-cpu" else 2)
+        rows = program.json("bench", TWIN, "--backend", "four-samples", "--fuse", "off", "--steps", 1)["kernels"]
+        who = {row["name"]: row["backend"] for row in rows if row["pass"] == "forward"}
+        assert (who["connect1"], who["conv2"]) == ("four-samples", "tuned")
+    assert_agrees_with_pytorch(program, "--backend", "four-samples")
+
+
+def test_a_wrong_kernel_is_not_timed_even_if_it_takes_only_the_models_own_shape():
+    wrong = (
+        EXAMPLE.read_text()
+        .replace("i < I;", "i < I - 1;")
+        .replace("return dense ?", "return dense && dense->outputs == 20 ?")
+    )
+    Path("wrong.cpp").write_text(wrong)
+    error = build(Path("wrong.cpp").resolve()).error("bench", TWIN, "--backend", "tuned,four-samples")
+    assert "the dense kernel of four-samples is wrong, so nothing was timed: case 'connect1'" in error
