@@ -5,15 +5,13 @@ Where PyTorch isn't installed, the first run installs it into .deps/pytorch.
 """
 
 import argparse
-import importlib.util
 import os
 import shlex
-import subprocess
 import sys
-import venv
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from environment import ROOT, python_with, run_script
+
 PACKAGES = {"torch": "torch", "numpy": "numpy", "safetensors": "safetensors", "yaml": "pyyaml"}
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -50,24 +48,12 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def python_with_pytorch() -> str:
-    if all(importlib.util.find_spec(module) for module in PACKAGES):
-        return sys.executable
-    folder = ROOT / ".deps/pytorch"
-    if not (folder / "complete").exists():
-        print(f"installing {', '.join(PACKAGES.values())} into {folder}", flush=True)
-        venv.create(folder, with_pip=True)
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *PACKAGES.values()], check=True)
-        (folder / "complete").touch()
-    return str(folder / "bin/python")
-
-
 def main() -> int:
     arguments = parse_arguments()
     if "PRAGMANET_PEER" not in os.environ:  # The allocator and the libraries read their settings at start-up.
         threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(arguments.threads))
         settings = {**TUNED_ALLOCATOR, **HELD_TO[arguments.isa], **threads, "PRAGMANET_PEER": "1"}
-        python = python_with_pytorch()
+        python = python_with(PACKAGES, "pytorch")
         os.execve(python, [python, *sys.argv], {**os.environ, **settings})
 
     from peer import commands
@@ -83,7 +69,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (OSError, RuntimeError, ValueError, subprocess.CalledProcessError) as error:
-        sys.exit(f"error: {error}")
+    run_script(main)

@@ -1,16 +1,19 @@
 #!/usr/bin/env bash
 # Installs what is missing, and says so first. `make` calls it.
 #   setup.sh run   just what `make run` needs
+#   setup.sh study also what reproduce.sh needs
 #   setup.sh all   also GPU offload, OpenCV, and the tests' tools
 set -euo pipefail
 cd "$(dirname "$0")/.."
-readonly scope=${1:?usage: setup.sh run|all}
+readonly scope=${1:?usage: setup.sh run|study|all}
 readonly fashion=/usr/share/datasets/fashion-mnist
 
 # value_of NAME PROBE_OUTPUT
 value_of() { sed -n "s/^$1 := //p" <<<"$2"; }
 
 installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+has_gpu() { nvidia-smi -L &>/dev/null; }
 
 wanted_packages() {
   local found
@@ -23,10 +26,12 @@ wanted_packages() {
   if [[ $scope == all || -z $(find MNIST -mindepth 1 ! -name README.md ! -name '.*' -print -quit) ]]; then
     [[ -d $fashion ]] || echo dataset-fashion-mnist
   fi
+  [[ $scope != study ]] || python3 -c 'import matplotlib' 2>/dev/null || echo python3-venv
+  [[ $scope != study ]] || ! has_gpu || echo clang-tools-19
   if [[ $scope == all ]]; then
     [[ -n $(value_of GTEST_LIBS "$found") ]] || echo libgtest-dev libgmock-dev
     echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv
-    echo curl ca-certificates xz-utils lld-19 rocm-device-libs
+    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf
   fi
 }
 
@@ -83,6 +88,7 @@ EOF
   exit 1
 fi
 
+[[ $scope != study ]] || ! has_gpu || fetch_cuda_tools
 if [[ $scope == all ]]; then
   fetch_cuda_tools
   if ! cmp -s tests/requirements.txt .deps/python/requirements.txt; then
