@@ -12,5 +12,8 @@ dependencies:
   - nlohmann_json
   - yaml-cpp
   - zlib
+  # For TFRecord files, add these.
+  # - isa-l
+  # - libprotobuf
   # For folders of pictures, add this (260 MB). IDX files don't need it.
   # - libopencv=4.*=headless*

@@ -44,7 +44,8 @@ class FourSamples final : public PlainKernel {
 
 std::unique_ptr<Kernel> plan(const Device& device, std::span<const Operation> run, const Request& request) {
   const auto* dense = std::get_if<Dense>(&run.front());
-  return dense ? std::make_unique<FourSamples>(device, *dense, request) : nullptr;
+  const bool suits = dense && dense->bias && dense->activation.is_plain();
+  return suits ? std::make_unique<FourSamples>(device, *dense, request) : nullptr;
 }
 
 const Variant kVariant("four-samples", plan);

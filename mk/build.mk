@@ -1,5 +1,5 @@
 # Host objects are compiled once and shared by all programs. Only the files with device kernels get offload
-# flags, and for each kind of device they form a library, since every link of device code is slow.
+# flags, and for each kind of device they form libraries, since every link of device code is slow.
 
 # $(call probe,host): runs a probe and includes the variables that it prints.
 probe = $(shell mkdir -p $(OUT) && $(SETTINGS) mk/probe_$1.sh > $(OUT)/$1.mk)$(eval include $(OUT)/$1.mk)
@@ -26,9 +26,11 @@ CUDNN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/cudnn/*.cpp))
 CODEC_SOURCES := $(wildcard src/data/codec/*.cpp)
 X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
 VARIANTS ?= $(wildcard src/backend/variants/*.cpp)
-ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(if $(NVTX_FLAGS),,src/device/nvtx/nvtx.cpp),$(sort $(shell find src -name '*.cpp')))
+# A folder whose library wasn't found gives only its absent.cpp.
+WITHOUT_LIBRARY := $(if $(NVTX_FLAGS),,src/device/nvtx) $(if $(WITH_TABLES),,src/data/table) $(if $(WITH_TFRECORD),,src/data/tfrecord)
+ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(addsuffix /%,$(WITHOUT_LIBRARY)),$(sort $(shell find src -name '*.cpp')))
 SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
-  %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(if $(NVTX_FLAGS),,src/device/nvtx/absent.cpp)
+  %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
 
 objects = $(patsubst %.cpp,$(OUT)/$1/%.o,$2)
 SHARED_OBJECTS := $(call objects,host,$(SHARED_SOURCES))
@@ -58,13 +60,15 @@ $(OUT)/host/%.o: %.cpp $(OUT)/host.stamp
 	@mkdir -p $(@D)
 	$(call say,compile $<) $(COMPILER) $(HOST_FLAGS) -MMD -MP -c $< -o $@
 
+# Or a square root, and a choice between two products, would keep a loop out of vectors.
+$(OUT)/host/src/backend/tuned/cpu/%.o: FILE_FLAGS = -fno-math-errno -fno-trapping-math
 $(call objects,host,src/backend/tuned/cpu/tiles/avx2.cpp): FILE_FLAGS = -ffp-contract=fast -mavx2 -mfma
 $(call objects,host,src/backend/tuned/cpu/tiles/avx512.cpp): FILE_FLAGS = -ffp-contract=fast -mavx512f -mfma
 $(call objects,host,src/backend/tuned/cpu/tiles/portable.cpp): FILE_FLAGS = -ffp-contract=fast
 $(call objects,host,$(CODEC_SOURCES)): FILE_FLAGS = -fPIC $(OPENCV_FLAGS)
 $(call objects,host,src/device/nvtx/nvtx.cpp): FILE_FLAGS = $(NVTX_FLAGS)
 # Nothing in these folders is hot, and their libraries' templates are slow to optimise.
-$(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o: FILE_FLAGS = -O1
+$(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o $(call objects,host,$(wildcard src/io/*_reader.cpp)): FILE_FLAGS = -O1
 
 $(OUT)/host/src/io/built_in_models.o: $(OUT)/built_in_models.inc
 $(OUT)/built_in_models.inc: $(wildcard models/*.yaml) models
@@ -99,16 +103,17 @@ $(OUT)/$1/%.o: %.cpp $(OUT)/host.stamp $(OUT)/$1.stamp
 	  -DPRAGMANET_OFFLOAD_TARGETS='"$$($2_TARGETS)"' \
 	  -DPRAGMANET_OFFLOAD_FLAGS=$$(call quoted,R"text($$(filter-out --cuda-path=% -W%,$$($2_FLAGS)))text") -MMD -MP -c $$< -o $$@
 
-# Variants have a library of their own, so that a change to one takes seconds.
+# A link's time grows with the square of its kernels, so the tiles and the variants each have a library of their own.
+$2_LIBRARIES := $(patsubst %,$(OUT)/libpragmanet_$1%.so,_loops $(if $($2_NO_TILES),,_tiles) $(if $(VARIANTS),_variants))
+$(OUT)/libpragmanet_$1_loops.so: $(call objects,$1,$(LOOPS_SOURCES) src/device/runtime_offload.cpp)
+$(OUT)/libpragmanet_$1_tiles.so: $(call objects,$1,$(TILE_SOURCES))
 $(OUT)/libpragmanet_$1_variants.so: $(call objects,$1,$(VARIANTS)) $(OUT)/variants.stamp
-$(OUT)/libpragmanet_$1.so: $(call objects,$1,$(if $($2_NO_TILES),,$(TILE_SOURCES)) $(LOOPS_SOURCES) src/device/runtime_offload.cpp)
-$(OUT)/libpragmanet_$1.so $(OUT)/libpragmanet_$1_variants.so:
+$$($2_LIBRARIES):
 	$$(call say,link $$@) $$(COMPILER) -shared -O3 $$(filter %.o,$$^) $$($2_FLAGS) $$($2_LINK_FLAGS) $$(LINK_FLAGS) \
 	  -Wl,-soname,$$(@F) -o $$@
 	$$(if $$($2_NO_TILES),@echo $$(call quoted,TUNED_GPU=0: $$($2_NO_TILES); devices will run loops))
 
-$2_OFFLOAD := $(OUT)/libpragmanet_$1.so $(if $(VARIANTS),$(OUT)/libpragmanet_$1_variants.so) $(OUT)/variants.stamp \
-  $(if $($2_NO_TILES),$(NO_TILES),$(call objects,host,$(TILE_PLAN_SOURCES)))
+$2_OFFLOAD := $$($2_LIBRARIES) $(OUT)/variants.stamp $(if $($2_NO_TILES),$(NO_TILES),$(call objects,host,$(TILE_PLAN_SOURCES)))
 endef
 $(eval $(call offload_rules,gpu,GPU))
 $(eval $(call offload_rules,x86,X86))
@@ -159,7 +164,7 @@ $(BUNDLED):
 	$(link_program)
 
 .PHONY: kernels
-kernels: $(OUT)/libpragmanet_gpu.so
+kernels: $(GPU_LIBRARIES)
 
 .PHONY: bundle
 bundle: $(BUNDLED)
@@ -189,7 +194,9 @@ config:
 	@printf '%-16s%s\n' \
 	  'compiler:' $(call quoted,$(COMPILER): $(COMPILER_VERSION)) \
 	  'libraries:' $(call quoted,$(or $(PROBLEM),CLI11 and nlohmann-json; $(LIBRARIES))) \
-	  'OpenCV:' $(call quoted,$(or $(OPENCV_LIBS),off: not found; only IDX files can be read (make setup installs it))) \
+	  'OpenCV:' $(call quoted,$(or $(OPENCV_LIBS),off: not found; pictures cannot be read (make setup installs it))) \
+	  'tables:' $(call quoted,$(if $(WITH_TABLES),on,off: libcsv was not found (make setup installs it))) \
+	  'TFRecord:' $(call quoted,$(if $(WITH_TFRECORD),on,off: it needs ISA-L and protobuf (make setup installs them))) \
 	  'NVTX:' $(call quoted,$(or $(NVTX_FLAGS),off: nvtx3/nvToolsExt.h was not found; set CUDA_HOME to name layers in nsys and ncu)) \
 	  'GoogleTest:' $(call quoted,$(or $(GTEST_LIBS),off: not found (make test installs it))) \
 	  'GPU offload:' $(call quoted,$(if $(GPU_PROBLEM)$(GPU_FALLBACK),off: $(GPU_PROBLEM)$(GPU_FALLBACK),$(GPU_FLAGS))) \

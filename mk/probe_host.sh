@@ -50,6 +50,18 @@ if ! has_header opencv2/imgcodecs.hpp $opencv_flags || ! builds '' -shared $open
   opencv_libraries=''
 fi
 
+# optional HEADER PKG_CONFIG_NAME LINK_FLAG: succeeds, and adds the library, if it is there.
+optional() {
+  local own_flags own_libraries
+  own_flags=$(package_flags "$2")
+  own_libraries=$(package_libraries "$2" || echo "$3")
+  # shellcheck disable=SC2086
+  has_header "$1" $own_flags && builds '' -shared $own_libraries && flags+=" $own_flags" libraries+=" $own_libraries"
+}
+optional csv.h libcsv -lcsv && emit WITH_TABLES yes
+optional isa-l/crc.h libisal -lisal && optional google/protobuf/io/coded_stream.h protobuf-lite -lprotobuf-lite &&
+  emit WITH_TFRECORD yes
+
 # NVTX is only a header, and serves the host's programs too.
 nvtx_flags='' on_path=$(command -v nvcc)
 for root in "${CUDA_HOME:-}" "${on_path%/bin/nvcc}" /usr/local/cuda /usr; do

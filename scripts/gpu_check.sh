@@ -124,14 +124,15 @@ for wait in spin block; do
   part times "an empty region, waiting by $wait" "${with_cudnn[@]}" PRAGMANET_GPU_WAIT=$wait "$root/gpu-probes" launch
 done
 
-if "$python" -c 'import torch, yaml, safetensors' 2>/dev/null; then
+twin=$(basename "$model" .yaml)
+if PYTHONPATH=$root/scripts "$python" -c 'import sys, peer.networks as n; n.NETWORKS[sys.argv[1]]' "$twin" 2>/dev/null; then
   # shellcheck disable=SC2086
-  if part times PyTorch "$python" "$root/scripts/time_pytorch.py" "$model" $batches --steps $steps \
+  if part times PyTorch "$python" "$root/scripts/time_pytorch.py" "$twin" $batches --steps $steps --layers \
     --device "$($simulated && echo cpu || echo cuda)"; then
     while read -r _ precision batch time _; do ms[torch $precision $batch]=$time; done < <(grep '^step ' "$scratch/last")
   fi
 else
-  skip PyTorch "$python lacks torch, yaml or safetensors"
+  skip PyTorch "$python lacks torch or safetensors, or $twin is no built-in model"
 fi
 
 for batch in $batches; do

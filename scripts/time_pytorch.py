@@ -1,41 +1,53 @@
-"""Times PyTorch on a GPU, for gpu_check.sh: a whole step at its fastest, and then each layer on its own."""
+"""Times a built-in model's twin in PyTorch, on noise: a whole step at its fastest, and perhaps each layer on its own.
+
+suite.sh and gpu_check.sh read the lines that start with "step".
+"""
 
 import argparse
-from pathlib import Path
+import itertools
 
 import numpy as np
 import torch
 
-from peer import agreement
-from peer.torch_model import Network, time_layers, time_step
+from peer import agreement, steps
+from peer.networks import NETWORKS
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("model", choices=list(NETWORKS))
+    add("batches", type=int, nargs="+")
+    add("--set", action="append", default=[], metavar="NAME=N")
+    add("--steps", type=int, default=20)
+    add("--device", default="cuda")
+    add("--precisions", nargs="+", choices=["fp32", "tf32"], default=["fp32", "tf32"])
+    add("--channels", nargs="+", choices=["first", "last"], default=["first", "last"])
+    add("--layers", action="store_true")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("batches", type=int, nargs="+")
-    parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--device", default="cuda")
-    arguments = parser.parse_args()
-    model, steps, device = arguments.model, arguments.steps, arguments.device
-
-    network = Network(model)
-    weights = agreement.first_weights(network.shapes(), seed=1)
-    random = np.random.RandomState(1)
+    arguments = parse_arguments()
+    count, device = arguments.steps, arguments.device
+    settings = {name: int(value) for name, value in (text.split("=") for text in arguments.set)}
+    network = NETWORKS[arguments.model](**settings, **({"built_in": True} if arguments.model == "lstm" else {}))
+    for name, shape in network.shapes().items():  # One by one, so as not to add to its peak memory.
+        network.state_dict()[name].copy_(torch.from_numpy(agreement.first_weights({name: shape}, seed=1)[name]))
     torch.backends.cudnn.benchmark = True
     print(f"PyTorch {torch.__version__} on {device}")
-    for precision in ("fp32", "tf32"):
+    for precision, batch in itertools.product(arguments.precisions, arguments.batches):
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
-        for batch in arguments.batches:
-            images = random.randint(0, 256, (batch, *network.image_shape)).astype(np.uint8)
-            labels = random.randint(0, network.classes, batch).astype(np.uint8)
-            times = {
-                last: time_step(model, weights, images, labels, last, batch, steps, device) for last in (False, True)
-            }
-            last = times[True] < times[False]
-            print(f"step {precision} {batch} {times[last]:.3f} ms, channels {'last' if last else 'first'}")
-            for name, (forward, backward) in time_layers(model, weights, images, last, steps, device).items():
-                print(f"  {name:12} forward {forward:8.3f}  backward {backward:8.3f}")
+        inputs, truth = network.data.draw(batch, np.random.RandomState(1))
+        slices = [size for size in (125, 250) if 2 * size <= batch and device == "cpu" and not network.has_batch_norm()]
+        ms, channels = min(
+            (steps.time_step(network, inputs, truth, channels == "last", size, count, device), channels)
+            for channels, size in itertools.product(arguments.channels, [batch, *slices])
+        )
+        print(f"step {precision} {batch} {ms:.3f} ms, channels {channels}")
+        if arguments.layers:
+            for name, times in steps.time_layers(network, inputs, channels == "last", count, device).items():
+                print(f"  {name:12} forward {times[0]:8.3f}  backward {times[1]:8.3f}")
 
 
 if __name__ == "__main__":

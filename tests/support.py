@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from peer import agreement, idx, recording
+from peer import agreement, catalogue, idx, recording
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests/data"
@@ -109,11 +109,12 @@ def awkward_model():
     return write_model([f"name: {json.dumps(name)}, type: dense, outputs: 10" for name in AWKWARD_NAMES])
 
 
-def assert_agrees_with_pytorch(program, *options):
+def assert_agrees_with_pytorch(program, *options, model="twin"):
     faults = []
-    for reference in recording.load(DATA / "twin_pytorch.safetensors"):
+    arguments = catalogue.model_arguments(model, catalogue.FOR_TESTS[model])
+    for reference in recording.load(DATA / f"pytorch/{model}.safetensors"):
         folder = Path(f"seed-{reference.seed}")
-        found = agreement.run_program(program.command, list(map(str, options)), str(TWIN), reference.problem, folder)
+        found = agreement.run_program(program.command, list(map(str, options)), arguments, reference.problem, folder)
         faults.append(agreement.excesses(agreement.errors(found, reference.exact), reference.fp32_errors))
         if not faults[-1]:
             return

@@ -12,58 +12,96 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
-from peer import idx
-
-Tensors = dict[str, NDArray[Any]]
+Array = NDArray[Any]
+Tensors = dict[str, Array]
 
 STEPS = 3
+BATCH = 7  # No number of devices from 2 to 4 divides it.
 RATE, MOMENTUM, DECAY = 0.01, 0.9, 1e-4
 # Rounding can tip one ReLU or pooling choice in a correct program. A fault fails every seed.
 SEEDS = (1, 2, 3)
 
 
 @dataclass
-class Problem:
-    """Images and first weights that follow from a seed."""
+class Data:
+    """What a network learns from."""
 
-    images: idx.Bytes  # [STEPS * batch][height][width][channels]
-    labels: idx.Bytes
+    shape: Sequence[int]  # Of a sample, with its channels last.
+    element: str  # Pixels are uint8, counts int16 and tokens int64; float32 is taken as it is.
+    bound: int  # Values lie from 0 to below this.
+    task: str
+    outputs: int
+
+    @property
+    def classifies(self) -> bool:
+        return self.task == "classification"
+
+    def draw(self, count: int, random: np.random.RandomState) -> tuple[Array, Array]:
+        """Noise, and its labels or targets."""
+        shape = (count, *self.shape)
+        inputs = (
+            random.rand(*shape) if self.element == "float32" else random.randint(0, self.bound, shape, self.element)
+        )  # type: ignore[call-overload]
+        truth = (
+            random.randint(0, self.outputs, count) if self.classifies else random.uniform(-1, 1, (count, self.outputs))
+        )
+        return inputs.astype(self.element), truth if self.classifies else truth.astype(np.float32)
+
+
+@dataclass
+class Problem:
+    """Samples for all the steps, and first weights, that follow from a seed."""
+
+    data: Data
+    inputs: Array
+    truth: Array
     weights: Tensors
 
     @property
     def batch(self) -> int:
-        return len(self.labels) // STEPS
+        return len(self.inputs) // STEPS
 
 
 @dataclass
 class Result:
-    losses: NDArray[Any]  # Of each step.
-    outputs: NDArray[Any]  # Probabilities for the first batch, after the last step.
+    losses: Array  # Of each step.
+    outputs: Array  # Predictions for the first batch, after the last step.
     changes: Tensors
 
 
+@dataclass
+class Reference:
+    seed: int
+    problem: Problem
+    exact: Result  # In fp64.
+    fp32_errors: dict[str, float]
+
+
 def first_weights(shapes: dict[str, tuple[int, ...]], seed: int) -> Tensors:
-    """The paper's, except that biases aren't zero, which would hide their faults."""
+    """The paper's, except that nothing is just 0 or 1, which would hide its faults."""
     random = np.random.RandomState(seed)  # The one generator whose numbers NumPy promises to keep.
     weights = {}
     for name, shape in sorted(shapes.items()):
-        scale = 0.01 if len(shape) == 1 else math.sqrt(2 / math.prod(shape[1:]))
-        values = random.standard_normal(shape) if len(shape) == 4 else random.uniform(-1, 1, shape)
-        weights[name] = (scale * values).astype(np.float32)
+        values = random.standard_normal(shape) if len(shape) > 2 else random.uniform(-1, 1, shape)
+        if len(shape) > 1:
+            values *= math.sqrt(2 / math.prod(shape[1:]))
+        elif name.endswith((".weight", ".running_var")):
+            values = 1 + 0.1 * values
+        elif not name.endswith(".peephole"):
+            values *= 0.01
+        weights[name] = values.astype(np.float32)
     return weights
 
 
-def make_problem(
-    image_shape: Sequence[int], classes: int, shapes: dict[str, tuple[int, ...]], batch: int, seed: int
-) -> Problem:
-    random = np.random.RandomState(seed)
-    images = random.randint(0, 256, (STEPS * batch, *image_shape)).astype(np.uint8)
-    images[:, : image_shape[0] // 3] = 0  # A plain background makes ties for pooling.
-    labels = random.randint(0, classes, STEPS * batch).astype(np.uint8)
-    return Problem(images, labels, first_weights(shapes, seed))
+def make_problem(data: Data, shapes: dict[str, tuple[int, ...]], seed: int) -> Problem:
+    inputs, truth = data.draw(STEPS * BATCH, np.random.RandomState(seed))
+    inputs[:, : data.shape[0] // 3] = 0  # A plain background makes ties for pooling.
+    return Problem(data, inputs, truth, first_weights(shapes, seed))
 
 
-def run_program(program: Sequence[str], options: Sequence[str], model: str, problem: Problem, folder: Path) -> Result:
+def run_program(
+    program: Sequence[str], options: Sequence[str], model: Sequence[str], problem: Problem, folder: Path
+) -> Result:
     """Trains and predicts with `program`, which may start with a launcher, in an empty folder."""
 
     def run(*arguments: object) -> str:
@@ -73,25 +111,21 @@ def run_program(program: Sequence[str], options: Sequence[str], model: str, prob
             raise RuntimeError(f"{' '.join(command)} failed: {done.stderr.strip()}")
         return done.stdout
 
-    first = slice(problem.batch)
-    idx.write_split(folder / "data", "train", problem.images, problem.labels)
-    idx.write_split(folder / "data", "t10k", problem.images[first], problem.labels[first])
+    (folder / "data").mkdir(parents=True)
+    for split, count in (("train", None), ("test", problem.batch)):
+        np.save(folder / f"data/x_{split}.npy", problem.inputs[:count])
+        np.save(folder / f"data/y_{split}.npy", problem.truth[:count])
     save_file(problem.weights, folder / "first.safetensors")
     files = ["--data", folder / "data", "--init", folder / "first.safetensors", "--out", folder / "run"]
-    order = ["--epochs", 1, "--batch", problem.batch, "--no-shuffle", "--schedule", "constant"]
-    run("train", model, *files, *order, "--lr", RATE, "--momentum", MOMENTUM, "--decay", DECAY)
+    order = ["--epochs", 1, "--batch", problem.batch, "--no-shuffle", "--no-augment", "--validation", 0]
+    sgd = ["--optimizer", "sgd", "--schedule", "constant", "--lr", RATE, "--momentum", MOMENTUM, "--decay", DECAY]
+    run("train", *model, *files, *order, *sgd)
     events = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
     trained = load_file(folder / "run/model.safetensors")
-
-    (folder / "pictures").mkdir()
-    for number, image in enumerate(problem.images[first]):
-        height, width, channels = image.shape
-        header = f"P{5 if channels == 1 else 6} {width} {height} 255\n"
-        (folder / f"pictures/{number:06}.pnm").write_bytes(header.encode() + image.tobytes())
-    predictions = run("predict", folder / "run", folder / "pictures", "--json").splitlines()
+    predictions = map(json.loads, run("predict", folder / "run", folder / "data/x_test.npy", "--json").splitlines())
     return Result(
         np.array([event["loss"] for event in events if event["event"] == "step"]),
-        np.array([list(json.loads(line)["probabilities"].values()) for line in predictions]),
+        np.array([row.get("outputs") or list(row["probabilities"].values()) for row in predictions]),
         {name: trained[name].astype(np.float64) - first for name, first in problem.weights.items()},
     )
 
@@ -101,7 +135,7 @@ def errors(found: Result, exact: Result) -> dict[str, float]:
 
     def relative(names: Sequence[str]) -> float:
         missed = sum(np.sum((found.changes[name] - exact.changes[name]) ** 2) for name in names)
-        return math.sqrt(missed / sum(np.sum(exact.changes[name] ** 2) for name in names))
+        return math.sqrt(missed and missed / sum(np.sum(exact.changes[name] ** 2) for name in names))
 
     return {
         "loss": float(np.abs(found.losses - exact.losses).max()),

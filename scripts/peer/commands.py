@@ -12,33 +12,33 @@ from typing import Any
 import torch
 from safetensors.numpy import save_file
 
-from peer import agreement, idx, recording, torch_model
-
-AGREEMENT_BATCH = 7  # No number of devices from 2 to 4 divides it.
+from peer import agreement, catalogue, idx, recording, steps
+from peer.networks import NETWORKS
 
 
 def record(arguments: Namespace) -> None:
-    references = [torch_model.make_reference(arguments.model, AGREEMENT_BATCH, seed) for seed in agreement.SEEDS]
-    recording.save(arguments.record, references)
+    for name, settings in catalogue.FOR_TESTS.items():
+        references = [steps.make_reference(NETWORKS[name](**settings), seed) for seed in agreement.SEEDS]
+        recording.save(arguments.record / f"{name}.safetensors", references)
 
 
-def check_agreement(arguments: Namespace) -> bool:
-    reference_for = functools.cache(lambda seed: torch_model.make_reference(arguments.model, AGREEMENT_BATCH, seed))
-    print(f"{agreement.STEPS} steps against PyTorch {torch.__version__} in fp64")
+def check_agreement(arguments: Namespace, name: str) -> bool:
+    settings = catalogue.FOR_AGREEMENT[name]
+    network, model = NETWORKS[name](**settings), catalogue.model_arguments(name, settings)
+    reference_for = functools.cache(functools.partial(steps.make_reference, network))
+    print(f"\n{' '.join(model)}: {agreement.STEPS} steps against PyTorch {torch.__version__} in fp64")
     print(f"{'back end':10}{'devices':>7}{'seed':>6}{'loss':>10}{'outputs':>10}{'all weights':>13}{'worst tensor':>14}")
 
     def agrees(backend: str, devices: int, seed: int) -> bool:
-        reference = reference_for(seed)
+        reference = reference_for(seed, devices if network.has_batch_norm() else 1)
         options = ["--backend", backend, "--devices", str(devices)]
         with tempfile.TemporaryDirectory() as folder:
-            found = agreement.run_program(
-                arguments.program, options, str(arguments.model), reference.problem, Path(folder)
-            )
+            found = agreement.run_program(arguments.program, options, model, reference.problem, Path(folder))
         errors = agreement.errors(found, reference.exact)
         excesses = agreement.excesses(errors, reference.fp32_errors)
         loss, outputs, weights, *tensors = errors.values()
         figures = f"{loss:10.1e}{outputs:10.1e}{weights:13.1e}{max(tensors):14.1e}"
-        print(f"{backend:10}{devices:7}{seed:6}{figures}  {'; '.join(excesses) or 'agrees'}", flush=True)
+        print(f"{backend:10}{devices:7}{seed:6}{figures}  {'; '.join(excesses[:3]) or 'agrees'}", flush=True)
         return not excesses
 
     verdicts = [
@@ -50,7 +50,7 @@ def check_agreement(arguments: Namespace) -> bool:
 
 
 def bench(arguments: Namespace, folder: Path, threads: int) -> dict[str, Any]:
-    command = [*arguments.program, "bench", arguments.model, "--json", "--on", "cpu", "--fuse", arguments.fuse]
+    command = [*arguments.program, "bench", "pmam23", "--json", "--on", "cpu", "--fuse", arguments.fuse]
     command += ["--data", folder, "--init", folder / "first.safetensors"]
     command += ["--batch", arguments.batch, "--steps", arguments.steps]
     environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
@@ -62,7 +62,10 @@ def compare_speed(arguments: Namespace) -> None:
     """Rounds alternate between the two sides. Each figure is the best of its rounds' medians."""
     batch, threads = arguments.batch, arguments.threads
     images, labels = (idx.read(arguments.data, f"train-{content}")[:batch] for content in ("images", "labels"))
-    weights = agreement.first_weights(torch_model.Network(arguments.model).shapes(), seed=1)
+    network = NETWORKS["pmam23"]()
+    weights = agreement.first_weights(network.shapes(), seed=1)
+    steps.set_weights(network, weights)
+    samples = images[..., None].copy(), labels.astype("int64")
     slices = sorted({min(size, batch) for size in (125, 250, batch)})
     theirs: dict[tuple[bool, int], list[float]] = {(last, size): [] for last in (False, True) for size in slices}
     ours: dict[int, list[dict[str, Any]]] = {1: [], threads: []}
@@ -74,9 +77,7 @@ def compare_speed(arguments: Namespace) -> None:
             for count, results in ours.items():
                 results.append(bench(arguments, folder, count))
             for (last, size), times in theirs.items():
-                times.append(
-                    torch_model.time_step(arguments.model, weights, images, labels, last, size, arguments.steps)
-                )
+                times.append(steps.time_step(network, *samples, last, size, arguments.steps))
 
     best = {count: min(results, key=lambda result: result["ms_per_batch"]) for count, results in ours.items()}
     peak = {count: max(result["peak_gflops"] for result in results) for count, results in ours.items()}

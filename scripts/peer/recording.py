@@ -1,44 +1,46 @@
 """PyTorch's results kept in a file, so that agreement can be tested without PyTorch."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from peer.agreement import Problem, Result, make_problem
-
-
-@dataclass
-class Reference:
-    seed: int
-    problem: Problem
-    exact: Result  # In fp64.
-    fp32_errors: dict[str, float]
+from peer.agreement import Data, Reference, Result, make_problem
 
 
 def save(path: Path, references: list[Reference]) -> None:
-    tensors, cases = {}, {}
+    """A seed's changes lie end to end, since hundreds of names would outweigh them."""
+    tensors = {}
     for reference in references:
         exact = reference.exact
-        for name, values in {"losses": exact.losses, "outputs": exact.outputs, **exact.changes}.items():
+        changes = np.concatenate([values.ravel() for values in exact.changes.values()])
+        errors = np.array(list(reference.fp32_errors.values()))
+        for name, values in dict(losses=exact.losses, outputs=exact.outputs, changes=changes, errors=errors).items():
             tensors[f"{reference.seed}/{name}"] = np.ascontiguousarray(values, np.float32)
-        cases[reference.seed] = {"image": reference.problem.images.shape[1:], "errors": reference.fp32_errors}
-    save_file(tensors, path, {"cases": json.dumps(cases)})
+    first = references[0]
+    case = {
+        "seeds": [reference.seed for reference in references],
+        "data": astuple(first.problem.data),
+        "shapes": {name: values.shape for name, values in first.exact.changes.items()},
+    }
+    save_file(tensors, path, {"case": json.dumps(case)})
 
 
 def load(path: Path) -> list[Reference]:
     with safe_open(path, "np") as file:
-        cases = json.loads(file.metadata()["cases"])
-    tensors = load_file(path)
+        case = json.loads(file.metadata()["case"])
+    tensors, shapes = load_file(path), case["shapes"]
     references = []
-    for seed, case in cases.items():
-        own = {name.split("/")[1]: tensors[name].astype(np.float64) for name in tensors if name.startswith(f"{seed}/")}
-        exact = Result(own.pop("losses"), own.pop("outputs"), own)
-        batch, classes = exact.outputs.shape
-        shapes = {name: values.shape for name, values in own.items()}
-        problem = make_problem(case["image"], classes, shapes, batch, int(seed))
-        references.append(Reference(int(seed), problem, exact, case["errors"]))
+    for seed in case["seeds"]:
+        own = {
+            name: tensors[f"{seed}/{name}"].astype(np.float64) for name in ("losses", "outputs", "changes", "errors")
+        }
+        parts = np.split(own["changes"], np.cumsum([np.prod(shape) for shape in shapes.values()])[:-1])
+        changes = {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+        errors = dict(zip(["loss", "outputs", "all weights", *shapes], own["errors"], strict=True))
+        problem = make_problem(Data(*case["data"]), shapes, seed)
+        references.append(Reference(seed, problem, Result(own["losses"], own["outputs"], changes), errors))
     return references

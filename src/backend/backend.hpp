@@ -8,6 +8,7 @@
 #include "backend/kernel.hpp"
 #include "backend/operation.hpp"
 #include "backend/precision.hpp"
+#include "backend/update.hpp"
 
 namespace pragmanet {
 
@@ -43,7 +44,9 @@ class Backend {
   virtual std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) = 0;
 
   /// Null to decline.
-  virtual std::unique_ptr<UpdateKernel> plan_update(const std::vector<UpdateRange>&) { return nullptr; }
+  virtual std::unique_ptr<UpdateKernel> plan_update(const UpdateRule&, const std::vector<UpdateRange>&) {
+    return nullptr;
+  }
 
   /// Returns when all queued work is complete. It is called before a timer is read, and before anybody
   /// else touches the tensors.

@@ -15,7 +15,6 @@ namespace pragmanet {
 namespace {
 
 constexpr double kLongEnoughMs = 5;  // To dwarf a launch.
-constexpr int kAttempts = 5;
 constexpr Index kLargestStream = 1 << 30;
 
 double least_ms(int attempts, const std::function<void()>& work) {
@@ -28,20 +27,21 @@ double least_ms(int attempts, const std::function<void()>& work) {
   return least;
 }
 
-double best_gflops(const Spinner& spinner) {
+double best_gflops(int attempts, const Spinner& spinner) {
   double best = 0;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) best = std::max(best, spinner.gflops());
+  for (int attempt = 0; attempt < attempts; ++attempt) best = std::max(best, spinner.gflops());
   return best;
 }
 
 /// The arrays grow until they are several times the largest cache, a sweep is slow, or there is no room.
-double best_gbs(const Device& device) {
+double best_gbs(int attempts, const Device& device) {
   const bool gpu = device.kind == Device::Kind::gpu;
   const Index wanted =
       gpu ? kLargestStream : std::clamp<Index>(4 * largest_cache_bytes(), 64 << 20, kLargestStream);
   double gbs = 0, ms = 0;
   for (Index bytes = wanted / 64; bytes <= wanted && ms < 4 * kLongEnoughMs; bytes *= 8) {
-    const Index count = bytes / bytes_of<float>(2);
+    const Index count =
+        bytes / bytes_of<float>(2) - 544;  // No power of two, or x and y would share cache sets.
     Buffer arrays;
     try {
       if (!gpu) require_host_memory(bytes, "measuring the memory");
@@ -51,7 +51,7 @@ double best_gbs(const Device& device) {
     }
     float* const x = arrays.data<float>();
     for (float* array : {x, x + count}) loops::fill_zeros(device.id, array, count);
-    ms = least_ms(kAttempts, [&] { loops::stream(device.id, count, x, x + count); });
+    ms = least_ms(attempts, [&] { loops::stream(device.id, count, x, x + count); });
     gbs = bytes_of<float>(3 * count) / ms / 1e6;
   }
   return gbs;
@@ -81,21 +81,21 @@ Spinner spinner_for(const Device& device) {
   });
 }
 
-Ceilings measure_ceilings(const Device& device) {
-  Ceilings ceilings{best_gflops(spinner_for(device))};
+Ceilings measure_ceilings(const Device& device, int attempts) {
+  Ceilings ceilings{best_gflops(attempts, spinner_for(device))};
   if (device.kind == Device::Kind::gpu) {
     const Buffer sink(device, sizeof(float));
     const auto tensor_cores = [&](Precision precision) {
-      return best_gflops(Spinner([&](Index rounds) {
-        return gpu::spin_tensor_cores(device, precision, rounds, sink.data<float>());
-      }));
+      return best_gflops(attempts, Spinner([&](Index rounds) {
+                           return gpu::spin_tensor_cores(device, precision, rounds, sink.data<float>());
+                         }));
     };
     ceilings.tf32_gflops = tensor_cores(Precision::tf32);
     ceilings.bf16_gflops = tensor_cores(Precision::bf16);
   }
-  ceilings.memory_gbs = best_gbs(device);
+  ceilings.memory_gbs = best_gbs(attempts, device);
   constexpr int kLaunches = 10;
-  const double launches_ms = least_ms(kAttempts, [&] {
+  const double launches_ms = least_ms(attempts, [&] {
     for (int i = 0; i < kLaunches; ++i) loops::do_nothing(device.id);
   });
   ceilings.launch_us = 1000 * launches_ms / kLaunches;

@@ -39,7 +39,7 @@ class Spinner {
 /// Multiply-adds in fp32.
 Spinner spinner_for(const Device& device);
 
-/// Takes a fraction of a second, and up to 1 GB of the device's memory while it does.
-Ceilings measure_ceilings(const Device& device);
+/// Each is the best of so many attempts of about 5 ms. It takes up to 1 GB of the device's memory meanwhile.
+Ceilings measure_ceilings(const Device& device, int attempts);
 
 }  // namespace pragmanet

@@ -1,6 +1,7 @@
 // The contract between the code that plans kernels and the code that calls them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -29,7 +30,22 @@ struct Request {
   Write input_gradient = Write::skip;  ///< Of the first operation's first input.
   bool weight_gradient = false;
 
-  bool training() const { return weight_gradient || input_gradient != Write::skip; }
+  bool training =
+      false;  ///< Dropout drops, and batch norm takes its samples' statistics unless it is frozen.
+  std::vector<Write> other_gradients;  ///< Of a join's or a concatenation's further inputs.
+
+  Write gradient_of(Index input) const {
+    return input == 0                             ? input_gradient
+           : input <= std::ssize(other_gradients) ? other_gradients[input - 1]
+                                                  : Write::skip;
+  }
+
+  bool data_gradient() const {
+    return input_gradient != Write::skip ||
+           std::ranges::count(other_gradients, Write::skip) < std::ssize(other_gradients);
+  }
+
+  bool backward() const { return weight_gradient || data_gradient(); }
 };
 
 /// A tensor on the kernel's device. `gradient` is null if nobody wants it.
@@ -68,6 +84,7 @@ struct Tensors {
     if (call.parameters.empty()) return;
     w = static_cast<T*>(call.parameters[0].value);
     dw = static_cast<T*>(call.parameters[0].gradient);
+    if (call.parameters.size() < 2) return;
     b = static_cast<T*>(call.parameters[1].value);
     db = static_cast<T*>(call.parameters[1].gradient);
   }
@@ -96,7 +113,13 @@ class Kernel {
     Index workspace_bytes = 0;
     bool backward_reads_inputs = true;
     bool backward_reads_outputs = true;
+
+    constexpr Needs with_state(Index bytes) const {
+      return {operations, bytes, workspace_bytes, backward_reads_inputs, backward_reads_outputs};
+    }
   };
+
+  static const Needs kReadsNeither;
 
   virtual ~Kernel() = default;
 
@@ -106,31 +129,14 @@ class Kernel {
   /// Work that both gradients share, such as the activation's. It is timed with the first of them.
   virtual void begin_backward(const Call&) {}
   virtual void weight_gradient(const Call&) {}
-  virtual void data_gradient(const Call& call) = 0;
+  /// Of each input in turn, since two may be the same tensor.
+  virtual void data_gradient(const Call&) {}
 
   /// Of the pass that ran last.
   virtual Shortcut shortcut() const { return Shortcut::none; }
 };
 
-/// Elements of the flat parameter buffers that are updated alike.
-struct UpdateRange {
-  Range elements;
-  double decay = 0;
-};
-
-struct UpdateCall {
-  void* weights = nullptr;
-  const void* gradients = nullptr;
-  void* velocity = nullptr;
-  double rate = 0;
-  double momentum = 0;
-};
-
-/// SGD over the ranges that it was planned for: v = momentum v + g + decay w, then w -= rate v.
-class UpdateKernel {
- public:
-  virtual ~UpdateKernel() = default;
-  virtual void update(const UpdateCall& call) = 0;
-};
+inline constexpr Kernel::Needs Kernel::kReadsNeither{.backward_reads_inputs = false,
+                                                     .backward_reads_outputs = false};
 
 }  // namespace pragmanet

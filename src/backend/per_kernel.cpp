@@ -62,7 +62,7 @@ class MappedKernel final : public Kernel {
         inputs_{&Call::inputs, sizes_of(inputs_of(run.front()))},
         outputs_{&Call::outputs, sizes_of(outputs_of(run[needs_.operations - 1]))},
         parameters_{&Call::parameters, {{}, false}},
-        is_loss_(std::holds_alternative<SoftmaxLoss>(run[needs_.operations - 1])) {
+        is_loss_(is_loss(run[needs_.operations - 1])) {
     for (const Operation& operation : run.first(needs_.operations)) {
       for (const ParameterSpec& spec : parameters_of(operation))
         parameters_.sizes.bytes.push_back(bytes_of<float>(spec.size()));
@@ -86,7 +86,7 @@ class MappedKernel final : public Kernel {
     kernel_->forward(mapped_);
     copy_out(call, outputs_, kValue);
     if (is_loss_) copy_out(call, inputs_, kGradient);
-    if (request_.training()) region_.value().copy_out(call.state, mapped_.state, needs_.state_bytes);
+    if (request_.backward()) region_.value().copy_out(call.state, mapped_.state, needs_.state_bytes);
     region_.reset();
   }
 
@@ -97,14 +97,14 @@ class MappedKernel final : public Kernel {
     map(call, outputs_, kGradient, true);
     map(call, parameters_, kValue, true);
     map(call, parameters_, kGradient, !call.first_slice);
-    map(call, inputs_, kGradient, is_loss_ || request_.input_gradient == Write::add);
+    map(call, inputs_, kGradient, is_loss_ || adds_);
     kernel_->begin_backward(mapped_);
   }
 
   void weight_gradient(const Call& call) override {
     kernel_->weight_gradient(mapped_);
     copy_out(call, parameters_, kGradient);
-    if (request_.input_gradient == Write::skip) region_.reset();
+    if (!request_.data_gradient()) region_.reset();
   }
 
   void data_gradient(const Call& call) override {
@@ -133,8 +133,12 @@ class MappedKernel final : public Kernel {
 
   void map(const Call& call, const List& list, Part part, bool copy_in) {
     for (std::size_t i = 0; i < list.sizes.bytes.size(); ++i) {
-      (mapped_.*list.operands)[i].*part =
-          region_.value().map((call.*list.operands)[i].*part, list.sizes.of(i, call), copy_in);
+      const std::vector<Operand>& homes = call.*list.operands;
+      std::vector<Operand>& copies = mapped_.*list.operands;
+      const auto first =
+          static_cast<std::size_t>(std::ranges::find(homes, homes[i].*part, part) - homes.begin());
+      copies[i].*part = first < i ? copies[first].*part
+                                  : region_.value().map(homes[i].*part, list.sizes.of(i, call), copy_in);
     }
   }
 
@@ -152,6 +156,8 @@ class MappedKernel final : public Kernel {
   const Device& device_;
   List inputs_, outputs_, parameters_;
   bool is_loss_;
+  bool adds_ =
+      request_.input_gradient == Write::add || std::ranges::count(request_.other_gradients, Write::add) > 0;
   std::optional<Region> region_;
   Call mapped_;
 };
@@ -170,16 +176,21 @@ class MappedUpdate final : public UpdateKernel {
   void update(const UpdateCall& call) override {
     for (const auto& [elements, kernel] : pieces_) {
       const Index bytes = bytes_of<float>(elements.size());
-      float* const weights = static_cast<float*>(call.weights) + elements.begin;
-      float* const velocity = static_cast<float*>(call.velocity) + elements.begin;
+      const auto part = [&](auto* buffer) { return buffer ? buffer + elements.begin : nullptr; };
+      float* const weights = part(static_cast<float*>(call.weights));
+      float* const velocity = part(static_cast<float*>(call.velocity));
+      float* const squares = part(static_cast<float*>(call.squares));
       Region region(backend_, device_);
-      UpdateCall mapped = call;
-      mapped.weights = region.map(weights, bytes, true);
-      mapped.gradients = region.map(static_cast<const float*>(call.gradients) + elements.begin, bytes, true);
-      mapped.velocity = region.map(velocity, bytes, true);
+      const UpdateCall mapped{region.map(weights, bytes, true),
+                              region.map(part(static_cast<const float*>(call.gradients)), bytes, true),
+                              region.map(velocity, bytes, true),
+                              region.map(squares, bytes, true),
+                              call.rate,
+                              call.count};
       kernel->update(mapped);
       region.copy_out(weights, mapped.weights, bytes);
       region.copy_out(velocity, mapped.velocity, bytes);
+      region.copy_out(squares, mapped.squares, bytes);
     }
   }
 
@@ -204,10 +215,12 @@ class MappedBackend final : public Backend {
                   : nullptr;
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const std::vector<UpdateRange>& ranges) override {
+  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
+                                            const std::vector<UpdateRange>& ranges) override {
     std::vector<MappedUpdate::Piece> pieces;
     for (const UpdateRange& range : ranges) {
-      pieces.push_back({range.elements, backend_->plan_update({{{0, range.elements.size()}, range.decay}})});
+      pieces.push_back(
+          {range.elements, backend_->plan_update(rule, {{{0, range.elements.size()}, range.decay}})});
       if (!pieces.back().kernel) return nullptr;
     }
     return std::make_unique<MappedUpdate>(std::move(pieces), *backend_, device_);

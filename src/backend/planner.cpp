@@ -36,8 +36,10 @@ Planned<Kernel> Planner::plan(std::span<const Operation> run, const Request& req
   return first_offer<Kernel>(backends_, [&](Backend& backend) { return backend.plan(run, request); });
 }
 
-Planned<UpdateKernel> Planner::plan_update(const std::vector<UpdateRange>& ranges) const {
-  return first_offer<UpdateKernel>(backends_, [&](Backend& backend) { return backend.plan_update(ranges); });
+Planned<UpdateKernel> Planner::plan_update(const UpdateRule& rule,
+                                           const std::vector<UpdateRange>& ranges) const {
+  return first_offer<UpdateKernel>(backends_,
+                                   [&](Backend& backend) { return backend.plan_update(rule, ranges); });
 }
 
 }  // namespace pragmanet

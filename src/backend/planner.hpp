@@ -26,7 +26,7 @@ class Planner {
   Planner(std::shared_ptr<Backend> preferred, const Device& device);
 
   Planned<Kernel> plan(std::span<const Operation> run, const Request& request) const;
-  Planned<UpdateKernel> plan_update(const std::vector<UpdateRange>& ranges) const;
+  Planned<UpdateKernel> plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) const;
 
   const Backend& preferred() const { return *backends_.front(); }
 

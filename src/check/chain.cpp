@@ -40,6 +40,7 @@ class Chain {
               test.samples * size};
     input_.value->write<T>(inputs.x);
     if (input_.gradient && trial.add) input_.gradient->write<T>(inputs.old_dx);
+    add_other_inputs();
     for (std::span<const Operation> run = test.chain; !run.empty();)
       run = run.subspan(add_stage(run, planner));
   }
@@ -56,9 +57,11 @@ class Chain {
       stages_.back().outputs.front().gradient->write<T>(inputs_.dy);
       for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) backward(*stage);
       if (input_.gradient) results.push_back({"data gradient", input_.gradient->read<T>(input_.count)});
-      for (std::size_t i = 0; i < parameters_.size(); ++i) {
-        results.push_back({i % 2 ? "bias gradient" : "weight gradient",
-                           parameters_[i].gradient->read<T>(parameters_[i].count)});
+      for (const Tensor& other : others_) {
+        if (other.gradient) results.push_back({"other data gradient", other.gradient->read<T>(other.count)});
+      }
+      for (std::size_t i = 0; i < parameters_.size() && !trial_.frozen; ++i) {
+        results.push_back({names_[i] + " gradient", parameters_[i].gradient->read<T>(parameters_[i].count)});
       }
     }
     for (const GuardedArray& array : arrays_) array.require_guards();
@@ -73,16 +76,36 @@ class Chain {
     return {&make(room), trial_.backward ? &make(room) : nullptr, count};
   }
 
+  void add_other_inputs() {
+    const std::vector<TensorSpec> specs = inputs_of(test_.chain.front());
+    for (std::size_t i = 0; i < inputs_.others.size(); ++i) {
+      const auto& [shape, type] = specs[i + 1];
+      const Tensor other{
+          &make(slice_ * shape.size()),
+          input_.gradient && type == TensorSpec::Type::real ? &make(slice_ * shape.size()) : nullptr,
+          test_.samples * shape.size()};
+      type == TensorSpec::Type::label ? other.value->write<std::int32_t>(inputs_.others[i])
+                                      : other.value->write<T>(inputs_.others[i]);
+      if (other.gradient && trial_.add) other.gradient->write<T>(inputs_.old_others[i]);
+      others_.push_back(other);
+    }
+  }
+
   /// Returns how many operations it covers.
   Index add_stage(std::span<const Operation> run, const Planner& planner) {
     const bool first = stages_.empty();
     Stage stage{.input = first ? input_ : stages_.back().outputs.front()};
-    stage.request = {.slice = slice_,
-                     .fuse = trial_.fuse,
-                     .input_gradient = !stage.input.gradient ? Write::skip
-                                       : first && trial_.add ? Write::add
-                                                             : Write::overwrite,
-                     .weight_gradient = trial_.backward && !parameters_of(run.front()).empty()};
+    stage.request = {
+        .slice = slice_,
+        .fuse = trial_.fuse,
+        .input_gradient = !stage.input.gradient ? Write::skip
+                          : first && trial_.add ? Write::add
+                                                : Write::overwrite,
+        .weight_gradient = trial_.backward && !trial_.frozen && !parameters_of(run.front()).empty(),
+        .training = trial_.backward};
+    const std::span<const Tensor> others(others_.data(), first ? others_.size() : 0);
+    for (const Tensor& other : others)
+      stage.request.other_gradients.push_back(other.gradient ? stage.request.input_gradient : Write::skip);
     stage.planned = planner.plan(run, stage.request);
     const Kernel::Needs needs = stage.planned.kernel->needs();
     stage.workspace = &make_bytes(needs.workspace_bytes);
@@ -93,12 +116,11 @@ class Chain {
             .workspace = stage.workspace->data(),
             .samples = test_.samples,
             .batch = slice_,
-            .first_slice = !trial_.add};
-    if (inputs_of(run.front()).size() > 1) {
-      const GuardedArray& labels = make_bytes(bytes_of<std::int32_t>(slice_));
-      labels.write<std::int32_t>(inputs_.labels);
-      call.inputs.push_back({labels.data()});
-    }
+            .first_slice = !trial_.add,
+            .seed = 5,
+            .step = 3,
+            .first_sample = slice_ - test_.samples};
+    for (const Tensor& other : others) call.inputs.push_back(other.operand());
     for (const TensorSpec& spec : outputs_of(run[needs.operations - 1])) {
       stage.outputs.push_back(make_tensor(slice_ * spec.shape.size(), test_.samples * spec.shape.size()));
       call.outputs.push_back(stage.outputs.back().operand());
@@ -110,6 +132,7 @@ class Chain {
         if (trial_.backward && trial_.add)
           parameter.gradient->write<T>(inputs_.old_gradients[parameters_.size()]);
         parameters_.push_back(parameter);
+        names_.emplace_back(spec.name);
         call.parameters.push_back(parameter.operand());
       }
     }
@@ -138,7 +161,8 @@ class Chain {
   Index slice_;
   std::deque<GuardedArray> arrays_;
   Tensor input_;
-  std::vector<Tensor> parameters_;
+  std::vector<Tensor> others_, parameters_;
+  std::vector<std::string> names_;
   std::vector<Stage> stages_;
 };
 
@@ -161,11 +185,25 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed) {
   if (scores) x.front() = 100;  // Its exponential overflows a float.
   old_dx = draw(test.samples * size);
   dy = draw(test.samples * outputs_of(test.chain.back()).front().shape.size());
-  for (Index n = 0; n < test.samples; ++n)
-    labels.push_back(Random(seed, Random::Purpose::check, -1).below(size, n));
+  const auto whole_numbers = [&](Index count, Index bound) {
+    Values values(count);
+    for (Index i = 0; i < count; ++i) values[i] = Random(seed, Random::Purpose::check, -1).below(bound, i);
+    return values;
+  };
+  if (const auto* embedding = std::get_if<Embedding>(&test.chain.front()))
+    x = whole_numbers(std::ssize(x), embedding->vocabulary);
+  const std::vector<TensorSpec> specs = inputs_of(test.chain.front());
+  for (const TensorSpec& spec : std::span(specs).subspan(1)) {
+    const Index count = test.samples * spec.shape.size();
+    others.push_back(spec.type == TensorSpec::Type::label ? whole_numbers(count, size) : draw(count));
+    old_others.push_back(draw(count));
+  }
   for (const Operation& operation : test.chain) {
     for (const ParameterSpec& spec : parameters_of(operation)) {
       parameters.push_back(draw(spec.size()));
+      if (spec.role == ParameterSpec::Role::running_variance) {
+        for (double& variance : parameters.back()) variance = static_cast<float>(std::abs(variance) + 0.5);
+      }
       old_gradients.push_back(draw(spec.size()));
     }
   }

@@ -21,10 +21,12 @@ enum class Numbers : std::uint8_t {
 struct Inputs {
   Inputs(const Case& test, Numbers numbers, std::uint64_t seed);
 
-  Values x, labels, dy;
+  Values x, dy;
+  std::vector<Values> others;  ///< The first operation's further inputs: labels, targets or branches.
   std::vector<Values> parameters;
   // What the gradient buffers hold beforehand, when they are added to.
   Values old_dx;
+  std::vector<Values> old_others;
   std::vector<Values> old_gradients;
 };
 
@@ -32,6 +34,7 @@ struct Trial {
   bool backward = true;
   bool add = false;  ///< To the gradients, as in a later slice. Such a slice is also shorter than planned.
   bool fuse = false;
+  bool frozen = false;  ///< No weight gradient is wanted.
 };
 
 struct NamedValues {

@@ -10,13 +10,30 @@
 namespace pragmanet::check {
 namespace {
 
-/// With no ReLU or pooling, there is no choice that rounding could tip.
-bool is_linear(const Case& test) {
-  const auto* conv = std::get_if<Conv>(&test.chain.front());
-  const auto* dense = std::get_if<Dense>(&test.chain.front());
-  return test.chain.size() == 1 && (conv    ? conv->activation
-                                    : dense ? dense->activation
-                                            : Activation::relu) == Activation::none;
+Activation activation_of(const Operation& operation) {
+  return std::visit(
+      [](const auto& op) {
+        if constexpr (requires { op.activation; }) return op.activation;
+        return Activation::none;
+      },
+      operation);
+}
+
+/// With no kink and no pooling, there is no choice that rounding could tip.
+bool is_smooth(const Case& test) {
+  const Activation::Kind kind = activation_of(test.chain.front()).kind;
+  return test.chain.size() == 1 && kind != Activation::Kind::relu && kind != Activation::Kind::leaky_relu;
+}
+
+/// Whether small integers give exact results.
+bool keeps_integers(const Operation& operation) {
+  const Activation activation = activation_of(operation);
+  const auto* join = std::get_if<Join>(&operation);
+  const bool sums = std::holds_alternative<Conv>(operation) || std::holds_alternative<Dense>(operation) ||
+                    std::holds_alternative<Activate>(operation);
+  return (sums && (activation.is_plain() || activation.kind == Activation::Kind::leaky_relu)) ||
+         (join && !join->mean) || std::holds_alternative<MaxPool>(operation) ||
+         std::holds_alternative<Concat>(operation) || std::holds_alternative<Embedding>(operation);
 }
 
 class Comparison {
@@ -25,26 +42,37 @@ class Comparison {
       : test_(test), planner_(backend, device), device_(device), arithmetic_(backend->arithmetic()) {}
 
   double run() const {
-    const bool softmax = std::holds_alternative<SoftmaxLoss>(test_.chain.back());
-    const bool conv = std::holds_alternative<Conv>(test_.chain.front());
-    const bool exact = arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(test_.chain.front()));
-    const bool direct = exact || !conv;
+    const Operation& first = test_.chain.front();
+    const bool conv = std::holds_alternative<Conv>(first);
+    const bool exact = arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(first));
+    const bool direct = exact || !conv, integers = exact && (keeps_integers(first) || is_loss(first));
     double worst = 0;
     for (const bool fuse : {false, true}) {
-      if (fuse && test_.chain.size() == 1 && !softmax) break;
-      if (exact) with_integers(fuse, softmax ? kTolerance : 0);
+      if (fuse && test_.chain.size() == 1 && !is_loss(first)) break;
+      if (integers) with_integers(fuse, is_loss(first) ? kTolerance : 0);
       worst = std::max(worst, with_reals({.fuse = fuse}, direct));
-      if (!exact) with_reals({.add = true, .fuse = fuse}, direct);
+      if (!integers) with_reals({.add = true, .fuse = fuse}, direct);
+      if (exact && !std::holds_alternative<Embedding>(first)) with_a_nan(integers, fuse);
     }
+    if (!test_.first_layer &&
+        (std::holds_alternative<BatchNorm>(first) || std::holds_alternative<Lstm>(first)))
+      with_reals({.frozen = true}, direct);
     return worst;
   }
 
  private:
   void with_integers(bool fuse, double tolerance) const {
-    Inputs inputs(test_, Numbers::integers, 1);
+    const Inputs inputs(test_, Numbers::integers, 1);
     for (const bool add : {false, true})
       trial("with integers", inputs, {.add = add, .fuse = fuse}, tolerance);
+  }
+
+  void with_a_nan(bool integers, bool fuse) const {
+    Inputs inputs(test_, integers ? Numbers::integers : Numbers::reals, 1);
     inputs.x[inputs.x.size() / 2] = std::numeric_limits<double>::quiet_NaN();
+    const double tolerance = !integers                      ? tolerance_for(arithmetic_.precision, true)
+                             : is_loss(test_.chain.front()) ? kTolerance
+                                                            : 0;
     trial("with a NaN", inputs, {.backward = false, .fuse = fuse}, tolerance);
   }
 
@@ -54,7 +82,11 @@ class Comparison {
       return compare(run_chain<float>(test_, inputs, trial, planner_, device_),
                      run_chain<double>(test_, inputs, trial, oracle, host_device()), tolerance);
     } catch (const Error& error) {
-      throw Error("{}{}{}, {}", name, trial.add ? ", adding" : "", trial.fuse ? ", fused" : "", error.what());
+      throw Error("{}{}{}, {}", name, trial.add ? ", adding" : "",
+                  trial.fuse     ? ", fused"
+                  : trial.frozen ? ", frozen"
+                                 : "",
+                  error.what());
     }
   }
 
@@ -62,7 +94,7 @@ class Comparison {
   /// running. Coarser rounding always does, and then the gradients behind such a choice are left to the
   /// integers.
   double with_reals(Trial how, bool direct) const {
-    how.backward = arithmetic_.precision == Precision::fp32 || is_linear(test_);
+    how.backward = arithmetic_.precision == Precision::fp32 || is_smooth(test_);
     for (std::uint64_t seed = 1;; ++seed) {
       try {
         return trial("with reals", Inputs(test_, Numbers::reals, seed), how,
@@ -82,7 +114,8 @@ class Comparison {
 bool plans(Backend& backend, const Case& test) {
   const Request request{.slice = test.samples,
                         .input_gradient = test.first_layer ? Write::skip : Write::overwrite,
-                        .weight_gradient = !parameters_of(test.chain.front()).empty()};
+                        .weight_gradient = !parameters_of(test.chain.front()).empty(),
+                        .training = true};
   return backend.plan(test.chain, request) != nullptr;
 }
 
@@ -105,7 +138,7 @@ std::vector<std::string> kernel_names() {
     const std::string name(name_of(test.chain.front()));
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
-  names.insert(names.end(), {"sgd", "batch"});
+  names.insert(names.end(), {"update", "batch"});
   return names;
 }
 
@@ -126,8 +159,10 @@ std::optional<Outcome> check_kernel(const std::string& kernel, const std::shared
     return name_of(test.chain.front()) != kernel || (quick && !test.quick);
   });
   std::optional<Outcome> outcome = check_cases(cases, backend, device);
-  if (kernel == "sgd" && plans_updates(*backend))
-    attempt("three ranges", outcome, [&] { return check_update(*backend, device); });
+  for (const auto& [name, rule] : kernel == "update" ? update_cases() : UpdateCases{}) {
+    if (plans_updates(*backend, rule))
+      attempt(name, outcome, [&, rule = rule] { return check_update(*backend, rule, device); });
+  }
   if (kernel == "batch" && backend->name() == "loops")
     attempt("odd sizes", outcome, [&] { return check_batch_kernels(device); });
   return outcome;

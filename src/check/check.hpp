@@ -19,7 +19,7 @@ struct Outcome {
   std::vector<std::string> failures;  ///< A line for each case.
 };
 
-/// The operations' names, "sgd" and "batch".
+/// The operations' names, "update" and "batch".
 std::vector<std::string> kernel_names();
 
 /// Nothing if the back end takes none of them.

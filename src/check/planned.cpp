@@ -15,7 +15,7 @@ void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, 
     if (timer.pass == Pass::weight_gradient || timer.pass == Pass::data_gradient) continue;
     const bool layer = timer.pass == Pass::forward;
     const std::string kernel(layer ? name_of(graph.layers()[timer.layers.begin].operation)
-                             : timer.pass == Pass::update ? "sgd"
+                             : timer.pass == Pass::update ? "update"
                                                           : "batch");
     if (passed.contains({timer.backend, kernel})) continue;
     const std::shared_ptr<Backend> backend = make_backend(timer.backend, device, options);

@@ -37,13 +37,19 @@ NamedValues result(const std::string& name, const GuardedArray& array, Index cou
 }
 
 template <class T>
-std::vector<NamedValues> run_update(Backend& backend, const Device& device) {
+std::vector<NamedValues> run_update(Backend& backend, const UpdateRule& rule, const Device& device) {
+  Values squares = reals(kWeights, 3);
+  for (double& square : squares) square = std::abs(square);
   const GuardedArray w = holding<T>(device, reals(kWeights, 0)), g = holding<T>(device, reals(kWeights, 1)),
-                     v = holding<T>(device, reals(kWeights, 2));
-  const std::unique_ptr<UpdateKernel> kernel = backend.plan_update(update_ranges());
-  for (const double rate : {0.5, 0.03}) kernel->update({w.data(), g.data(), v.data(), rate, 0.9});
+                     v = holding<T>(device, reals(kWeights, 2)), s = holding<T>(device, squares);
+  const std::unique_ptr<UpdateKernel> kernel = backend.plan_update(rule, update_ranges());
+  for (const Index count : {1, 2}) {
+    kernel->update({w.data(), g.data(), keeps_velocity(rule.method) ? v.data() : nullptr,
+                    keeps_squares(rule.method) ? s.data() : nullptr, 0.5 / count, count});
+  }
   backend.wait();
-  return {result<T>("weights", w, kWeights), result<T>("velocity", v, kWeights)};
+  return {result<T>("weights", w, kWeights), result<T>("velocity", v, kWeights),
+          result<T>("squares", s, kWeights)};
 }
 
 double check_gather(const Device& device) {
@@ -60,14 +66,24 @@ double check_gather(const Device& device) {
                      positions = holding<std::int32_t>(device, order);
   const GuardedArray batch(device, bytes_of<float>(std::ssize(x))),
       batch_labels(device, bytes_of<float>(std::ssize(order)));
-  loops::gather_batch(device.id,
-                      {array_at<std::uint8_t>(all_pixels.data(), 0),
-                       array_at<std::int32_t>(all_labels.data(), 0), kSize, 0.5, -3},
-                      array_at<std::int32_t>(positions.data(), 0), std::ssize(order),
-                      array_at<float>(batch.data(), 0), array_at<std::int32_t>(batch_labels.data(), 0));
-  return compare(
-      {result<float>("", batch, std::ssize(x)), result<std::int32_t>("", batch_labels, std::ssize(order))},
-      {{"batch", x}, {"labels", chosen}}, 0);
+  const GuardedArray factors = holding<float>(device, {0.5, -3});
+  const loops::StoredSamples stored{.values = all_pixels.data(),
+                                    .shape = {1, 1, kSize},
+                                    .truth = array_at<std::int32_t>(all_labels.data(), 0),
+                                    .factors = array_at<float>(factors.data(), 0)};
+  const loops::Batch to{array_at<std::int32_t>(positions.data(), 0), std::ssize(order),
+                        array_at<float>(batch.data(), 0), array_at<std::int32_t>(batch_labels.data(), 0)};
+  double worst = 0;
+  for (const bool cropped : {false, true}) {  // A crop of everything, which leaves chance no choice.
+    batch.poison();
+    batch_labels.poison();
+    cropped ? loops::gather_crops(device.id, stored, to, {stored.shape, true}, 1, 0)
+            : loops::gather_batch(device.id, stored, to);
+    worst = compare(
+        {result<float>("", batch, std::ssize(x)), result<std::int32_t>("", batch_labels, std::ssize(order))},
+        {{"batch", x}, {"labels", chosen}}, 0);
+  }
+  return worst;
 }
 
 double check_sums(const Device& device) {
@@ -96,11 +112,24 @@ double check_sums(const Device& device) {
 
 }  // namespace
 
-bool plans_updates(Backend& backend) { return backend.plan_update(update_ranges()) != nullptr; }
+UpdateCases update_cases() {
+  return {{"SGD", {}},
+          {"SGD, clipped", {.clip = 0.5}},
+          {"Nesterov", {Method::nesterov}},
+          {"Adam, clipped", {.method = Method::adam, .clip = 0.5}},
+          {"AdamW", {Method::adamw, 0.8, 0.9}},
+          {"AdaGrad", {Method::adagrad}},
+          {"RMSProp", {.method = Method::rmsprop, .beta2 = 0.99}}};
+}
 
-double check_update(Backend& backend, const Device& device) {
-  return compare(run_update<float>(backend, device),
-                 run_update<double>(*loops::make_backend<double>(host_device()), host_device()), kTolerance);
+bool plans_updates(Backend& backend, const UpdateRule& rule) {
+  return backend.plan_update(rule, update_ranges()) != nullptr;
+}
+
+double check_update(Backend& backend, const UpdateRule& rule, const Device& device) {
+  return compare(run_update<float>(backend, rule, device),
+                 run_update<double>(*loops::make_backend<double>(host_device()), rule, host_device()),
+                 kTolerance);
 }
 
 double check_batch_kernels(const Device& device) {

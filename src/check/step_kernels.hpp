@@ -6,8 +6,11 @@
 
 namespace pragmanet::check {
 
-bool plans_updates(Backend& backend);
-double check_update(Backend& backend, const Device& device);
+using UpdateCases = std::vector<std::pair<std::string, UpdateRule>>;
+UpdateCases update_cases();
+
+bool plans_updates(Backend& backend, const UpdateRule& rule);
+double check_update(Backend& backend, const UpdateRule& rule, const Device& device);
 
 /// Gathering a batch, and summing losses and gradients.
 double check_batch_kernels(const Device& device);

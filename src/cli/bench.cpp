@@ -6,7 +6,8 @@
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
 #include "core/error.hpp"
-#include "data/classes.hpp"
+#include "core/text.hpp"
+#include "device/host.hpp"
 #include "io/model_file.hpp"
 #include "report/baseline.hpp"
 #include "report/profile.hpp"
@@ -25,19 +26,14 @@ constexpr Index kUsualSteps = 20, kFewestSteps = 5;
 constexpr double kPatienceMs = 10'000;
 
 /// One batch: noise, or a subset of --data in which every class has its share.
-DataSet batch_for(const Options& options, const Model& model, Index outputs) {
-  if (options.data) {
-    DataRequest request = data_request(options, model);
-    request.train = model.recipe.batch;
-    request.test = 0;
-    request.outputs = outputs;
-    return load_data(request);
-  }
-  const Index classes = outputs > 0 ? outputs : model.classes();
-  return {"generated",
-          numbered_classes(classes),
-          generate_images(model.graph.input(), model.recipe.batch, classes, model.recipe.seed),
-          {}};
+DataSet batch_for(Options options, const Model& model, const StartingPoint& start) {
+  options.data = options.data.value_or("synthetic");
+  DataRequest request = start.request(options, model);
+  request.train = model.recipe.batch;
+  request.test = 0;
+  require_host_memory(1.0 * request.train * (request.shape.size() + 12),
+                      "a batch of " + counted(request.train, "sample"));
+  return load_data(request);
 }
 
 struct Measurement {
@@ -53,10 +49,10 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
   std::deque<Replicas> contenders;
   for (const Execution& execution : executions) {
     Replicas& replicas = contenders.emplace_back(
-        model, execution, Workload{.training = data.train.size(), .image_bytes = data.train.bytes()});
+        model, execution, Workload{.training = data.train.count, .data_bytes = data.train.resident_bytes()});
     check::require_correct_kernels(model.graph, replicas.front().timers(), execution.devices.front(),
                                    execution.options);
-    replicas.set_training_images(data.train);
+    replicas.set_training_samples(data.train);
     result.settings.emplace_back(execution, replicas, data.name);
   }
   const Index steps = 1 + options.steps.value_or(kUsualSteps);
@@ -70,7 +66,8 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
     profile.before_step(step);
     for (Index i = 0; i < std::ssize(contenders); ++i) {
       contenders[i].set_weights(weights);  // Sparsity changes as a network learns, and the time with it.
-      const StepResult& taken = contenders[i].step({0, data.train.size()}, 0, model.recipe.rate);
+      contenders[i].begin_epoch(file_order(data.train.count), {{0, data.train.count}});
+      const StepResult& taken = contenders[i].step({0, data.train.count}, 0, model.recipe.rate_at(0, 1));
       if (!std::isfinite(taken.loss)) throw Error("the loss is not finite, so the times would mean nothing");
       result.times[i].add(taken);
       profile.add(step, taken, i);
@@ -83,18 +80,19 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
 }  // namespace
 
 void run_bench(const Options& options) {
-  Model model = with_options(load_model(options.model.value()), options);
+  Model model = chosen_model(options);
+  model.recipe.augmentation.reset();
   require_image_for_each_device(model.recipe.batch, options.devices);
   const std::vector<Execution> executions = choose_executions(options);
   const std::optional<Baseline> baseline(options.baseline);
   const StartingPoint start(options);
-  const DataSet data = batch_for(options, model, start.outputs(model));
-  model = fit_to_classes(model, std::ssize(data.class_names));
-  if (baseline) baseline->require_same_work(model.name, model.graph.parameter_count(), data.train.size());
+  const DataSet data = batch_for(options, model, start);
+  model = fit_to_data(model, data);
+  if (baseline) baseline->require_same_work(model.name, model.graph.parameter_count(), data.train.count);
   require_room_for(model, executions.front(), true);
 
   const auto [settings, times, pace] = measure(options, executions, model, data, start.weights(model));
-  const Roofline roofline(executions.front());
+  const Roofline roofline(executions.front(), times.front());
   std::vector<Json> results;
   for (std::size_t i = 0; i < executions.size(); ++i) {
     Json& result = results.emplace_back(Json{{"format_version", kFormatVersion},

@@ -24,12 +24,13 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
                    Tally& tally) {
   for (const std::string& kernel : options.only ? std::vector{*options.only} : check::kernel_names()) {
     const Precision precision = backend->arithmetic().precision;
-    if (precision != Precision::fp32 && kernel != Conv::kName && kernel != Dense::kName)
+    if (precision != Precision::fp32 && kernel != Conv::kName && kernel != Dense::kName &&
+        kernel != Lstm::kName)
       continue;  // Only products round.
     const std::optional<check::Outcome> outcome = check::check_kernel(kernel, backend, device, options.quick);
     if (!outcome) continue;
     const Index failed = std::ssize(outcome->failures);
-    fmt::print("  {:<6} {:<28} {} {:<8} {:>8}, largest error {:.1e}\n", failed > 0 ? "FAILED" : "ok",
+    fmt::print("  {:<6} {:<28} {} {:<10} {:>8}, largest error {:.1e}\n", failed > 0 ? "FAILED" : "ok",
                backend->description(), name_of(precision), kernel, counted(outcome->passed + failed, "case"),
                outcome->worst_error);
     for (const std::string& failure : outcome->failures) fmt::print("         {}\n", failure);

@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/model_file.hpp"
+#include "io/recipe_reader.hpp"
 
 namespace pragmanet::cli {
 
@@ -29,6 +30,22 @@ void require_kernels(const Execution& execution, bool by_name) {
   }
 }
 
+void require_sound(const Recipe& recipe, const Model& model) {
+  if (recipe.path_wise && recipe.paths.empty())
+    throw UsageError("--path-wise needs 'paths' in the recipe of {}", model.name);
+  if (recipe.schedule == Schedule::step && recipe.milestones.empty())
+    throw UsageError("the step schedule needs 'milestones' in the recipe of {}", model.name);
+  const bool adam = recipe.rule.method == Method::adam || recipe.rule.method == Method::adamw;
+  if (adam && recipe.rule.momentum == 1) throw UsageError("Adam's momentum must be below 1");
+  for (Index epoch = 0; epoch < (recipe.path_wise ? std::ssize(recipe.paths) : 1); ++epoch) {
+    const std::vector<bool> frozen = recipe.frozen_in(epoch, model.graph);
+    bool learns = false;
+    for (std::size_t i = 0; i < frozen.size(); ++i)
+      learns |= !frozen[i] && !model.graph.layers()[i].parameters.empty();
+    if (!learns) throw UsageError("every layer of {} is frozen, so there is nothing to train", model.name);
+  }
+}
+
 }  // namespace
 
 std::vector<Execution> choose_executions(const Options& options, bool fuse_by_default) {
@@ -49,29 +66,65 @@ std::vector<Execution> choose_executions(const Options& options, bool fuse_by_de
 
 Model with_options(Model model, const Options& options) {
   Recipe& recipe = model.recipe;
-  recipe = {.epochs = options.epochs.value_or(recipe.epochs),
-            .batch = options.batch.value_or(recipe.batch),
-            .rate = options.rate.value_or(recipe.rate),
-            .momentum = options.momentum.value_or(recipe.momentum),
-            .decay = options.decay.value_or(recipe.decay),
-            .schedule = options.schedule.value_or(recipe.schedule),
-            .seed = options.seed.value_or(recipe.seed),
-            .shuffle = !options.no_shuffle};
+  recipe.epochs = options.epochs.value_or(recipe.epochs);
+  recipe.batch = options.batch.value_or(recipe.batch);
+  if (options.rate) recipe.rate = *options.rate, recipe.rate_batch = 0;
+  recipe.rule.method = options.optimizer.value_or(recipe.rule.method);
+  recipe.rule.momentum = options.momentum.value_or(recipe.rule.momentum);
+  recipe.decay = options.decay.value_or(recipe.decay);
+  recipe.schedule = options.schedule.value_or(recipe.schedule);
+  recipe.seed = options.seed.value_or(recipe.seed);
+  recipe.shuffle = !options.no_shuffle;
+  recipe.validation = options.validation.value_or(recipe.validation);
+  if (options.target)
+    recipe.target = {recipe.target ? recipe.target->metric : metric_names(model.graph).front(),
+                     *options.target};
+  if (options.no_augment) recipe.augmentation.reset();
+  if (const auto idle = idle_pattern(options.frozen, model.graph))
+    throw UsageError("no layer with weights in {} is named like '{}'", model.name, *idle);
+  recipe.frozen.insert(recipe.frozen.end(), options.frozen.begin(), options.frozen.end());
+  recipe.path_wise = options.path_wise;
+  require_sound(recipe, model);
+
   model.preprocessing.transpose |= options.transpose;
   model.preprocessing.label_offset = options.label_offset.value_or(model.preprocessing.label_offset);
+  model.fields.input = options.feature.value_or(model.fields.input);
+  model.fields.label = options.label.value_or(model.fields.label);
   return model;
 }
 
+Model chosen_model(const Options& options) {
+  return with_options(load_model(options.model.value(), options.settings), options);
+}
+
 DataRequest data_request(const Options& options, const Model& model) {
+  const bool synthetic = options.data == "synthetic";
   return {.root = options.data,
+          .seed = model.recipe.seed,
+          .stream = options.stream,
           .shape = model.graph.input(),
-          .transpose = model.preprocessing.transpose,
+          .picture = model.picture,
+          .any_size = model.follows_features,
+          .vocabulary = model.graph.vocabulary(),
+          .task = model.graph.task(),
+          .outputs = model.follows_data && !synthetic ? 0 : model.outputs(),
+          .input_field = model.fields.input,
+          .label_field = model.fields.label,
+          .raw = model.fields.raw,
+          .transpose = model.preprocessing.transpose && !synthetic,
           .label_offset = model.preprocessing.label_offset,
           .skip_bad_images = options.skip_bad_images};
 }
 
+Model fit_to_data(const Model& model, const DataSet& data) {
+  return fit_to_data(model, std::ssize(data.class_names), data.train.shape);
+}
+
 TrainedModel load_trained_model(const Options& options) {
-  const std::optional<Model> model = options.model ? std::optional(load_model(*options.model)) : std::nullopt;
+  if (!options.model && !options.settings.empty())
+    throw UsageError("--set changes the model of --model; saved weights bring their own settings");
+  const std::optional<Model> model =
+      options.model ? std::optional(load_model(*options.model, options.settings)) : std::nullopt;
   TrainedModel trained = WeightsFile(options.weights).trained_model(model);
   trained.model = with_options(trained.model, options);
   return trained;
@@ -88,13 +141,15 @@ StartingPoint::StartingPoint(const Options& options) {
   if (options.init) file_.emplace(*options.init);
 }
 
-Index StartingPoint::outputs(const Model& model) const {
-  if (!model.follows_data) return model.classes();
-  return file_ ? file_->outputs_for(model.graph) : 0;
+DataRequest StartingPoint::request(const Options& options, const Model& model) const {
+  DataRequest request = data_request(options, model);
+  const Index stored = model.follows_data && file_ ? file_->outputs_for(model.graph) : 0;
+  if (stored > 0) request.outputs = stored;
+  return request;
 }
 
 std::vector<float> StartingPoint::weights(const Model& model) const {
-  return file_ ? file_->weights_for(model.graph) : initial_weights(model.graph, model.recipe.seed);
+  return file_ ? file_->weights_for(model.graph) : initial_weights(model.graph, model.recipe);
 }
 
 void StartingPoint::report_differences(const Model& model,
@@ -108,7 +163,8 @@ void StartingPoint::report_differences(const Model& model,
     notice(fmt::format(
         "the weights of --init were trained on other input: mean {}, deviation {}, --label-offset {}, {} "
         "--transpose",
-        theirs.mean, theirs.deviation, theirs.label_offset, theirs.transpose ? "with" : "without"));
+        theirs.mean.front(), theirs.deviation.front(), theirs.label_offset,
+        theirs.transpose ? "with" : "without"));
   }
 }
 

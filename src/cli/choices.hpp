@@ -5,6 +5,7 @@
 
 #include "cli/options.hpp"
 #include "data/data_set.hpp"
+#include "io/model_file.hpp"
 #include "io/weights_file.hpp"
 #include "train/execution.hpp"
 
@@ -20,8 +21,14 @@ inline Execution choose_execution(const Options& options, bool fuse_by_default =
 /// Lays the options over the model's recipe and preprocessing.
 Model with_options(Model model, const Options& options);
 
+/// MODEL, with --set and the other options.
+Model chosen_model(const Options& options);
+
 /// All of both splits.
 DataRequest data_request(const Options& options, const Model& model);
+
+Model fit_to_data(const Model& model, const DataSet& data);
+using pragmanet::fit_to_data;
 
 /// For `eval` and `predict`.
 TrainedModel load_trained_model(const Options& options);
@@ -34,8 +41,8 @@ class StartingPoint {
  public:
   explicit StartingPoint(const Options& options);
 
-  /// The classes that the model has room for, or 0 if the data is to decide.
-  Index outputs(const Model& model) const;
+  /// With room for as many classes as the weights have.
+  DataRequest request(const Options& options, const Model& model) const;
 
   std::vector<float> weights(const Model& model) const;
 

@@ -15,26 +15,29 @@ void run_eval(const Options& options) {
   DataRequest request = data_request(options, model);
   request.train = 0;
   request.class_names = class_names;
+  request.outputs = model.outputs();
   const DataSet data = load_data(request);
 
   Replicas replicas(model, execution,
-                    {.inference = std::min(data.test.size(), options.batch.value_or(data.test.size())),
-                     .image_bytes = data.test.bytes()});
+                    {.inference = std::min(data.test.count, options.batch.value_or(data.test.count)),
+                     .data_bytes = data.test.resident_bytes()});
   replicas.set_weights(weights);
   const Evaluation evaluation = evaluate(replicas, data.test);
-  const Confusion confusion = confusion_of(evaluation, data.test, model.classes());
+  const Confusion confusion =
+      model.classifies() ? confusion_of(evaluation, data.test, model.outputs()) : Confusion{};
   const Setting setting(execution, replicas, data.name);
   if (options.json) {
-    nlohmann::ordered_json result{{"model", model.name},     {"images", evaluation.images()},
-                                  {"loss", evaluation.loss}, {"accuracy", evaluation.accuracy()},
-                                  {"classes", class_names},  {"confusion", confusion}};
+    nlohmann::ordered_json result{
+        {"model", model.name}, {"images", evaluation.samples}, {"loss", evaluation.loss}};
+    for (const auto& [metric, value] : evaluation.metrics) result[metric] = value;
+    if (model.classifies()) result.update({{"classes", class_names}, {"confusion", confusion}});
     result.update(setting.json());
     fmt::print("{}", json_line(result));
     return;
   }
   fmt::print("{}\n", setting.line());
-  print_accuracy(evaluation);
-  print_confusion(confusion, class_names);
+  print_test(evaluation);
+  if (model.classifies()) print_confusion(confusion, class_names);
 }
 
 }  // namespace pragmanet::cli

@@ -25,15 +25,15 @@ void run_experiment(const Options& options) {
   model.recipe = {};
   TrainingRun run(options, with_options(model, options), choose_execution(options, false),
                   options.train_images, options.test_images);
-  require_possible_split(run.data().train.size(), options);  // Bad images may have been skipped.
-  run.prepare(equal_batches(run.data().train.size(), options.batches));
+  require_possible_split(run.data().train.count, options);  // Bad images may have been skipped.
+  run.prepare(equal_batches(run.data().train.count, options.batches));
   if (!options.timers)
     notice("with --timers off only total_batch and total_epoch are measured; layers print 0");
 
   ExperimentLog log(run.model());
   log.begin(run.data(), run.read_ms(), options.batches, options.devices);
   const Evaluation evaluation = run.run({&log}, 0);
-  ExperimentLog::end(run.write_ms(), evaluation.accuracy(), run.setting().line());
+  ExperimentLog::end(run.write_ms(), evaluation.metric("accuracy"), run.setting().line());
 }
 
 }  // namespace pragmanet::cli

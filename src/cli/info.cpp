@@ -44,11 +44,12 @@ void print_model(const Model& model) {
   const Graph& graph = model.graph;
   Table table({"layer", "type", "output", "parameters", "forward MFLOP"}, 3);
   table.add({"", "input", to_string(graph.input())});
-  double step_flops = 0, tensor_bytes = bytes_of<float>(graph.input().size());
+  double step_flops = 0;
   bool after_weights = false;
   for (const Layer& layer : graph.layers()) {
     Index parameters = 0;
-    for (const Parameter& parameter : layer.parameters) parameters += parameter.spec.size();
+    for (const Parameter& parameter : layer.parameters)
+      parameters += parameter.spec.is_statistic() ? 0 : parameter.spec.size();
     const Shape& output = graph.tensors()[layer.outputs.front()].shape;
     const double flops = flops_per_pass(layer.operation);
     table.add({layer.name, std::string(name_of(layer.operation)), to_string(output),
@@ -56,17 +57,23 @@ void print_model(const Model& model) {
                flops > 0 ? fmt::format("{:.3f}", flops / 1e6) : ""});
     step_flops += flops * (after_weights ? 3 : 2);
     after_weights |= parameters > 0;
-    tensor_bytes += 2 * bytes_of<float>(output.size());
   }
-  const Index slice = std::min(model.recipe.batch, largest_slice(graph, host_device()));
+  const Index slice = graph.has_batch_norm()
+                          ? model.recipe.batch
+                          : std::min(model.recipe.batch, largest_slice(graph, host_device()));
+  Timeline timeline(false);
+  const Planner planner("loops", host_device(), {});
+  const Network network(graph, planner, {slice, false, true, model.recipe.frozen_in(0, graph)}, timeline);
+  const Method method = model.recipe.rule.method;
   fmt::print("\n{}\n", model.name);
   table.print();
   fmt::print("{} parameters; a training step takes {:.1f} MFLOP an image\n", graph.parameter_count(),
              step_flops / 1e6);
   fmt::print(
-      "memory: {} for weights, gradients and momentum; {} for the tensors of {} at a time on the host\n",
-      byte_size(3.0 * bytes_of<float>(graph.flat_size())), byte_size(tensor_bytes * slice),
-      counted(slice, "image"));
+      "memory: {} for weights, gradients and the optimizer; about {} for the tensors of {} at a time on the "
+      "host\n",
+      byte_size((2.0 + keeps_velocity(method) + keeps_squares(method)) * bytes_of<float>(graph.flat_size())),
+      byte_size(network.bytes()), counted(slice, "image"));
 }
 
 }  // namespace
@@ -80,19 +87,17 @@ void run_info(const Options& options) {
       throw UsageError("--data and --samples need a MODEL, whose input they show");
     return print_build();
   }
-  const Model model = with_options(load_model(*options.model), options);
+  const Model model = chosen_model(options);
   if (!options.data && !options.samples) {
     print_build();
     return print_model(model);
   }
-  DataRequest request = data_request(options, model);
-  request.outputs = model.follows_data ? 0 : model.classes();
-  const DataSet data = load_data(request);
+  const DataSet data = load_data(data_request(options, model));
   if (options.samples) write_sample_sheet(data.train, std::ssize(data.class_names), *options.samples);
   print_build();
-  print_model(fit_to_classes(model, std::ssize(data.class_names)));
-  fmt::print("data: {}, {} training and {} test images of: {}\n", printable(data.name), data.train.size(),
-             data.test.size(), printable(listed(data.class_names)));
+  print_model(fit_to_data(model, data));
+  fmt::print("data: {}, {} training and {} test samples{}\n", printable(data.name), data.train.count,
+             data.test.count, model.classifies() ? " of: " + printable(listed(data.class_names)) : "");
 }
 
 }  // namespace pragmanet::cli

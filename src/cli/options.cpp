@@ -81,11 +81,34 @@ class Command {
     app_.add_flag(name, target, help);
   }
 
-  CLI::Option* model() { return path("MODEL", options_.model, "", "A built-in model or a YAML file"); }
+  /// An option that may be given many times.
+  void each(const std::string& name, const std::string& type, const std::string& help,
+            const std::function<void(const std::string&)>& take) {
+    app_.add_option_function<std::vector<std::string>>(
+            name, [take](const std::vector<std::string>& all) { std::ranges::for_each(all, take); }, help)
+        ->type_name(type)
+        ->allow_extra_args(false);
+  }
+
+  void settings() {
+    each("--set", "NAME=VALUE", "Change a parameter that the model declares",
+         [&options = options_](const std::string& text) {
+           const std::size_t equals = text.find('=');
+           if (equals == 0 || equals == std::string::npos)
+             throw UsageError("--set takes NAME=VALUE, such as width=512, not '{}'", text);
+           options.settings[text.substr(0, equals)] = text.substr(equals + 1);
+         });
+  }
+
+  CLI::Option* model() {
+    settings();
+    return path("MODEL", options_.model, "", "A built-in model or a YAML file");
+  }
 
   void weights() {
     path("WEIGHTS", options_.weights, "", "A model.safetensors, or the run's folder")->required();
     path("--model", options_.model, "MODEL", "The model, for weights that PyTorch saved");
+    settings();
   }
 
   void skip_bad_images() {
@@ -93,8 +116,12 @@ class Command {
   }
 
   void data() {
-    path("--data", options_.data, "DIR",
-         "Image folders or IDX files (default: MNIST, or else Fashion-MNIST)");
+    path("--data", options_.data, "PATH",
+         "A data set's folder or file, or 'synthetic' (default: MNIST, or else Fashion-MNIST)");
+    path("--label", options_.label, "NAME",
+         "The answer's column in a table, feature in a TFRecord, or CIFAR-100's 'coarse'");
+    path("--feature", options_.feature, "NAME", "The input's feature in a TFRecord");
+    flag("--stream", options_.stream, "Read samples as they are needed, even if they would fit in memory");
     skip_bad_images();
     flag("--transpose", options_.transpose, "The data set has rows and columns swapped, as EMNIST does");
     number("--label-offset", options_.label_offset, kLabel,
@@ -164,7 +191,10 @@ class Command {
     path("--init", options_.init, "FILE", "Start from these safetensors weights");
     number("--seed", options_.seed, kSeed, "For the first weights and the shuffle (default: 1)");
     number("--lr", options_.rate, kNonNegative, "Learning rate");
-    number("--momentum", options_.momentum, kMomentum, "SGD's momentum");
+    choice("--optimizer", options_.optimizer, methods_by_name(), "How gradients become steps");
+    number("--momentum", options_.momentum, kMomentum, "SGD's momentum, or Adam's first beta");
+    each("--freeze", "PATTERN", "Leave these layers as they are",
+         [&options = options_](const std::string& text) { options.frozen.push_back(text); });
     number("--decay", options_.decay, kNonNegative, "Weight decay");
     flag("--no-shuffle", options_.no_shuffle, "Take images in file order");
   }
@@ -207,6 +237,13 @@ void declare_train(CLI::App& app, Options& options) {
   command.batch();
   command.devices();
   command.training();
+  command.number("--validation", options.validation, kBelowOne,
+                 "The share of the training samples to test on after each epoch");
+  command.number("--target", options.target, kNonNegative,
+                 "Stop at this value of the recipe's target, or of the first metric");
+  command.flag("--path-wise", options.path_wise,
+               "Each epoch trains one of the recipe's paths, and freezes the others");
+  command.flag("--no-augment", options.no_augment, "Leave out the recipe's crops and flips");
 }
 
 void declare_eval(CLI::App& app, Options& options) {
@@ -222,7 +259,9 @@ void declare_eval(CLI::App& app, Options& options) {
 void declare_predict(CLI::App& app, Options& options) {
   Command command(app, options);
   command.weights();
-  app.add_option("IMAGE", options.pictures, "Pictures, or folders of them")->required()->type_name("");
+  app.add_option("IMAGE", options.pictures, "Pictures, folders of them, or files of samples")
+      ->required()
+      ->type_name("");
   command.skip_bad_images();
   command.batch();
   command.devices();

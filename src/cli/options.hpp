@@ -1,6 +1,7 @@
 // The command line, parsed.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ struct Options {
   void (*command)(const Options&) = nullptr;
 
   std::optional<std::string> model;
+  std::map<std::string, std::string> settings;
   Path weights;
   std::vector<Path> pictures;
   Index train_images = 0, test_images = 0, batches = 0;
@@ -24,10 +26,15 @@ struct Options {
   bool skip_bad_images = false;
   bool transpose = false;
   std::optional<Index> label_offset;
+  std::optional<std::string> label, feature;
+  bool stream = false;
 
   // Where these are empty, the model's recipe holds.
   std::optional<Index> epochs, batch;
-  std::optional<double> rate, momentum, decay;
+  std::optional<double> rate, momentum, decay, validation, target;
+  std::optional<Method> optimizer;
+  std::vector<std::string> frozen;
+  bool path_wise = false, no_augment = false;
   std::optional<Schedule> schedule;
   std::optional<std::uint64_t> seed;
   bool no_shuffle = false;

@@ -5,11 +5,14 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/image_files.hpp"
+#include "data/packed.hpp"
 #include "report/setting.hpp"
 #include "train/evaluation.hpp"
 
 namespace pragmanet::cli {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 std::vector<LabelledFile> find_pictures(const std::vector<Path>& arguments) {
   ImageFinder finder;
@@ -25,35 +28,72 @@ std::vector<LabelledFile> find_pictures(const std::vector<Path>& arguments) {
   return files;
 }
 
+/// `keys` says where the sample came from.
+void print_prediction(const TrainedModel& trained, const Evaluation& result, Index n,
+                      const std::string& place, Json keys, bool json) {
+  const auto row = std::span(result.outputs).subspan(n * trained.model.outputs(), trained.model.outputs());
+  std::string text = printable(place);
+  if (trained.model.classifies()) {
+    const std::string& name = trained.class_names[result.predicted[n]];
+    text += fmt::format("\t{}\t{:f}", printable(name), row[result.predicted[n]]);
+    keys.update({{"class", name}, {"probability", row[result.predicted[n]]}});
+    for (std::size_t c = 0; json && c < row.size(); ++c)
+      keys["probabilities"][trained.class_names[c]] = row[c];
+  } else {
+    for (const float value : row) text += fmt::format("\t{}", value);
+    keys["outputs"] = std::vector(row.begin(), row.end());
+  }
+  fmt::print("{}", json ? json_line(keys) : text + '\n');
+}
+
+/// The network always computes a loss, so it gets a truth of zeros.
+Evaluation predict(const TrainedModel& trained, const Execution& execution, const Options& options,
+                   Samples& samples) {
+  const Model& model = trained.model;
+  samples.labels.assign(model.classifies() ? samples.count : 0, 0);
+  if (model.graph.task() == Task::regression) {
+    samples.target_size = model.outputs();
+    samples.targets.assign(samples.is_streamed() ? 0 : samples.count * samples.target_size, 0);
+  }
+  Replicas replicas(model, execution,
+                    {.inference = std::min(samples.count, options.batch.value_or(samples.count)),
+                     .data_bytes = samples.resident_bytes()});
+  replicas.set_weights(trained.weights);
+  return evaluate(replicas, samples, true);
+}
+
 }  // namespace
 
 void run_predict(const Options& options) {
-  const auto [model, class_names, weights] = load_trained_model(options);
+  const TrainedModel trained = load_trained_model(options);
   const Execution execution = choose_execution(options);
-  std::vector<LabelledFile> files = find_pictures(options.pictures);
-  ImageLoader loader(model.graph.input(), options.skip_bad_images);
-  const Images images = loader.load(files);
-  loader.report();
-
-  Replicas replicas(model, execution,
-                    {.inference = std::min(images.size(), options.batch.value_or(images.size())),
-                     .image_bytes = images.bytes()});
-  replicas.set_weights(weights);
-  const Evaluation result = evaluate(replicas, images);
-  for (Index n = 0; n < images.size(); ++n) {
-    const auto row = std::span(result.scores.probabilities).subspan(n * model.classes(), model.classes());
-    const std::string &path = files[n].path.native(), &name = class_names[result.predicted[n]];
-    const float probability = row[result.predicted[n]];
-    if (!options.json) {
-      fmt::print("{}\t{}\t{:f}\n", printable(path), printable(name), probability);
+  DataRequest request = data_request(options, trained.model);
+  request.train = 0;
+  request.task = Task::reconstruction;  // Which needs no answers in the file.
+  std::vector<Path> pictures;
+  for (const Path& path : options.pictures) {
+    std::optional<DataSet> data = std::filesystem::is_regular_file(path) && !is_picture(path)
+                                      ? load_packed(path, request)
+                                      : std::nullopt;
+    if (!data) {
+      pictures.push_back(path);
       continue;
     }
-    nlohmann::ordered_json all;
-    for (std::size_t c = 0; c < row.size(); ++c) all[class_names[c]] = row[c];
-    fmt::print(
-        "{}",
-        json_line({{"path", path}, {"class", name}, {"probability", probability}, {"probabilities", all}}));
+    const Evaluation result = predict(trained, execution, options, data->test);
+    for (Index n = 0; n < result.samples; ++n) {
+      print_prediction(trained, result, n, fmt::format("{}#{}", path.string(), n),
+                       {{"path", path.native()}, {"sample", n}}, options.json);
+    }
   }
+  if (pictures.empty()) return;
+
+  std::vector<LabelledFile> files = find_pictures(pictures);
+  ImageLoader loader(trained.model.picture, options.skip_bad_images);
+  Samples images = loader.load(files);
+  loader.report();
+  const Evaluation result = predict(trained, execution, options, images);
+  for (Index n = 0; n < images.count; ++n)
+    print_prediction(trained, result, n, files[n].path, {{"path", files[n].path.native()}}, options.json);
 }
 
 }  // namespace pragmanet::cli

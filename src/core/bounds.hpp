@@ -27,6 +27,8 @@ inline constexpr double kLargestFloat = std::numeric_limits<float>::max();
 inline constexpr Bounds<Index> kCount{1, Index{1} << 50, "a whole number from 1 to 2^50"};
 inline constexpr Bounds<Index> kEpochCount{1, 1'000'000'000, "a whole number from 1 to 1000000000"};
 inline constexpr Bounds<double> kNonNegative{0, kLargestFloat, "a number of at least 0, such as 0.01"};
+inline constexpr Bounds<double> kPositive{1e-30, kLargestFloat, "a number above 0"};
+inline constexpr Bounds<double> kBelowOne{0, 0.999999, "a number of at least 0 and below 1"};
 inline constexpr Bounds<double> kMomentum{0, 1, "a number from 0 to 1, such as 0.9"};
 
 }  // namespace pragmanet

@@ -15,12 +15,25 @@ namespace pragmanet {
 /// asks or in what order.
 class Random {
  public:
-  enum class Purpose : std::uint8_t { weights, shuffle, generated_data, hold_out, check };
+  enum class Purpose : std::uint8_t {
+    weights,
+    shuffle,
+    generated_data,
+    hold_out,
+    check,
+    dropout,
+    augmentation
+  };
 
   Random(std::uint64_t seed, Purpose purpose, Index stream = 0)
       : key_(mix(mix(mix(seed) + static_cast<std::uint64_t>(purpose)) + stream)) {}
 
-  std::uint64_t bits(Index counter) const { return mix(key_ + kGoldenRatio * counter); }
+  std::uint64_t bits(Index counter) const { return bits_of(key_, counter); }
+
+  /// For a kernel, which gets only the key.
+  static constexpr std::uint64_t bits_of(std::uint64_t key, Index counter) {
+    return mix(key + kGoldenRatio * counter);
+  }
 
   /// In [0, bound).
   Index below(Index bound, Index counter) const { return static_cast<Index>(bits(counter) % bound); }

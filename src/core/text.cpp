@@ -60,6 +60,17 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string_view without_bom(std::string_view text) {
+  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text = without_bom(text);
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
 std::string csv_cell(std::string_view text) {
   std::string cell = text.find_first_of("=+-@'\t\r") == 0 ? "'" : "";
   for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
@@ -67,7 +78,8 @@ std::string csv_cell(std::string_view text) {
 }
 
 std::string to_string(const Shape& shape) {
-  return fmt::format("{} x {} x {}", shape.channels, shape.height, shape.width);
+  const std::string depth = shape.depth > 1 ? fmt::format("{} x ", shape.depth) : "";
+  return fmt::format("{} x {}{} x {}", shape.channels, depth, shape.height, shape.width);
 }
 
 std::string byte_size(double bytes) {

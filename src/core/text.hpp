@@ -33,6 +33,11 @@ std::string listed(const std::vector<std::string>& words);
 /// The choice that the fewest edits turn `word` into.
 std::string nearest(std::string_view word, const std::vector<std::string>& choices);
 
+std::string_view without_bom(std::string_view text);
+
+/// Without a byte-order mark, and without white space at either end.
+std::string_view trimmed(std::string_view text);
+
 std::string lower_case(std::string text);
 
 /// Up to 100 ASCII letters, digits, dots, underscores and dashes, with no dash first: fit for a path or an

@@ -1,13 +1,13 @@
 #include "data/data_set.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/error.hpp"
-#include "core/random.hpp"
 #include "core/text.hpp"
 #include "data/folders.hpp"
 #include "data/idx.hpp"
+#include "data/packed.hpp"
+#include "data/synthetic.hpp"
 #include "device/host.hpp"
 
 namespace pragmanet {
@@ -15,19 +15,22 @@ namespace {
 
 constexpr const char* kDefaultRoot = "MNIST";
 constexpr const char* kFashionRoot = "/usr/share/datasets/fashion-mnist";
+constexpr double kMostResidentBytes = 8e9;  // It must fit beside the model on a GPU too.
 
 std::optional<DataSet> load_from(const Path& root, const DataRequest& request) {
-  if (!std::filesystem::is_directory(root)) return std::nullopt;
-  if (has_split_folders(root)) return load_folders(root, request);
-  for (const Path& folder : {root, root / "raw"}) {  // torchvision downloads into raw/.
-    if (has_idx_files(folder)) return load_idx(folder, request);
+  const bool folder = std::filesystem::is_directory(root);
+  if (folder && has_split_folders(root) && has_split_pictures(root)) return load_folders(root, request);
+  for (const Path& place : {root, root / "raw"}) {  // torchvision downloads into raw/.
+    if (folder && has_idx_files(place)) return load_idx(place, request);
   }
-  if (has_class_folders(root)) return load_folders(root, request);
-  return std::nullopt;
+  if (folder && !has_split_folders(root) && has_class_folders(root)) return load_folders(root, request);
+  if (auto packed = load_packed(root, request)) return packed;
+  return folder && has_split_folders(root) ? std::optional(load_folders(root, request)) : std::nullopt;
 }
 
 DataSet find_and_load(const DataRequest& request) {
   const Path root = request.root.value_or(kDefaultRoot);
+  if (root == "synthetic") return synthetic_data(request);
   if (auto data = load_from(root, request)) return std::move(*data);
   if (!request.root) {
     if (!has_idx_files(kFashionRoot)) {
@@ -41,60 +44,86 @@ DataSet find_and_load(const DataRequest& request) {
   }
   if (!std::filesystem::exists(root)) throw Error("the data folder {} does not exist", root.string());
   if (!std::filesystem::is_directory(root)) {
-    throw Error("{} is a file; --data takes the folder that holds a data set", root.string());
+    throw Error(
+        "{} is no table, .npy, TFRecord or CIFAR file; for pictures or IDX files, --data takes their folder",
+        root.string());
   }
-  throw Error("{} holds no data: it has no train/<class>/ folders of images, and no {}", root.string(),
-              idx_names_tried("train", "images"));
+  throw Error(
+      "{} holds no data: it has no train/<class>/ folders of images, no table, .npy, TFRecord or CIFAR file, "
+      "and no {}",
+      root.string(), idx_names_tried("train", "images"));
 }
 
 /// Swaps each image's rows and columns.
-void transpose(Images& images) {
-  const auto [channels, height, width] = images.shape;
-  std::vector<std::uint8_t> stored(images.shape.size());
-  for (Index n = 0; n < images.size(); ++n) {
-    std::uint8_t* image = &images.pixels[n * images.shape.size()];
+void transpose(Samples& images) {
+  if (images.count == 0) return;
+  if (images.is_streamed()) bring_into_memory(images);
+  const Index height = images.shape.height, width = images.shape.width,
+              pixel = images.shape.channels * size_of(images.element);
+  std::vector<std::uint8_t> stored(height * width * pixel);
+  for (Index n = 0; n < images.count * images.shape.depth; ++n) {
+    std::uint8_t* image = &images.values[n * stored.size()];
     std::copy_n(image, stored.size(), stored.begin());
     for (Index row = 0; row < height; ++row) {
-      for (Index column = 0; column < width; ++column) {
-        std::copy_n(&stored[(row * width + column) * channels], channels,
-                    image + (column * height + row) * channels);
-      }
+      for (Index column = 0; column < width; ++column)
+        std::copy_n(&stored[(row * width + column) * pixel], pixel, image + (column * height + row) * pixel);
     }
   }
   std::swap(images.shape.height, images.shape.width);
+}
+
+void require_truth(Samples& samples, const DataRequest& request) {
+  if (request.task != Task::classification) samples.labels.clear();
+  if (request.task == Task::regression && samples.target_size != request.outputs) {
+    throw Error("the model predicts {}, but a sample of {} has {}", counted(request.outputs, "number"),
+                samples.source.string(),
+                samples.target_size == 0 ? "only a class" : counted(samples.target_size, "target"));
+  }
 }
 
 }  // namespace
 
 DataSet load_data(const DataRequest& request) {
   DataRequest as_stored = request;
-  if (request.transpose) std::swap(as_stored.shape.height, as_stored.shape.width);
-  DataSet data = find_and_load(as_stored);
-  if (request.transpose) {
-    transpose(data.train);
-    transpose(data.test);
+  for (Shape* shape : {&as_stored.shape, &as_stored.picture}) {
+    if (request.transpose) std::swap(shape->height, shape->width);
   }
+  DataSet data = find_and_load(as_stored);
+  const bool resident = stays_in_memory(data.train.whole_bytes() + data.test.whole_bytes(), request);
+  for (Samples* samples : {&data.test, &data.train}) {
+    if (samples->count == 0) continue;
+    if (request.transpose) transpose(*samples);
+    if (resident && samples->is_streamed()) bring_into_memory(*samples);
+    if (request.stream && !samples->is_streamed()) stream_from_memory(*samples);
+    require_truth(*samples, request);
+  }
+  if (request.task != Task::classification) data.class_names.clear();
+  if (request.validation > 0 && data.train.count > 0)
+    data.validation = split_off(data.train, request.validation, request.seed + 1);
+  if (data.train.is_streamed() && !request.stream) {
+    notice(fmt::format("the data would take {} of memory, so it is streamed",
+                       byte_size(data.train.whole_bytes() + data.test.whole_bytes())));
+  }
+  if (!data.train.runs.empty())
+    notice(
+        "a gzip file is streamed in its own order, so only the files are shuffled; unpack them to shuffle "
+        "every sample");
   return data;
 }
 
-Images generate_images(const Shape& shape, Index count, Index classes, std::uint64_t seed) {
-  Images images = allocate_images(shape, count);
-  const Random pixels(seed, Random::Purpose::generated_data, 0),
-      labels(seed, Random::Purpose::generated_data, 1);
-  for (Index i = 0; i < std::ssize(images.pixels); ++i)
-    images.pixels[i] = static_cast<std::uint8_t>(pixels.bits(i));
-  for (Index n = 0; n < count; ++n) images.labels[n] = static_cast<std::int32_t>(labels.below(classes, n));
-  return images;
+bool stays_in_memory(double bytes, const DataRequest& request) {
+  return !request.stream && bytes <= std::min(kMostResidentBytes, available_host_memory() / 2);
 }
 
-Images allocate_images(const Shape& shape, Index count) {
-  constexpr Index kMostImages = std::numeric_limits<std::int32_t>::max();
-  const double bytes_each =
-      shape.size() + 3.0 * sizeof(std::int32_t);  // With a label, and two epochs' orders.
-  require_host_memory(bytes_each * count,
-                      fmt::format("holding {} of {}", counted(count, "image"), to_string(shape)));
-  if (count > kMostImages) throw Error("{} images are more than the limit of {}", count, kMostImages);
-  return {shape, std::vector<std::uint8_t>(count * shape.size()), std::vector<std::int32_t>(count), {}};
+Shape fit_shape(const Shape& found, const DataRequest& request, const std::string& place) {
+  if (request.any_size) return {found.size()};
+  const bool flat = found.pixels() == 1 || request.shape.pixels() == 1;
+  if (found == request.shape || (flat && found.size() == request.shape.size())) return request.shape;
+  if (found == request.picture) return found;
+  throw Error(
+      "{} holds {}, but the model takes {}", place,
+      found.pixels() == 1 ? "samples of " + counted(found.size(), "number") : "images of " + to_string(found),
+      to_string(request.shape));
 }
 
 }  // namespace pragmanet

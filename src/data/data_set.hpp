@@ -1,4 +1,4 @@
-// Labelled images, held in memory as bytes.
+// Finding a data set, and loading it for a model. docs/data.md describes the formats.
 #pragma once
 
 #include <cstdint>
@@ -6,51 +6,52 @@
 #include <string>
 #include <vector>
 
-#include "core/files.hpp"
-#include "core/shape.hpp"
+#include "data/samples.hpp"
 
 namespace pragmanet {
-
-struct Images {
-  Shape shape;
-  std::vector<std::uint8_t> pixels;  ///< [images][height][width][channels]
-  std::vector<std::int32_t> labels;
-  Path source;  ///< The file or folder really read.
-
-  Index size() const { return std::ssize(labels); }
-
-  /// On a device, with the labels and an order.
-  Index bytes() const { return std::ssize(pixels) + 2 * bytes_of<std::int32_t>(size()); }
-};
 
 struct DataSet {
   std::string name;  ///< What and where it is: "pictures in MNIST".
   std::vector<std::string> class_names;
-  Images train, test;
+  Samples train, test;
+  Samples validation;  ///< Empty unless it was asked for.
 };
 
 struct DataRequest {
-  /// Of a split: every image, none, or a subset of so many in which every class has its share.
+  /// Of a split: every sample, none, or a subset of so many in which every class has its share.
   static constexpr Index kAll = -1;
 
   std::optional<Path> root;  ///< By default MNIST, and failing that Debian's Fashion-MNIST.
-  Shape shape;               ///< What the model takes.
   Index train = kAll;
   Index test = kAll;
-  std::vector<std::string> class_names;  ///< A trained model's. If empty, the training images decide.
-  Index outputs = 0;                     ///< If not 0, the classes that the model has room for.
+  double validation = 0;   ///< The share of the training samples to hold out for that.
+  std::uint64_t seed = 1;  ///< Chooses what is held out.
+  bool stream = false;     ///< Even if it would fit in memory.
+
+  // What the model takes.
+  Shape shape;
+  Shape picture;          ///< What pictures are resized to.
+  bool any_size = false;  ///< It will be fitted to samples of any size, as flat lists.
+  Index vocabulary = 0;   ///< If it takes tokens.
+  Task task = Task::classification;
+  std::vector<std::string> class_names;  ///< A trained model's. If empty, the training samples decide.
+  Index outputs = 0;  ///< If not 0, the classes that it has room for; or the size of a target.
+
+  // How the files are to be read.
+  std::string input_field, label_field;
+  Element raw = Element::uint8;
   bool transpose = false;
   Index label_offset = 0;
   bool skip_bad_images = false;
 };
 
-/// Reads image folders or IDX files, whichever the root holds.
+/// The format is recognised from the content. The root "synthetic" is noise.
 DataSet load_data(const DataRequest& request);
 
-/// Noise with random labels.
-Images generate_images(const Shape& shape, Index count, Index classes, std::uint64_t seed);
+/// Whether so many bytes of samples are kept in memory rather than streamed.
+bool stays_in_memory(double bytes, const DataRequest& request);
 
-/// Room for `count` images, refused with its size if the host hasn't that much.
-Images allocate_images(const Shape& shape, Index count);
+/// The shape that the model will see samples of this shape in. Throws, with both, if they don't fit.
+Shape fit_shape(const Shape& found, const DataRequest& request, const std::string& place);
 
 }  // namespace pragmanet

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "data/classes.hpp"
 #include "data/image_files.hpp"
+#include "data/label_list.hpp"
 
 namespace pragmanet {
 namespace {
@@ -36,19 +37,30 @@ Tree read_tree(const Path& folder, ImageFinder& finder) {
   Tree tree;
   for (const Path& path : finder.folders_in(folder)) tree[path.filename()] = finder.images_under(path);
   if (std::ranges::all_of(tree, [](const auto& entry) { return entry.second.empty(); })) {
+    finder.report();
     throw Error("found no pictures in {0}; they belong in {0}/<class>/", folder.string());
   }
   return tree;
 }
 
-std::vector<std::string> name_classes(const Tree& tree, const Path& folder, const DataRequest& request) {
+/// With a list of labels, the pictures need no folders.
+Tree read_test_tree(const Path& folder, ImageFinder& finder) {
+  const bool flat = std::ranges::count(ImageFinder().folders_in(folder), folder / "images") ==
+                    std::ssize(ImageFinder().folders_in(folder));
+  const std::optional<Path> list = flat ? find_label_list(folder) : std::nullopt;
+  return list ? read_label_list(*list, finder.images_under(folder)) : read_tree(folder, finder);
+}
+
+std::vector<std::string> name_classes(const Tree& tree, const Path& folder, const DataRequest& request,
+                                      const ImageFinder& finder) {
   std::vector<std::string> names;
   for (const auto& [name, images] : tree) {
+    if (images.empty()) finder.report();
     if (images.empty()) throw Error("found no pictures in {}; fill or remove it", (folder / name).string());
     if (!is_utf8(name)) throw Error("the name of {} is not UTF-8; rename it", (folder / name).string());
     names.push_back(name);
   }
-  if (request.outputs > 0 && request.outputs != std::ssize(names)) {
+  if (request.task == Task::classification && request.outputs > 0 && request.outputs != std::ssize(names)) {
     throw Error("{} has {}, but the model has {}", folder.string(), counted(std::ssize(names), "class"),
                 counted(request.outputs, "output"));
   }
@@ -56,20 +68,20 @@ std::vector<std::string> name_classes(const Tree& tree, const Path& folder, cons
   return names;
 }
 
-/// Moves a tenth of each class, the same in every run, into a tree of its own.
-Tree hold_out(Tree& tree, const Path& folder) {
+/// Moves a tenth of each class into a tree of its own.
+Tree hold_out(Tree& tree, const Path& folder, std::uint64_t seed) {
   Tree held;
   for (auto& [name, images] : tree) {
     const Index total = std::ssize(images), count = total < 2 ? 0 : std::max<Index>(total / 10, 1);
-    const std::vector<std::int32_t> rank = Random(0, Random::Purpose::hold_out).permutation(total);
+    const std::vector<std::int32_t> rank = Random(seed, Random::Purpose::hold_out).permutation(total);
     std::vector<Path> rest;
     for (Index i = 0; i < total; ++i) (rank[i] < count ? held[name] : rest).push_back(images[i]);
     images = std::move(rest);
   }
   if (held.empty())
     throw Error("{} has too few pictures to hold any out; add a test/ folder", folder.string());
-  notice(
-      fmt::format("there is no test/ folder, so a tenth of each class in {} is held out", folder.string()));
+  notice(fmt::format("there is no test/ folder, so a tenth of each class in {} is held out, chosen by --seed",
+                     folder.string()));
   return held;
 }
 
@@ -96,24 +108,25 @@ std::vector<LabelledFile> label_files(const Tree& tree, const Path& folder,
   return files;
 }
 
-Images load_subset(std::vector<LabelledFile> files, Index count, const Path& folder, ImageLoader& loader) {
+std::vector<LabelledFile> choose_files(std::vector<LabelledFile> files, Index count, const Path& folder) {
   std::vector<std::int32_t> labels(files.size());
   std::ranges::transform(files, labels.begin(), &LabelledFile::label);
   std::vector<LabelledFile> chosen;
   for (const Index i : choose_subset(labels, count, folder)) chosen.push_back(std::move(files[i]));
-  Images images = loader.load(chosen);
-  images.source = folder;
-  return images;
+  return chosen;
 }
 
 }  // namespace
 
 bool has_split_folders(const Path& root) { return training_folder(root) || test_folder(root); }
 
+bool has_split_pictures(const Path& root) { return has_class_folders(training_folder(root).value_or(root)); }
+
 bool has_class_folders(const Path& root) {
   ImageFinder finder;
-  return std::ranges::any_of(finder.folders_in(root),
-                             [&](const Path& folder) { return !finder.images_under(folder).empty(); });
+  return std::ranges::any_of(finder.folders_in(root), [&](const Path& folder) {
+    return !finder.images_under(folder).empty() || finder.saw_undecodable();
+  });
 }
 
 DataSet load_folders(const Path& root, const DataRequest& request) {
@@ -131,16 +144,29 @@ DataSet load_folders(const Path& root, const DataRequest& request) {
   Tree train, test;
   if (request.train != 0 || !own_test) train = read_tree(train_root, finder);
   DataSet data{"pictures in " + root.string(), request.class_names, {}, {}};
-  if (data.class_names.empty()) data.class_names = name_classes(train, train_root, request);
-  if (request.test != 0) test = own_test ? read_tree(test_root, finder) : hold_out(train, train_root);
+  if (data.class_names.empty() && train.empty())
+    data.class_names = name_classes(read_test_tree(test_root, finder), test_root, request, finder);
+  if (data.class_names.empty()) data.class_names = name_classes(train, train_root, request, finder);
+  if (request.test != 0)
+    test = own_test ? read_test_tree(test_root, finder) : hold_out(train, train_root, request.seed);
 
-  ImageLoader loader(request.shape, request.skip_bad_images);
-  const auto load = [&](const Tree& tree, const Path& folder, Index count) {
-    return load_subset(label_files(tree, folder, data.class_names, request.label_offset), count, folder,
-                       loader);
+  const auto choose = [&](const Tree& tree, const Path& folder, Index count) {
+    return count == 0 ? std::vector<LabelledFile>{}
+                      : choose_files(label_files(tree, folder, data.class_names, request.label_offset), count,
+                                     folder);
   };
-  if (request.test != 0) data.test = load(test, test_root, request.test);
-  if (request.train != 0) data.train = load(train, train_root, request.train);
+  std::vector<LabelledFile> test_files = choose(test, test_root, request.test),
+                            train_files = choose(train, train_root, request.train);
+  const bool resident =
+      stays_in_memory(1.0 * (train_files.size() + test_files.size()) * (request.picture.size() + 8), request);
+  ImageLoader loader(request.picture, request.skip_bad_images);
+  const auto load = [&](std::vector<LabelledFile>& files, const Path& folder) {
+    Samples images = files.empty() ? Samples{} : resident ? loader.load(files) : loader.stream(files);
+    images.source = folder;
+    return images;
+  };
+  data.test = load(test_files, test_root);
+  data.train = load(train_files, train_root);
   finder.report();
   loader.report();
   return data;

@@ -8,6 +8,9 @@ namespace pragmanet {
 /// Whether `root` has train/, test/ or val/.
 bool has_split_folders(const Path& root);
 
+/// Whether they hold pictures.
+bool has_split_pictures(const Path& root);
+
 /// Whether the folders in `root` hold pictures, and so are classes themselves.
 bool has_class_folders(const Path& root);
 

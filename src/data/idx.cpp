@@ -42,18 +42,18 @@ IdxPaths find_files(const Path& folder) {
   return paths;
 }
 
-struct Split {
+struct IdxSplit {
   Path images, labels;
   std::vector<std::uint8_t> raw_labels;
 };
 
-Split open_split(const Path& folder, const IdxPaths& paths, const std::string& split) {
+IdxSplit open_split(const Path& folder, const IdxPaths& paths, const std::string& split) {
   const auto path_of = [&](const std::string& content) {
     const auto found = paths.find(split + "-" + content);
     if (found == paths.end()) throw Error("{} has no {}", folder.string(), idx_names_tried(split, content));
     return found->second;
   };
-  Split opened{path_of("images"), path_of("labels"), {}};
+  IdxSplit opened{path_of("images"), path_of("labels"), {}};
   IdxFile file(opened.labels);
   if (file.extents().size() != 1) {
     throw Error("{} should be a list of labels, but has {} dimensions", opened.labels.string(),
@@ -68,7 +68,7 @@ Split open_split(const Path& folder, const IdxPaths& paths, const std::string& s
 }
 
 /// Well-known sets are told by the checksum of their labels, wherever they lie.
-std::string recognise(const Split& split) {
+std::string recognise(const IdxSplit& split) {
   switch (crc32_z(0, split.raw_labels.data(), split.raw_labels.size())) {
     case 0xba07e8ef:
     case 0xee8604d9: return "MNIST";
@@ -78,7 +78,7 @@ std::string recognise(const Split& split) {
   }
 }
 
-std::vector<std::string> name_classes(const Split& split, const DataRequest& request) {
+std::vector<std::string> name_classes(const IdxSplit& split, const DataRequest& request) {
   const auto [lowest, highest] = std::ranges::minmax(split.raw_labels);
   const Index first = request.label_offset, needed = highest - first + 1;
   const std::string range =
@@ -98,7 +98,8 @@ std::vector<std::string> name_classes(const Split& split, const DataRequest& req
   return numbered_classes(count, first);
 }
 
-std::vector<std::int32_t> classes_of(const Split& split, const std::vector<std::string>& names, Index first) {
+std::vector<std::int32_t> classes_of(const IdxSplit& split, const std::vector<std::string>& names,
+                                     Index first) {
   std::array<std::optional<std::int32_t>, 256> class_of;
   for (std::size_t label = 0; label < class_of.size(); ++label) {
     class_of[label] = find_class(names, std::to_string(label), first);
@@ -115,8 +116,8 @@ std::vector<std::int32_t> classes_of(const Split& split, const std::vector<std::
   return classes;
 }
 
-Images load_split(const Split& split, Index count, const std::vector<std::string>& names,
-                  const DataRequest& request) {
+Samples load_split(const IdxSplit& split, Index count, const std::vector<std::string>& names,
+                   const DataRequest& request) {
   IdxFile file(split.images);
   const std::vector<Index>& extents = file.extents();
   if (extents.size() != 3 && extents.size() != 4) {
@@ -127,19 +128,17 @@ Images load_split(const Split& split, Index count, const std::vector<std::string
     throw Error("{} holds {}, but {} holds {}", split.images.string(), counted(extents[0], "image"),
                 split.labels.string(), counted(std::ssize(split.raw_labels), "label"));
   }
-  const Shape shape{extents.size() == 4 ? extents[3] : 1, extents[1], extents[2]};
-  if (shape != request.shape) {
-    throw Error("{} holds images of {}, but the model takes {}", split.images.string(), to_string(shape),
-                to_string(request.shape));
-  }
+  const Shape shape = fit_shape({extents.size() == 4 ? extents[3] : 1, extents[1], extents[2]}, request,
+                                split.images.string());
   const std::vector<std::int32_t> classes = classes_of(split, names, request.label_offset);
   const std::vector<Index> chosen = choose_subset(classes, count, split.images);
-  Images images = allocate_images(shape, std::ssize(chosen));
+  Samples images = allocate_samples(shape, Element::uint8, std::ssize(chosen));
+  images.labels.resize(images.count);
   images.source = split.images;
   std::vector<std::uint8_t> unwanted(shape.size());
   for (Index n = 0, kept = 0; n < extents[0]; ++n) {
-    if (kept < images.size() && chosen[kept] == n) {
-      file.read(std::span(images.pixels).subspan(kept * shape.size(), shape.size()));
+    if (kept < images.count && chosen[kept] == n) {
+      file.read(std::span(images.values).subspan(kept * shape.size(), shape.size()));
       images.labels[kept++] = classes[n];
     } else {
       file.read(unwanted);
@@ -153,11 +152,12 @@ Images load_split(const Split& split, Index count, const std::vector<std::string
 
 bool has_idx_files(const Path& folder) { return !find_files(folder).empty(); }
 
-DataSet load_idx(const Path& folder, const DataRequest& request) {
+DataSet load_idx(const Path& folder, DataRequest request) {
+  if (request.task != Task::classification) request.outputs = 0;
   const IdxPaths paths = find_files(folder);
   DataSet data{"IDX files in " + folder.string(), request.class_names, {}, {}};
   const auto load = [&](const std::string& name, Index count) {
-    const Split split = open_split(folder, paths, name);
+    const IdxSplit split = open_split(folder, paths, name);
     if (const std::string known = recognise(split); !known.empty()) {
       data.name = fmt::format("{} in {}", known, folder.string());
     }

@@ -9,7 +9,7 @@ namespace pragmanet {
 
 bool has_idx_files(const Path& folder);
 
-DataSet load_idx(const Path& folder, const DataRequest& request);
+DataSet load_idx(const Path& folder, DataRequest request);
 
 /// For messages. `split` is "train" or "t10k", and `content` is "images" or "labels".
 std::string idx_names_tried(const std::string& split, const std::string& content);

@@ -1,8 +1,6 @@
 #include "data/idx_file.hpp"
 
 #include <array>
-#include <cerrno>
-#include <cstring>
 
 #include "core/error.hpp"
 
@@ -10,13 +8,10 @@ namespace pragmanet {
 namespace {
 
 constexpr std::uint8_t kUnsignedBytes = 0x08;
-constexpr double kBestDeflateRatio = 1032;
 
 }  // namespace
 
-IdxFile::IdxFile(Path path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rb"), gzclose) {
-  if (!file_) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
-  gzbuffer(file_.get(), 1 << 17);
+IdxFile::IdxFile(Path path) : path_(std::move(path)), file_(path_) {
   std::array<std::uint8_t, 4> word{};
   const Index length = read_some(word);
   if (length < 4 || word[0] != 0 || word[1] != 0) {
@@ -38,24 +33,12 @@ IdxFile::IdxFile(Path path) : path_(std::move(path)), file_(gzopen(path_.c_str()
     promised_ *= extent;
   }
   const Index stored = static_cast<Index>(std::filesystem::file_size(path_));
-  const bool plain = gzdirect(file_.get()) != 0;
+  const bool plain = !file_.is_compressed();
   const Index payload = stored - 4 * (1 + std::ssize(extents_));
-  if (plain ? promised_ != payload : promised_ > kBestDeflateRatio * stored) {
+  if (plain ? promised_ != payload : promised_ > file_.most_bytes()) {
     throw Error("{} should hold {:.0f} bytes after its header, but holds {}{}; download it again",
                 path_.string(), promised_, plain ? payload : stored, plain ? "" : " compressed ones");
   }
-}
-
-Index IdxFile::read_some(std::span<std::uint8_t> bytes) {
-  const auto length = static_cast<Index>(gzfread(bytes.data(), 1, bytes.size(), file_.get()));
-  int status = Z_OK;
-  gzerror(file_.get(), &status);
-  if (status == Z_ERRNO) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
-  if (status != Z_OK) {
-    throw Error("the gzip data of {} is {}; download it again", path_.string(),
-                status == Z_BUF_ERROR ? "cut short" : "damaged");
-  }
-  return length;
 }
 
 void IdxFile::read(std::span<std::uint8_t> elements) {

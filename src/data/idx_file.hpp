@@ -1,14 +1,11 @@
 // One file in MNIST's IDX format: two zero bytes, a type, a rank, big-endian extents, and the elements.
 #pragma once
 
-#include <zlib.h>
-
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <vector>
 
-#include "core/files.hpp"
+#include "data/input_file.hpp"
 
 namespace pragmanet {
 
@@ -26,11 +23,10 @@ class IdxFile {
   void finish();
 
  private:
-  /// How many bytes there were.
-  Index read_some(std::span<std::uint8_t> bytes);
+  Index read_some(std::span<std::uint8_t> bytes) { return file_.read_some(bytes.data(), std::ssize(bytes)); }
 
   Path path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  InputFile file_;
   std::vector<Index> extents_;
   double promised_ =
       1;  // Elements. A double, since the extents of a damaged header can overflow any integer.

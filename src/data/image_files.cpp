@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -34,10 +35,11 @@ bool is_clutter(const std::string& name) {
          name == "lost+found" || name == "$RECYCLE.BIN" || name == "System Volume Information";
 }
 
-bool is_picture(const Path& path) {
-  constexpr std::array kExtensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp", ".pbm",
-                                   ".pgm", ".ppm",  ".pnm", ".tif",  ".tiff", ".webp"};
-  return std::ranges::count(kExtensions, lower_case(path.extension())) > 0;
+bool is_undecodable_picture(const Path& path) {
+  constexpr std::array kExtensions{".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2", ".svg",
+                                   ".psd",  ".ico",  ".exr",  ".dcm", ".dng", ".cr2", ".cr3",
+                                   ".nef",  ".arw",  ".orf",  ".raf", ".rw2"};
+  return std::ranges::count(kExtensions, lower_case(path.extension())) > 0 && !is_clutter(path.filename());
 }
 
 /// libjpeg fills in what it couldn't read, and says so in these words. Its other warnings are harmless.
@@ -58,6 +60,36 @@ std::vector<std::filesystem::directory_entry> sorted_entries(const Path& folder)
 }
 
 }  // namespace
+
+bool is_picture(const Path& path) {
+  constexpr std::array kExtensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp", ".pbm",
+                                   ".pgm", ".ppm",  ".pnm", ".tif",  ".tiff", ".webp"};
+  return std::ranges::count(kExtensions, lower_case(path.extension())) > 0;
+}
+
+std::vector<Path> visible_files(const Path& folder, int depth) {
+  std::vector<Path> files;
+  for (const auto& entry : sorted_entries(folder)) {
+    std::error_code broken_link;
+    if (is_clutter(entry.path().filename())) continue;
+    if (entry.is_regular_file(broken_link)) files.push_back(entry.path());
+    if (depth > 0 && entry.is_directory(broken_link))
+      std::ranges::move(visible_files(entry.path(), depth - 1), std::back_inserter(files));
+  }
+  return files;
+}
+
+void require_picture_shape(const Shape& shape) {
+  if ((shape.channels != 1 && shape.channels != 3) || shape.depth > 1) {
+    throw Error("pictures give 1 or 3 channels in one plane, but the model takes {}", to_string(shape));
+  }
+  codec();
+}
+
+void decode_picture(std::string_view file, const Shape& shape, const std::string& place,
+                    std::uint8_t* pixels) {
+  if (const char* fault = codec().decode(file, shape, pixels).fault) throw Error("{} {}", place, fault);
+}
 
 std::vector<Path> ImageFinder::folders_in(const Path& folder) {
   std::vector<Path> folders;
@@ -98,28 +130,70 @@ void ImageFinder::collect(const Path& folder, std::vector<Path>& ancestors, std:
 }
 
 void ImageFinder::ignore(const Path& path) {
-  if (ignored_++ == 0) first_ignored_ = path;
+  if (is_undecodable_picture(path)) {
+    if (undecodable_.empty()) first_undecodable_ = path;
+    ++undecodable_[lower_case(path.extension())];
+  } else if (ignored_++ == 0) {
+    first_ignored_ = path;
+  }
 }
 
 void ImageFinder::report() const {
+  std::vector<std::string> kinds;
+  kinds.reserve(undecodable_.size());
+  for (const auto& [extension, count] : undecodable_) kinds.push_back(fmt::format("{} {}", count, extension));
+  if (!kinds.empty()) {
+    notice(fmt::format(
+        "left out pictures in formats that can't be decoded ({}), such as {}; convert them to JPEG or PNG",
+        listed(kinds), first_undecodable_.string()));
+  }
   if (ignored_ == 0) return;
   notice(fmt::format("ignored {} (hidden, not a picture, or in no class's folder), such as {}",
                      counted(ignored_, "file"), first_ignored_.string()));
 }
 
-Images ImageLoader::load(std::vector<LabelledFile>& files) {
-  if (shape_.channels != 1 && shape_.channels != 3) {
-    throw Error("pictures give 1 or 3 channels, but the model takes {}; use IDX files", shape_.channels);
+Samples ImageLoader::stream(const std::vector<LabelledFile>& files) const {
+  require_picture_shape(shape_);
+  Samples samples{shape_, Element::uint8, std::ssize(files)};
+  const auto paths =
+      std::make_shared<std::vector<std::pair<std::string, std::int32_t>>>();  // A Path is several times as
+                                                                              // large.
+  for (const LabelledFile& file : files) {
+    paths->emplace_back(file.path.native(), file.label);
+    samples.labels.push_back(file.label);
   }
+  const auto read = [paths, shape = shape_, skip = skip_bad_images_,
+                     told = std::make_shared<std::atomic<bool>>()](Index sample, std::uint8_t* pixels,
+                                                                   float*) {
+    for (Index i = 0;; ++i) {
+      const auto& [path, label] = (*paths)[(sample + i) % paths->size()];
+      try {
+        if (label == (*paths)[sample].second)
+          return decode_picture(read_file(path, kLargestFile), shape, path, pixels);
+      } catch (const Error& error) {
+        if (!skip || i + 1 >= std::ssize(*paths))
+          throw Error("{}; replace it{}", error.what(), skip ? "" : ", or give --skip-bad-images");
+        if (!told->exchange(true))
+          notice(fmt::format("{}; others of their class stand in for such pictures", error.what()));
+      }
+    }
+  };
+  samples.open = [read] { return read; };
+  return samples;
+}
+
+Samples ImageLoader::load(std::vector<LabelledFile>& files) {
+  require_picture_shape(shape_);
   const ImageCodec& decoder = codec();
   const Index count = std::ssize(files), size = shape_.size();
-  Images images = allocate_images(shape_, count);
+  Samples images = allocate_samples(shape_, Element::uint8, count);
+  images.labels.resize(count);
   std::vector<std::string> faults(count);
   std::vector<std::uint8_t> resized(count);
   const auto decode = [&](Index n) {
     try {
       const Decoded result =
-          decoder.decode(read_file(files[n].path, kLargestFile), shape_, &images.pixels[n * size]);
+          decoder.decode(read_file(files[n].path, kLargestFile), shape_, &images.values[n * size]);
       if (result.fault) throw Error("{} {}", files[n].path.string(), result.fault);
       resized[n] = result.resized;
     } catch (const std::exception& error) {
@@ -147,7 +221,7 @@ Images ImageLoader::load(std::vector<LabelledFile>& files) {
     }
     if (resized[n] && resized_++ == 0) first_resized_ = files[n].path;
     if (kept != n) {
-      std::copy_n(&images.pixels[n * size], size, &images.pixels[kept * size]);
+      std::copy_n(&images.values[n * size], size, &images.values[kept * size]);
       files[kept] = std::move(files[n]);
     }
     images.labels[kept] = files[kept].label;
@@ -155,8 +229,9 @@ Images ImageLoader::load(std::vector<LabelledFile>& files) {
   }
   if (kept == 0) throw Error("no picture could be decoded: {}", first_fault_);
   files.resize(kept);
+  images.count = kept;
   images.labels.resize(kept);
-  images.pixels.resize(kept * size);
+  images.values.resize(kept * size);
   return images;
 }
 
@@ -169,24 +244,30 @@ void ImageLoader::report() const {
     notice(fmt::format("skipped {}; the first: {}", counted(skipped_, "bad image"), first_fault_));
 }
 
-void write_sample_sheet(const Images& images, Index classes, const Path& png) {
+void write_sample_sheet(const Samples& images, Index classes, const Path& png) {
   constexpr Index kPerClass = 10, kMostClasses = 100;
   constexpr std::uint8_t kGrey = 128;
-  const auto [channels, height, width] = images.shape;
+  require_picture_shape(images.shape);
+  if (images.element != Element::uint8 || images.labels.empty())
+    throw Error("--samples shows only classes of images that are stored as bytes");
+  const Index channels = images.shape.channels, height = images.shape.height, width = images.shape.width;
+  const Samples::Reader read = images.reader();
+  std::vector<std::uint8_t> image(images.sample_bytes());
   const Shape shape{channels, std::min(classes, kMostClasses) * (height + 1), kPerClass * (width + 1)};
-  Images sheet = allocate_images(shape, 1);
-  std::ranges::fill(sheet.pixels, kGrey);
+  Samples sheet = allocate_samples(shape, Element::uint8, 1);
+  std::ranges::fill(sheet.values, kGrey);
   std::vector<Index> shown(classes);
-  for (Index n = 0; n < images.size(); ++n) {
+  for (Index n = 0; n < images.count; ++n) {
     const Index label = images.labels[n], place = shown[label]++;
     if (label >= kMostClasses || place >= kPerClass) continue;
+    read(n, image.data(), nullptr);
     for (Index row = 0; row < height; ++row) {
       std::copy_n(
-          &images.pixels[(n * height + row) * width * channels], width * channels,
-          &sheet.pixels[((label * (height + 1) + row) * shape.width + place * (width + 1)) * channels]);
+          &image[row * width * channels], width * channels,
+          &sheet.values[((label * (height + 1) + row) * shape.width + place * (width + 1)) * channels]);
     }
   }
-  replace_file(png, codec().encode_png(shape, sheet.pixels.data()));
+  replace_file(png, codec().encode_png(shape, sheet.values.data()));
 }
 
 }  // namespace pragmanet

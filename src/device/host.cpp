@@ -73,11 +73,14 @@ Index largest_cache_bytes() {
 
 double installed_memory_bytes() { return kibibyte_field("/proc/meminfo", "MemTotal", 0); }
 
+double available_host_memory() {
+  return std::min({kibibyte_field("/proc/meminfo", "MemAvailable", kUnlimited),
+                   control_group_limit() - kibibyte_field("/proc/self/status", "VmRSS", 0),
+                   address_space_limit() - kibibyte_field("/proc/self/status", "VmSize", 0)});
+}
+
 void require_host_memory(double bytes, std::string_view purpose) {
-  const double available =
-      std::min({kibibyte_field("/proc/meminfo", "MemAvailable", kUnlimited),
-                control_group_limit() - kibibyte_field("/proc/self/status", "VmRSS", 0),
-                address_space_limit() - kibibyte_field("/proc/self/status", "VmSize", 0)});
+  const double available = available_host_memory();
   if (bytes > available) {
     throw Error("{} needs {} of memory, but only {} is available", purpose, byte_size(bytes),
                 byte_size(available));

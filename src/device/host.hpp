@@ -17,6 +17,9 @@ int socket_count();
 Index largest_cache_bytes();
 double installed_memory_bytes();
 
+/// What this process could still take, within the host's memory and its own limits.
+double available_host_memory();
+
 /// Throws, with both sizes, unless `bytes` more fit in the host's memory and in this process's limits.
 /// The count is a double so that a product of absurd sizes cannot wrap round.
 void require_host_memory(double bytes, std::string_view purpose);

@@ -1,28 +1,22 @@
 #include "io/model_file.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "core/files.hpp"
-#include "io/yaml_section.hpp"
+#include "io/graph_reader.hpp"
+#include "io/layer_reader.hpp"
+#include "io/recipe_reader.hpp"
 
 namespace pragmanet {
 namespace {
 
 constexpr Index kFormatVersion = 1;
 constexpr Index kLargestFile = 1 << 20;
-constexpr Index kMostLayers = 2000;
-constexpr double kLargestSample = 1 << 30;  // Elements of one sample's tensor.
-constexpr double kLargestParameter = 0x1p40;
-constexpr Bounds<Index> kExtent{1, 1 << 20, "a whole number from 1 to 1048576"};
-constexpr Bounds<Index> kPadding{0, 1 << 20, "a whole number from 0 to 1048576"};
 constexpr Bounds<double> kMean{-1e6, 1e6, "a number, such as 0.5"};
 constexpr Bounds<double> kDeviation{1e-6, 1e6, "a number above 0, such as 0.25"};
 
-double volume(const Shape& shape) { return 1.0 * shape.channels * shape.height * shape.width; }
-
 /// It goes into the name of a run's folder.
-std::string read_model_name(const Section& top, const std::string& file) {
+std::string read_name(const Section& top, const std::string& file) {
   if (!top.has("name")) {
     std::string stem = Path(file).stem().string().substr(0, 100);
     std::ranges::replace_if(stem, [](char letter) { return !is_plain_name({&letter, 1}); }, '_');
@@ -38,177 +32,115 @@ std::string read_model_name(const Section& top, const std::string& file) {
   return name;
 }
 
-std::string read_layer_name(const Section& layer) {
-  const std::string name = layer.text("name");
-  if (name.empty() || name.size() > 200 || !is_utf8(name) || printable(name) != name) {
-    throw layer.error_at("name", "a layer's name must be one line of UTF-8, of 1 to 200 bytes");
+/// The declared parameters, with any settings in place of their values.
+Section::Values read_parameters(const Section& top, const Settings& settings, const std::string& file) {
+  Section::Values values;
+  std::vector<std::string> names;
+  if (top.has("parameters")) names = top.section("parameters").keys();
+  for (const std::string& name : names) values[name] = top.section("parameters").text(name);
+  if (top.has("classes")) names.emplace_back("classes");
+  for (const auto& [name, value] : settings) {
+    if (std::ranges::count(names, name) == 0) {
+      throw UsageError("{} has no parameter '{}'; it has {}", file, name,
+                       names.empty() ? "none" : listed(names));
+    }
+    if (name != "classes") values[name] = value;
   }
-  return name;
+  return values;
 }
 
-/// Reads one layer, given the shape that comes into it.
-struct LayerReader {
-  const Section& layer;
-  Shape input;
-  std::optional<Index> classes;
-  bool& follows_data;
-
-  Activation activation() const {
-    return layer.choice<Activation>("activation", {{"none", Activation::none}, {"relu", Activation::relu}},
-                                    Activation::none);
-  }
-
-  Index width(const std::string& key) const {
-    if (!layer.has(key) || layer.text(key) != "classes") return layer.number(key, kExtent);
-    if (!classes) throw layer.error_at(key, "this needs a line such as 'classes: 10' at the top of the file");
-    follows_data = true;
-    return *classes;
-  }
-
-  Window window(bool steps_by_its_size) const {
-    const Index size = layer.number("size", kExtent);
-    const Window window{size, layer.number("stride", kExtent, steps_by_its_size ? size : 1),
-                        layer.number("padding", kPadding, 0)};
-    const Shape padded{input.channels, input.height + 2 * window.padding, input.width + 2 * window.padding};
-    if (size > std::min(padded.height, padded.width)) {
-      throw layer.error_at("size",
-                           fmt::format("a window of size {} does not fit the layer's input, which is {} x {} "
-                                       "with padding; shrink the window or raise the padding",
-                                       size, padded.height, padded.width));
+Model read_input(const Section& input) {
+  input.allow({"channels", "depth", "height", "width", "mean", "deviation", "logarithm", "resize"});
+  const Index dimensions = input.has("depth") ? 3 : input.has("height") ? 2 : 1;
+  const Shape shape{input.number("channels", kExtent), dimensions > 1 ? input.number("height", kExtent) : 1,
+                    dimensions > 1 ? input.number("width", kExtent) : input.number("width", kExtent, 1),
+                    input.number("depth", kExtent, 1)};
+  Model model{.graph = Graph(shape, dimensions), .picture = shape};
+  if (input.has("resize")) {
+    model.picture.height = model.picture.width = input.number("resize", kExtent);
+    if (dimensions != 2 || model.picture.width < std::max(shape.height, shape.width)) {
+      throw input.error_at("resize", "only images are resized, and to at least the input's height and width");
     }
-    if (volume(padded) > kLargestSample)
-      throw layer.error("with padding, this layer's input has over 2^30 elements");
-    return window;
   }
-
-  Operation conv() const {
-    layer.allow({"name", "type", "filters", "size", "stride", "padding", "activation"});
-    return Conv{input, width("filters"), window(false), activation()};
-  }
-
-  Operation max_pool() const {
-    layer.allow({"name", "type", "size", "stride", "padding"});
-    const MaxPool pool{input, window(true)};
-    if (pool.window.padding >= pool.window.size) {
-      throw layer.error_at("padding",
-                           "the padding must be less than the size, or a window would hold no pixel");
+  if (volume(model.picture) > kLargestSample) throw input.error("an image may have at most 2^30 elements");
+  const auto per_channel = [&](const std::string& key, const Bounds<double>& bounds,
+                               std::vector<double>& values) {
+    if (input.has(key)) values = input.numbers(key, bounds);
+    if (values.size() > 1 && std::ssize(values) != shape.channels) {
+      throw input.error_at(key, fmt::format("'{}' has {} numbers, but the input has {}", key, values.size(),
+                                            counted(shape.channels, "channel")));
     }
-    return pool;
-  }
+  };
+  per_channel("mean", kMean, model.preprocessing.mean);
+  per_channel("deviation", kDeviation, model.preprocessing.deviation);
+  model.preprocessing.logarithm = input.flag("logarithm", false);
+  return model;
+}
 
-  Operation dense() const {
-    layer.allow({"name", "type", "outputs", "activation"});
-    return Dense{input, width("outputs"), activation()};
-  }
+Fields read_fields(const Section& data) {
+  data.allow({"input", "label", "raw"});
+  return {data.has("input") ? data.text("input") : "", data.has("label") ? data.text("label") : "",
+          data.choice<Element>(
+              "raw", {{"uint8", Element::uint8}, {"int16", Element::int16}, {"float32", Element::float32}},
+              Element::uint8)};
+}
 
-  Operation relu() const {
-    layer.allow({"name", "type"});
-    return Relu{input};
-  }
-
-  Operation softmax() const {
-    layer.allow({"name", "type"});
-    if (input.pixels() != 1) {
-      throw layer.error(
-          fmt::format("softmax takes one score for each class, but gets {}; put a dense layer before it",
-                      to_string(input)));
-    }
-    return SoftmaxLoss{input};
-  }
-
-  Operation read() const {
-    static const std::map<std::string, Operation (LayerReader::*)() const> types{
-        {"conv", &LayerReader::conv},
-        {"maxpool", &LayerReader::max_pool},
-        {"dense", &LayerReader::dense},
-        {"relu", &LayerReader::relu},
-        {"softmax", &LayerReader::softmax}};
-    if (!layer.has("type")) {  // Perhaps it is misspelt.
-      layer.allow({"name", "type", "filters", "outputs", "size", "stride", "padding", "activation"});
-    }
-    const Operation operation = (this->*layer.choice("type", types))();
-    const auto too_large = [](const ParameterSpec& spec) {
-      return spec.count * volume(spec.filter) > kLargestParameter;
-    };
-    if (volume(outputs_of(operation).front().shape) > kLargestSample) {
-      throw layer.error("this layer's output has over 2^30 elements for one image");
-    }
-    if (std::ranges::any_of(parameters_of(operation), too_large))
-      throw layer.error("this layer has over 2^40 weights");
-    return operation;
-  }
-};
-
-void read_layers(const Section& top, std::optional<Index> classes, Model& model) {
-  const std::vector<Section> layers = top.list("layers", "a layer");
-  if (std::ssize(layers) > kMostLayers)
-    throw top.error_at("layers", fmt::format("the limit is {} layers", kMostLayers));
-  for (const Section& layer : layers) {
-    const Operation operation = LayerReader{layer, model.graph.output(), classes, model.follows_data}.read();
-    const std::string name = read_layer_name(layer);
-    if (std::ranges::count(model.graph.layers(), name, &Layer::name) > 0) {
-      throw layer.error_at("name", fmt::format("an earlier layer is also named '{}'", name));
-    }
-    if (std::holds_alternative<SoftmaxLoss>(operation) != (&layer == &layers.back())) {
-      throw layer.error("the last layer, and no other, must have the type softmax");
-    }
-    model.graph.append(name, operation);
-  }
+void require_sense(const Section& top, std::optional<Index> classes, const Model& model) {
   if (model.graph.parameter_count() == 0)
     throw top.error_at("layers", "no layer has weights; add a conv or a dense");
-  if (classes && *classes != model.classes()) {
-    throw top.error_at("classes",
-                       fmt::format("there are {} classes, but the last layer has {}; write 'outputs: "
-                                   "classes' there",
-                                   *classes, counted(model.classes(), "output")));
+  if (classes && !model.classifies())
+    throw top.error_at("classes", "only a model that ends in softmax has classes");
+  if (classes && *classes != model.outputs()) {
+    throw top.error_at(
+        "classes",
+        fmt::format("there are {} classes, but the last layer has {}; write 'outputs: classes' there",
+                    *classes, counted(model.outputs(), "output")));
   }
-}
-
-Recipe read_recipe(const Section& train) {
-  train.allow({"epochs", "batch", "lr", "momentum", "decay", "schedule"});
-  Recipe recipe;
-  recipe.epochs = train.number("epochs", kEpochCount, recipe.epochs);
-  recipe.batch = train.number("batch", kCount, recipe.batch);
-  recipe.rate = train.number("lr", kNonNegative, recipe.rate);
-  recipe.momentum = train.number("momentum", kMomentum, recipe.momentum);
-  recipe.decay = train.number("decay", kNonNegative, recipe.decay);
-  recipe.schedule = train.choice("schedule", schedules_by_name(), recipe.schedule);
-  return recipe;
+  if (model.graph.vocabulary() > 0 &&
+      (model.preprocessing != Preprocessing{} || model.picture != model.graph.input())) {
+    throw top.error_at("input", "tokens can have no mean, deviation, logarithm or resize");
+  }
 }
 
 }  // namespace
 
-Model parse_model(const std::string& text, const std::string& file, std::optional<Index> classes) {
+Model parse_model(const std::string& text, const std::string& file, const Settings& settings) {
   YAML::Node root = parse_yaml(text, file);
-  const Section top(root, file, "a model");
-  if (top.number("version", kCount, kFormatVersion) > kFormatVersion) {
-    throw top.error_at("version",
-                       fmt::format("this program reads model files up to version {}", kFormatVersion));
+  const Section bare(root, file, "a model");
+  if (bare.number("version", kCount, kFormatVersion) > kFormatVersion) {
+    throw bare.error_at("version",
+                        fmt::format("this program reads model files up to version {}", kFormatVersion));
   }
-  top.allow({"version", "name", "input", "classes", "layers", "train"});
-  if (!classes && top.has("classes")) classes = top.number("classes", kExtent);
+  bare.allow({"version", "name", "parameters", "input", "data", "classes", "blocks", "layers", "train"});
+  const Section top = bare.with(read_parameters(bare, settings, file));
+  std::optional<Index> classes;
+  if (top.has("classes"))
+    classes =
+        settings.contains("classes") ? kExtent.parse(settings.at("classes")) : top.number("classes", kExtent);
+  if (top.has("classes") && !classes)
+    throw UsageError("classes must be {}, not '{}'", kExtent.expected, settings.at("classes"));
 
-  const Section input = top.section("input");
-  input.allow({"channels", "height", "width", "mean", "deviation"});
-  const Shape shape{input.number("channels", kExtent), input.number("height", kExtent),
-                    input.number("width", kExtent)};
-  if (volume(shape) > kLargestSample) throw input.error("an image may have at most 2^30 elements");
-
-  Model model{.name = read_model_name(top, file), .graph = Graph(shape)};
-  model.preprocessing = {input.number("mean", kMean, 0), input.number("deviation", kDeviation, 1)};
-  read_layers(top, classes, model);
-  if (top.has("train")) model.recipe = read_recipe(top.section("train"));
+  Model model = read_input(top.section("input"));
+  model.name = read_name(top, file);
+  read_graph(top, classes, model);
+  require_sense(top, classes, model);
+  if (top.has("data")) model.fields = read_fields(top.section("data"));
+  if (top.has("train")) model.recipe = read_recipe(top.section("train"), model.graph);
+  model.follows_data = model.follows_data && !settings.contains("classes");
+  model.follows_features = top.values().contains("features") && !settings.contains("features") &&
+                           model.graph.input().pixels() == 1;
 
   root["version"] = kFormatVersion;
   root["name"] = model.name;
-  root["classes"] = model.classes();
+  if (model.classifies()) root["classes"] = model.outputs();
+  for (const auto& [name, value] : top.values()) root["parameters"][name] = value;
   model.source = YAML::Dump(root);
   return model;
 }
 
-Model load_model(const std::string& name) {
+Model load_model(const std::string& name, const Settings& settings) {
   if (const auto found = built_in_models().find(name); found != built_in_models().end()) {
-    return parse_model(found->second, name);
+    return parse_model(found->second, name, settings);
   }
   if (!std::filesystem::exists(name)) {
     std::vector<std::string> names;
@@ -218,13 +150,18 @@ Model load_model(const std::string& name) {
   if (Path(name).extension() == ".safetensors" || std::filesystem::is_directory(name)) {
     throw Error("{} is no model file; name the model, and give any weights with --init", name);
   }
-  return parse_model(read_file(name, kLargestFile), name);
+  return parse_model(read_file(name, kLargestFile), name, settings);
 }
 
-Model fit_to_classes(const Model& model, Index classes) {
-  if (classes == model.classes()) return model;
-  Model fitted = parse_model(model.source, model.name, classes);
+Model fit_to_data(const Model& model, Index classes, const Shape& sample) {
+  Settings settings;
+  if (model.classifies() && classes != model.outputs()) settings["classes"] = std::to_string(classes);
+  if (model.follows_features && sample != model.graph.input())
+    settings["features"] = std::to_string(sample.size());
+  if (settings.empty()) return model;
+  Model fitted = parse_model(model.source, model.name, settings);
   fitted.preprocessing = model.preprocessing;
+  fitted.fields = model.fields;
   fitted.recipe = model.recipe;
   return fitted;
 }

@@ -12,13 +12,17 @@ namespace pragmanet {
 /// The files in models/, compiled in, by name.
 const std::map<std::string, std::string>& built_in_models();
 
+/// Values for a model's declared parameters, and for `classes`.
+using Settings = std::map<std::string, std::string>;
+
 /// A built-in model's name, or a file's path.
-Model load_model(const std::string& name);
+Model load_model(const std::string& name, const Settings& settings = {});
 
-/// `file` names the text in messages. `classes` replaces the model's own count.
-Model parse_model(const std::string& text, const std::string& file, std::optional<Index> classes = {});
+/// `file` names the text in messages.
+Model parse_model(const std::string& text, const std::string& file, const Settings& settings = {});
 
-/// The model with a last layer of this width, if it follows the data, and its settings kept.
-Model fit_to_classes(const Model& model, Index classes);
+/// The model for so many classes and samples of this shape, as far as it follows the data, with its settings
+/// kept.
+Model fit_to_data(const Model& model, Index classes, const Shape& sample);
 
 }  // namespace pragmanet

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "core/half.hpp"
 #include "device/host.hpp"
 
 namespace pragmanet {
@@ -27,15 +28,6 @@ T value_at(const char* bytes) {
   return value;
 }
 
-float from_half(const char* bytes) {
-  const auto bits = value_at<std::uint16_t>(bytes);
-  const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
-  const float size = exponent == 31  ? std::numeric_limits<float>::infinity()
-                     : exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
-                                     : std::ldexp(static_cast<float>(1024 + fraction), exponent - 25);
-  return bits >> 15 ? -size : size;
-}
-
 struct ElementType {
   std::uint64_t bytes;
   float (*read)(const char*);
@@ -45,7 +37,7 @@ const std::map<std::string, ElementType>& element_types() {
   static const std::map<std::string, ElementType> types{
       {"F32", {4, value_at<float>}},
       {"F64", {8, [](const char* bytes) { return static_cast<float>(value_at<double>(bytes)); }}},
-      {"F16", {2, from_half}},
+      {"F16", {2, [](const char* bytes) { return from_half(value_at<std::uint16_t>(bytes)); }}},
       {"BF16",
        {2,
         [](const char* bytes) {
@@ -101,6 +93,8 @@ TensorFile read_safetensors(const Path& path) {
   try {
     const Json header = Json::parse(rest.substr(0, length));
     for (const auto& [name, entry] : header.items()) {
+      if (name.ends_with(".num_batches_tracked"))
+        continue;  // A count that PyTorch keeps with each batch norm.
       if (name != "__metadata__") {
         file.tensors[name] = read_tensor(path, name, entry, rest.substr(length));
       } else if (!entry.is_null()) {

@@ -17,10 +17,26 @@ using Json = nlohmann::json;
 constexpr Index kFormatVersion = 1;
 constexpr const char* kVersionKey = "format_version";
 
-std::vector<Index> pytorch_extents(const ParameterSpec& spec) {
-  if (spec.role == ParameterSpec::Role::bias) return {spec.count};
-  if (spec.role == ParameterSpec::Role::dense_weight) return {spec.count, spec.filter.size()};
-  return {spec.count, spec.filter.channels, spec.filter.height, spec.filter.width};
+std::vector<Index> pytorch_extents(const ParameterSpec& spec, const Graph& graph) {
+  using Role = ParameterSpec::Role;
+  if (spec.role == Role::dense_weight || spec.role == Role::table || spec.role == Role::recurrent)
+    return {spec.count, spec.filter.size()};
+  if (spec.role != Role::conv_weight) return {spec.count};
+  std::vector<Index> extents{spec.count, spec.filter.channels, spec.filter.depth, spec.filter.height,
+                             spec.filter.width};
+  extents.erase(extents.begin() + 2, extents.end() - graph.dimensions());
+  return extents;
+}
+
+/// A number, or a list of them.
+Json per_channel(const std::vector<double>& values) {
+  return values.size() == 1 ? Json(values.front()) : Json(values);
+}
+std::vector<double> per_channel(const Json& stored, const Shape& input) {
+  std::vector<double> values =
+      stored.is_array() ? stored.get<std::vector<double>>() : std::vector{stored.get<double>()};
+  if (values.size() != 1 && std::ssize(values) != input.channels) throw Error("it has other channels");
+  return values;
 }
 
 /// visit(ours, theirs) for each weight: its place with channels last, and with channels first.
@@ -40,20 +56,26 @@ void for_each_weight(const Parameter& parameter, const Visit& visit) {
 
 void save_trained_model(const Path& path, const TrainedModel& trained) {
   const Preprocessing& input = trained.model.preprocessing;
-  const Json preprocessing{{"mean", input.mean},
-                           {"deviation", input.deviation},
+  const Json preprocessing{{"mean", per_channel(input.mean)},
+                           {"deviation", per_channel(input.deviation)},
+                           {"logarithm", input.logarithm},
                            {"transpose", input.transpose},
                            {"label_offset", input.label_offset}};
+  const Json data{{"input", trained.model.fields.input},
+                  {"label", trained.model.fields.label},
+                  {"seed", trained.model.recipe.seed}};
   TensorFile file;
   file.metadata = {{"format", "pt"},
                    {"producer", "pragmanet"},
                    {kVersionKey, std::to_string(kFormatVersion)},
                    {"model", trained.model.source},
                    {"classes", Json(trained.class_names).dump()},
-                   {"preprocessing", preprocessing.dump()}};
+                   {"preprocessing", preprocessing.dump()},
+                   {"data", data.dump(-1, ' ', false, Json::error_handler_t::replace)}};
   for (const Parameter& parameter : trained.model.graph.parameters()) {
     StoredTensor& tensor = file.tensors[parameter.name];
-    tensor = {pytorch_extents(parameter.spec), std::vector<float>(parameter.spec.size())};
+    tensor = {pytorch_extents(parameter.spec, trained.model.graph),
+              std::vector<float>(parameter.spec.size())};
     for_each_weight(parameter,
                     [&](Index ours, Index theirs) { tensor.values[theirs] = trained.weights[ours]; });
   }
@@ -74,7 +96,7 @@ WeightsFile::WeightsFile(const Path& path)
 
 Index WeightsFile::outputs_for(const Graph& graph) const {
   const auto found = file_.tensors.find(graph.parameters().back().name);
-  return found == file_.tensors.end() ? 0 : std::ssize(found->second.values);
+  return found == file_.tensors.end() || found->second.extents.empty() ? 0 : found->second.extents.front();
 }
 
 std::vector<std::string> WeightsFile::class_names() const {
@@ -95,9 +117,9 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
     if (!file_.tensors.contains(name))
       throw Error("{} has no tensor '{}'; it has: {}", path_.string(), name, listed(stored));
     const StoredTensor& tensor = file_.tensors.at(name);
-    if (tensor.extents != pytorch_extents(spec)) {
+    if (tensor.extents != pytorch_extents(spec, graph)) {
       throw Error("{}: '{}' has the shape {}, but the model needs {}", path_.string(), name,
-                  Json(tensor.extents).dump(), Json(pytorch_extents(spec)).dump());
+                  Json(tensor.extents).dump(), Json(pytorch_extents(spec, graph)).dump());
     }
     if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
       throw Error("{}: '{}' holds a weight that is not finite", path_.string(), name);
@@ -123,8 +145,14 @@ Model WeightsFile::stored_model() const {
   Model model = parse_model(file_.metadata.at("model"), path_.string() + " (its model)");
   try {
     const Json stored = Json::parse(file_.metadata.at("preprocessing"));
-    model.preprocessing = {stored.at("mean"), stored.at("deviation"), stored.at("transpose"),
-                           stored.at("label_offset")};
+    model.preprocessing = {per_channel(stored.at("mean"), model.graph.input()),
+                           per_channel(stored.at("deviation"), model.graph.input()), stored.at("transpose"),
+                           stored.at("label_offset"), stored.value("logarithm", false)};
+    const Json data =
+        file_.metadata.contains("data") ? Json::parse(file_.metadata.at("data")) : Json::object();
+    model.fields.input = data.value("input", model.fields.input);
+    model.fields.label = data.value("label", model.fields.label);
+    model.recipe.seed = data.value("seed", std::uint64_t{0});
   } catch (const std::exception&) {
     throw Error("{} is damaged: its metadata has no preprocessing", path_.string());
   }
@@ -135,13 +163,15 @@ TrainedModel WeightsFile::trained_model(const std::optional<Model>& model) const
   if (model && describes_itself()) throw Error("{} holds its own model; leave --model out", path_.string());
   TrainedModel trained{model ? *model : stored_model(), class_names(), {}};
   if (const Index outputs = outputs_for(trained.model.graph); trained.model.follows_data && outputs > 0) {
-    trained.model = fit_to_classes(trained.model, outputs);
+    trained.model = fit_to_data(trained.model, outputs, trained.model.graph.input());
   }
   trained.weights = weights_for(trained.model.graph);
-  if (trained.class_names.empty()) trained.class_names = numbered_classes(trained.model.classes());
-  if (std::ssize(trained.class_names) != trained.model.classes()) {
+  trained.model.follows_features = false;
+  if (!trained.model.classifies()) return trained;
+  if (trained.class_names.empty()) trained.class_names = numbered_classes(trained.model.outputs());
+  if (std::ssize(trained.class_names) != trained.model.outputs()) {
     throw Error("{} is damaged: it names {}, but its model has {}", path_.string(),
-                counted(std::ssize(trained.class_names), "class"), trained.model.classes());
+                counted(std::ssize(trained.class_names), "class"), trained.model.outputs());
   }
   return trained;
 }

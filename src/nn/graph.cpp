@@ -1,38 +1,60 @@
 #include "nn/graph.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 namespace pragmanet {
 
-Graph::Graph(const Shape& input) : tensors_{{input}, {Shape{}, TensorSpec::Type::label}} {}
+Graph::Graph(const Shape& input, Index dimensions)
+    : dimensions_(dimensions), tensors_{{input}, {Shape{}, TensorSpec::Type::label}} {}
 
-void Graph::append(const std::string& name, const Operation& operation) {
-  Layer layer{name, operation, {}, {}, {}, {}};
-  for (const TensorSpec& input : inputs_of(operation)) {
-    layer.inputs.push_back(input.type == TensorSpec::Type::label ? kLabels : last_output());
-  }
+Index Graph::append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs) {
+  Layer layer{name, operation, inputs, {}, {}};
+  for (const Index input : inputs) ++readers_[input];
+  if (inputs.back() == kTruth) tensors_[kTruth] = inputs_of(operation).back();
   for (const TensorSpec& output : outputs_of(operation)) {
     layer.outputs.push_back(std::ssize(tensors_));
     tensors_.push_back(output);
+    readers_.push_back(0);
   }
-  for (const ParameterSpec& spec : parameters_of(operation)) {
-    layer.parameters.push_back({name + (spec.role == ParameterSpec::Role::bias ? ".bias" : ".weight"), spec});
-  }
+  for (const ParameterSpec& spec : parameters_of(operation))
+    layer.parameters.push_back({name + '.' + std::string(spec.name), spec});
   layers_.push_back(std::move(layer));
   place_parameters();
+  return layers_.back().outputs.front();
 }
 
 void Graph::place_parameters() {
-  constexpr Index kAlignment = 64;
-  Index end = 0;
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    layer->flat.begin = end;
-    for (Parameter& parameter : layer->parameters) {
-      parameter.offset = end;
-      end += round_up(parameter.spec.size(), kAlignment);
+  flat_size_ = 0;
+  for (const bool statistics : {false, true}) {
+    for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
+      for (Parameter& parameter : layer->parameters) {
+        if (parameter.spec.is_statistic() != statistics) continue;
+        parameter.offset = flat_size_;
+        flat_size_ = parameter.flat().end;
+      }
     }
-    layer->flat.end = end;
   }
+}
+
+Task Graph::task() const {
+  if (truth() == kInput) return Task::reconstruction;
+  return tensors_[kTruth].type == TensorSpec::Type::label ? Task::classification : Task::regression;
+}
+
+Index Graph::vocabulary() const {
+  Index smallest = 0;
+  for (const Layer& layer : layers_) {
+    const auto* embedding = std::get_if<Embedding>(&layer.operation);
+    if (embedding && (smallest == 0 || embedding->vocabulary < smallest)) smallest = embedding->vocabulary;
+  }
+  return smallest;
+}
+
+bool Graph::has_batch_norm() const {
+  return std::ranges::any_of(
+      layers_, [](const Layer& layer) { return std::holds_alternative<BatchNorm>(layer.operation); });
 }
 
 std::vector<Parameter> Graph::parameters() const {
@@ -43,7 +65,8 @@ std::vector<Parameter> Graph::parameters() const {
 
 Index Graph::parameter_count() const {
   Index count = 0;
-  for (const Parameter& parameter : parameters()) count += parameter.spec.size();
+  for (const Parameter& parameter : parameters())
+    count += parameter.spec.is_statistic() ? 0 : parameter.spec.size();
   return count;
 }
 
@@ -51,16 +74,24 @@ std::vector<Operation> Graph::run_from(Index first) const {
   std::vector<Operation> run{layers_[first].operation};
   for (Index next = first + 1; next < std::ssize(layers_); ++next) {
     const Index link = layers_[next - 1].outputs.front();
-    if (layers_[next].inputs.front() != link || reader_count(link) != 1) break;
+    if (layers_[next].inputs != std::vector{link} || reader_count(link) != 1) break;
     run.push_back(layers_[next].operation);
   }
   return run;
 }
 
-Index Graph::reader_count(Index tensor) const {
-  Index count = 0;
-  for (const Layer& layer : layers_) count += std::ranges::count(layer.inputs, tensor);
-  return count;
+std::vector<std::string> metric_names(const Graph& graph) {
+  if (graph.task() == Task::regression) return {"mae"};
+  if (graph.task() == Task::reconstruction) return {"mae", "pearson"};
+  if (graph.output().size() > 5) return {"accuracy", "top5"};
+  return {"accuracy"};
+}
+
+bool matches(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
+           fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
+  });
 }
 
 }  // namespace pragmanet

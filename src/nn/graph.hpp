@@ -5,14 +5,19 @@
 #include <vector>
 
 #include "backend/operation.hpp"
+#include "core/element.hpp"
 
 namespace pragmanet {
 
-/// A trained tensor, and its place in the flat buffers of weights, gradients and optimizer state.
+/// A tensor that is saved with the model, and its place in the flat buffers of weights, gradients and
+/// optimizer state.
 struct Parameter {
   std::string name;  ///< "conv1.weight"
   ParameterSpec spec;
   Index offset = 0;
+
+  /// With the zeros that align the next.
+  Range flat() const { return {offset, offset + round_up(spec.size(), 64)}; }
 };
 
 struct Layer {
@@ -21,44 +26,65 @@ struct Layer {
   std::vector<Index> inputs;   ///< Positions in Graph::tensors.
   std::vector<Index> outputs;  ///< Likewise.
   std::vector<Parameter> parameters;
-  Range flat;  ///< Its parameters in the flat buffers, with the zeros that align them.
 };
 
 /// Layers in the order of the forward pass. The last is the loss.
 class Graph {
  public:
-  static constexpr Index kImages = 0;
-  static constexpr Index kLabels = 1;
+  static constexpr Index kInput = 0;
+  static constexpr Index kTruth = 1;  ///< Labels or targets.
 
-  explicit Graph(const Shape& input);
+  /// `dimensions` is the number of axes that its windows slide along, from 1 to 3.
+  Graph(const Shape& input, Index dimensions);
 
-  /// Adds a layer that reads the output of the last, or the images.
-  void append(const std::string& name, const Operation& operation);
+  /// Adds a layer that reads these tensors, and returns its first output.
+  Index append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs);
 
   const std::vector<Layer>& layers() const { return layers_; }
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
-  const Shape& input() const { return tensors_[kImages].shape; }
-  const Shape& output() const { return tensors_[last_output()].shape; }
+  Index dimensions() const { return dimensions_; }
+  const Shape& input() const { return tensors_[kInput].shape; }
+  const Shape& output() const { return tensors_[predictions()].shape; }
 
-  Index last_output() const { return layers_.empty() ? kImages : layers_.back().outputs.front(); }
+  Index predictions() const { return layers_.back().outputs.front(); }
   Index losses() const { return layers_.back().outputs.back(); }
+  Index truth() const { return layers_.back().inputs.back(); }
+  Task task() const;
+
+  /// If the input is tokens, how many there are; otherwise 0.
+  Index vocabulary() const;
+
+  /// Whether a sample's result depends on the others in its batch.
+  bool has_batch_norm() const;
 
   std::vector<Parameter> parameters() const;
+
+  /// Without the running statistics, which aren't trained.
   Index parameter_count() const;
 
-  /// The length of a flat buffer. The last layer lies first, in the order in which gradients become final.
-  Index flat_size() const { return layers_.front().flat.end; }
+  /// The length of a flat buffer. The last layer lies first, in the order in which gradients become final,
+  /// and the running statistics lie together at the end.
+  Index flat_size() const { return flat_size_; }
 
   /// The operations from layer `first` on, for as long as each is the only reader of the one before.
   std::vector<Operation> run_from(Index first) const;
 
-  Index reader_count(Index tensor) const;
+  Index reader_count(Index tensor) const { return readers_[tensor]; }
 
  private:
   void place_parameters();
 
+  Index dimensions_;
   std::vector<Layer> layers_;
   std::vector<TensorSpec> tensors_;
+  std::vector<Index> readers_{0, 0};
+  Index flat_size_ = 0;
 };
+
+/// What a test reports besides the loss.
+std::vector<std::string> metric_names(const Graph& graph);
+
+/// Whether a shell pattern, such as "*.path2", names this or a block that it lies in.
+bool matches(const std::vector<std::string>& patterns, const std::string& name);
 
 }  // namespace pragmanet

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,14 +10,22 @@
 
 namespace pragmanet {
 
-/// How a data set becomes a network's input: x = (byte / 255 - mean) / deviation.
+/// How a data set becomes a network's input: x = (value - mean) / deviation, where the value of a byte is
+/// byte / 255.
 struct Preprocessing {
-  double mean = 0;
-  double deviation = 1;
+  std::vector<double> mean{0}, deviation{1};  ///< One, or one for each channel.
   bool transpose = false;  ///< The data set stores its images with rows and columns swapped.
   Index label_offset = 0;  ///< The label of its first class.
+  bool logarithm = false;  ///< The value is first replaced by ln(1 + value).
 
   bool operator==(const Preprocessing&) const = default;
+};
+
+/// Where a model's samples are, in files that have more than one field.
+struct Fields {
+  std::string input;             ///< A TFRecord's feature.
+  std::string label;             ///< Likewise; or a table's columns, or which of CIFAR-100's labels.
+  Element raw = Element::uint8;  ///< Of a feature that is plain bytes.
 };
 
 struct Model {
@@ -23,13 +33,18 @@ struct Model {
   std::string source;  ///< The YAML that describes it.
   Graph graph;
   Preprocessing preprocessing;
+  Shape picture;  ///< What pictures are resized to. The input is cut out of that.
+  Fields fields;
   Recipe recipe;
-  bool follows_data = false;  ///< Whether the last layer is as wide as the data has classes.
+  bool follows_data = false;      ///< Whether the last layer is as wide as the data has classes,
+  bool follows_features = false;  ///< and the input as wide as its samples.
 
-  Index classes() const { return graph.output().size(); }
+  /// The numbers in a prediction: one for each class, if there are classes.
+  Index outputs() const { return graph.output().size(); }
+  bool classifies() const { return graph.task() == Task::classification; }
 };
 
-/// All that it takes to classify an image.
+/// All that it takes to make a prediction.
 struct TrainedModel {
   Model model;
   std::vector<std::string> class_names;

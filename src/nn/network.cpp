@@ -5,18 +5,32 @@
 namespace pragmanet {
 namespace {
 
-/// The tensors that depend on a parameter and feed a layer.
-std::vector<bool> tensors_with_gradients(const Graph& graph) {
-  std::vector<bool> wanted(graph.tensors().size());
-  for (const Layer& layer : graph.layers()) {
-    const bool trained = !layer.parameters.empty() || wanted[layer.inputs.front()];
-    for (const Index output : layer.outputs) wanted[output] = trained && graph.reader_count(output) > 0;
+bool is_trained(const Graph& graph, const Network::Options& options, Index layer) {
+  return options.training && !graph.layers()[layer].parameters.empty() && !options.frozen[layer];
+}
+
+/// For each layer, what its backward pass does with each input's gradient. A tensor has one if it depends on
+/// a trained parameter. Its last reader writes first, and the others add.
+std::vector<std::vector<Write>> gradient_writes(const Graph& graph, const Network::Options& options) {
+  const std::vector<Layer>& layers = graph.layers();
+  std::vector<bool> wanted(graph.tensors().size()), written = wanted;
+  for (Index i = 0; i < std::ssize(layers); ++i) {
+    wanted[layers[i].outputs.front()] =
+        is_trained(graph, options, i) ||
+        std::ranges::any_of(layers[i].inputs, [&](Index input) -> bool { return wanted[input]; });
   }
-  return wanted;
+  std::vector<std::vector<Write>> writes(layers.size());
+  for (Index i = std::ssize(layers) - 1; i >= 0; --i) {
+    for (const Index input : layers[i].inputs) {
+      writes[i].push_back(!wanted[input] ? Write::skip : written[input] ? Write::add : Write::overwrite);
+      written[input] = true;
+    }
+  }
+  return writes;
 }
 
 /// Every pass touches the layers' input, output and parameters once, or else the gradient of one of them.
-Cost cost_of(const Graph& graph, std::span<const Layer> layers) {
+Cost cost_of(const Graph& graph, std::span<const Layer> layers, Pass pass, const Request& request) {
   Cost cost;
   for (const auto* tensors : {&layers.front().inputs, &layers.back().outputs}) {
     for (const Index tensor : *tensors)
@@ -27,6 +41,15 @@ Cost cost_of(const Graph& graph, std::span<const Layer> layers) {
     for (const Parameter& parameter : layer.parameters)
       cost.bytes_per_call += bytes_of<float>(parameter.spec.size());
   }
+  // An LSTM's walk back through time serves both gradients, and so is timed with the first.
+  if (const auto* lstm = std::get_if<Lstm>(&layers.front().operation);
+      lstm && pass != Pass::forward && request.weight_gradient) {
+    const double walk = 2.0 * 4 * lstm->hidden * lstm->hidden * lstm->input.width;
+    cost.flops_per_sample += pass == Pass::weight_gradient ? walk : -walk;
+  }
+  // An embedding reads only the rows that it needs.
+  if (std::holds_alternative<Embedding>(layers.front().operation) && pass == Pass::forward)
+    cost.bytes_per_call = 0;
   return cost;
 }
 
@@ -35,69 +58,83 @@ Cost cost_of(const Graph& graph, std::span<const Layer> layers) {
 Index largest_slice(const Graph& graph, const Device& device) {
   const bool gpu = device.kind == Device::Kind::gpu;
   const Index most_samples = gpu ? 8192 : 256;
-  const Index budget = gpu ? Index{4} << 30 : Index{512} << 20;
+  const Index budget = gpu ? Index{4} << 30 : Index{1} << 30;
   Index sample_bytes = 0;
   for (const TensorSpec& tensor : graph.tensors()) sample_bytes += 2 * bytes_of<float>(tensor.shape.size());
   return std::clamp<Index>(budget / sample_bytes, 1, most_samples);
 }
 
 Network::Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline)
-    : graph_(graph),
-      timeline_(timeline),
-      has_gradient_(options.training ? tensors_with_gradients(graph)
-                                     : std::vector<bool>(graph.tensors().size())),
-      places_(graph.tensors().size()) {
+    : graph_(graph), timeline_(timeline), arrays_(graph.tensors().size()) {
   plan_kernels(planner, options);
   plan_memory(options.slice);
-  add_timers(options.training);
+  add_timers();
 }
 
 void Network::plan_kernels(const Planner& planner, const Options& options) {
+  const std::vector<std::vector<Write>> writes = gradient_writes(graph_, options);
   for (Index first = 0; first < std::ssize(graph_.layers()); first = stages_.back().layers.end) {
-    const Layer& layer = graph_.layers()[first];
-    const Request request{
-        .slice = options.slice,
-        .fuse = options.fuse,
-        .input_gradient = has_gradient_[layer.inputs.front()] ? Write::overwrite : Write::skip,
-        .weight_gradient = options.training && !layer.parameters.empty(),
-    };
     Stage& stage = stages_.emplace_back();
-    stage.planned = planner.plan(graph_.run_from(first), request);
+    stage.request = {.slice = options.slice,
+                     .fuse = options.fuse,
+                     .input_gradient = writes[first].front(),
+                     .weight_gradient = is_trained(graph_, options, first),
+                     .training = options.training,
+                     .other_gradients = {writes[first].begin() + 1, writes[first].end()}};
+    stage.planned = planner.plan(graph_.run_from(first), stage.request);
     stage.layers = {first, first + stage.planned.kernel->needs().operations};
   }
 }
 
+/// Time counts the forward passes, and then the backward ones.
 void Network::plan_memory(Index slice) {
-  const auto place = [&](Index tensor) {
-    const Index count = slice * graph_.tensors()[tensor].shape.size();  // Labels are as wide as floats.
-    places_[tensor].value = arena_.reserve<float>(count);
-    if (has_gradient_[tensor]) places_[tensor].gradient = arena_.reserve<float>(count);
+  const Index end = 2 * std::ssize(stages_);
+  const auto use = [&](Index tensor, Index Arrays::* part, Index time) {
+    Index& array = arrays_[tensor].*part;
+    if (array == kNone)
+      array =
+          plan_.add(bytes_of<float>(slice * graph_.tensors()[tensor].shape.size()));  // Labels are as wide.
+    plan_.use(array, time);
   };
-  place(Graph::kImages);
-  place(Graph::kLabels);
+  for (const Index given : {Graph::kInput, Graph::kTruth}) use(given, &Arrays::value, -1);
+  for (const Index result : {graph_.truth(), graph_.predictions(), graph_.losses()})
+    use(result, &Arrays::value, end);
   Index workspace_bytes = 0;
-  for (Stage& stage : stages_) {
-    for (const Index output : graph_.layers()[stage.layers.end - 1].outputs) place(output);
+  for (Index forward = 0; forward < std::ssize(stages_); ++forward) {
+    Stage& stage = stages_[forward];
     const Kernel::Needs needs = stage.planned.kernel->needs();
-    stage.state = arena_.reserve(needs.state_bytes);
+    const Layer &first = graph_.layers()[stage.layers.begin], &last = graph_.layers()[stage.layers.end - 1];
+    const Index backward = stage.request.backward() ? end - 1 - forward : forward;
+    for (Index i = 0; i < std::ssize(first.inputs); ++i) {
+      use(first.inputs[i], &Arrays::value, needs.backward_reads_inputs ? backward : forward);
+      if (stage.request.gradient_of(i) != Write::skip)
+        use(first.inputs[i], &Arrays::gradient, is_loss(last.operation) ? forward : backward);
+    }
+    for (const Index output : last.outputs) {
+      use(output, &Arrays::value, forward);
+      if (needs.backward_reads_outputs) use(output, &Arrays::value, backward);
+      if (stage.request.backward() && !is_loss(last.operation)) use(output, &Arrays::gradient, backward);
+    }
+    stage.state = plan_.add(needs.state_bytes);
+    for (const Index time : {forward, backward}) plan_.use(stage.state, time);
     workspace_bytes = std::max(workspace_bytes, needs.workspace_bytes);
   }
-  workspace_ = arena_.reserve(workspace_bytes);
+  workspace_ = plan_.place();
+  bytes_ = workspace_ + workspace_bytes;
 }
 
-void Network::add_timers(bool training) {
+void Network::add_timers() {
   const auto add = [&](const Stage& stage, Pass pass) {
     const auto layers = std::span(graph_.layers()).subspan(stage.layers.begin, stage.layers.size());
     std::string name;
     for (const Layer& layer : layers) name += (name.empty() ? "" : "+") + layer.name;
-    return timeline_.add({name, pass, stage.planned.backend->name(), stage.layers, cost_of(graph_, layers)});
+    return timeline_.add({name, pass, stage.planned.backend->name(), stage.layers,
+                          cost_of(graph_, layers, pass, stage.request)});
   };
   for (Stage& stage : stages_) stage.forward_timer = add(stage, Pass::forward);
-  if (!training) return;
   for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
-    const Layer& first = graph_.layers()[stage->layers.begin];
-    if (!first.parameters.empty()) stage->weight_timer = add(*stage, Pass::weight_gradient);
-    if (has_gradient_[first.inputs.front()]) stage->data_timer = add(*stage, Pass::data_gradient);
+    if (stage->request.weight_gradient) stage->weight_timer = add(*stage, Pass::weight_gradient);
+    if (stage->request.data_gradient()) stage->data_timer = add(*stage, Pass::data_gradient);
   }
 }
 
@@ -107,8 +144,9 @@ void Network::bind(std::byte* memory, float* weights, float* gradients) {
     std::vector<Operand> found;
     found.reserve(tensors.size());
     for (const Index tensor : tensors) {
-      const Place& place = places_[tensor];
-      found.push_back({memory + place.value, place.gradient == kNone ? nullptr : memory + place.gradient});
+      const auto [value, gradient] = arrays_[tensor];
+      found.push_back(
+          {memory + plan_.offset(value), gradient == kNone ? nullptr : memory + plan_.offset(gradient)});
     }
     return found;
   };
@@ -122,7 +160,7 @@ void Network::bind(std::byte* memory, float* weights, float* gradients) {
             {weights + parameter.offset, gradients ? gradients + parameter.offset : nullptr});
       }
     }
-    call.state = memory + stage.state;
+    call.state = memory + plan_.offset(stage.state);
     call.workspace = memory + workspace_;
   }
 }

@@ -5,11 +5,13 @@
 #include "backend/planner.hpp"
 #include "device/memory.hpp"
 #include "nn/graph.hpp"
+#include "nn/memory_plan.hpp"
 #include "nn/timing.hpp"
 
 namespace pragmanet {
 
-/// The most samples that go through the network at a time, so that memory doesn't grow with the batch.
+/// The most samples that go through the network at a time, so that memory doesn't grow with the batch. Batch
+/// norm in training takes no notice of it.
 Index largest_slice(const Graph& graph, const Device& device);
 
 /// Which samples are going through, and in which step.
@@ -30,16 +32,17 @@ class Network {
     Index slice = 1;
     bool fuse = false;
     bool training = false;
+    std::vector<bool> frozen;  ///< For each layer, in training.
   };
 
   Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline);
 
-  Index bytes() const { return arena_.bytes(); }
+  Index bytes() const { return bytes_; }
 
   /// `memory` holds bytes(). `weights` and `gradients` are flat buffers; inference needs no gradients.
   void bind(std::byte* memory, float* weights, float* gradients);
 
-  /// From the images and labels to the probabilities and losses.
+  /// From the input and the truth to the predictions and losses, all of which stay until the next slice.
   void forward(const Slice& slice);
 
   /// From the loss to the gradient of every parameter, after `forward` of the same slice.
@@ -47,14 +50,14 @@ class Network {
 
   template <class T>
   T* tensor(Index id) const {
-    return array_at<T>(memory_, places_[id].value);
+    return array_at<T>(memory_, plan_.offset(arrays_[id].value));
   }
 
  private:
   static constexpr Index kNone = -1;
 
-  /// Offsets into the network's memory. A tensor that a fused kernel hides has none.
-  struct Place {
+  /// Numbers in the memory plan. A tensor that a fused kernel hides has none.
+  struct Arrays {
     Index value = kNone;
     Index gradient = kNone;
   };
@@ -62,6 +65,7 @@ class Network {
   /// A kernel with all that it is called with.
   struct Stage {
     Planned<Kernel> planned;
+    Request request;
     Range layers;
     Index state = 0;
     Index forward_timer = kNone, weight_timer = kNone, data_timer = kNone;
@@ -70,15 +74,14 @@ class Network {
 
   void plan_kernels(const Planner& planner, const Options& options);
   void plan_memory(Index slice);
-  void add_timers(bool training);
+  void add_timers();
 
   const Graph& graph_;
   Timeline& timeline_;
-  std::vector<bool> has_gradient_;  // For each tensor.
   std::vector<Stage> stages_;
-  Arena arena_;
-  std::vector<Place> places_;
-  Index workspace_ = 0;
+  MemoryPlan plan_;
+  std::vector<Arrays> arrays_;  // For each tensor.
+  Index workspace_ = 0, bytes_ = 0;
   std::byte* memory_ = nullptr;
 };
 

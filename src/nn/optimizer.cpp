@@ -1,29 +1,71 @@
 #include "nn/optimizer.hpp"
 
-namespace pragmanet {
+#include <algorithm>
 
-Optimizer::Optimizer(const Graph& graph, const Planner& planner, double decay, bool fuse, Timeline& timeline)
-    : timeline_(timeline) {
-  const auto add = [&](const std::string& name, Range layers, Range elements) {
-    Planned<UpdateKernel> planned = planner.plan_update({{elements, decay}});
-    const Cost cost{.bytes_per_call =
-                        5.0 * bytes_of<float>(elements.size())};  // Reads g, v and w; writes v and w.
-    const Index timer = timeline.add({name, Pass::update, planned.backend->name(), layers, cost});
-    stages_.push_back({std::move(planned), timer});
-  };
-  if (fuse) {
-    add("all", {}, {0, graph.flat_size()});
-    return;
+namespace pragmanet {
+namespace {
+
+// A running statistic w moves a tenth of the way to the batch's, g. That is SGD with no momentum, a decay of
+// -1 and a rate of -0.1: w += 0.1 (g - w). As its "velocity" it needs only some scratch, which either kind of
+// state gives.
+constexpr UpdateRule kAveraging{.momentum = 0};
+constexpr double kAveragingDecay = -1, kAveragingRate = -0.1;
+
+/// In the order of the buffers, with neighbours that are updated alike joined.
+std::vector<UpdateRange> ranges_of(std::span<const Layer* const> layers, const Recipe& recipe,
+                                   bool statistics) {
+  std::vector<UpdateRange> ranges;
+  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
+    for (const Parameter& parameter : (*layer)->parameters) {
+      if (parameter.spec.is_statistic() != statistics) continue;
+      const double decay = statistics                                ? kAveragingDecay
+                           : matches(recipe.decayed, parameter.name) ? recipe.decay
+                                                                     : 0;
+      if (!ranges.empty() && ranges.back().elements.end == parameter.offset && ranges.back().decay == decay) {
+        ranges.back().elements.end = parameter.flat().end;
+      } else {
+        ranges.push_back({parameter.flat(), decay});
+      }
+    }
   }
+  return ranges;
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const Graph& graph, const Recipe& recipe, const std::vector<bool>& frozen,
+                     const Planner& planner, bool fuse, Timeline& timeline)
+    : timeline_(timeline) {
+  const auto add = [&](const std::string& name, Range covered, std::span<const Layer* const> layers) {
+    const std::vector<UpdateRange> trained = ranges_of(layers, recipe, false),
+                                   statistics = ranges_of(layers, recipe, true);
+    // It reads the gradient, and reads and writes the weights and each kind of state.
+    const int sweeps = 3 + 2 * keeps_velocity(recipe.rule.method) + 2 * keeps_squares(recipe.rule.method);
+    Cost cost;
+    const double calls = statistics.empty() ? 1 : 2;
+    for (const UpdateRange& range : trained)
+      cost.bytes_per_call += sweeps * bytes_of<float>(range.elements.size()) / calls;
+    Planned<UpdateKernel> planned = planner.plan_update(recipe.rule, trained);
+    const Index timer = timeline.add({name, Pass::update, planned.backend->name(), covered, cost});
+    stages_.push_back({std::move(planned), timer, false});
+    if (!statistics.empty()) stages_.push_back({planner.plan_update(kAveraging, statistics), timer, true});
+  };
+  std::vector<const Layer*> all;
   for (Index i = 0; i < std::ssize(graph.layers()); ++i) {
     const Layer& layer = graph.layers()[i];
-    if (!layer.parameters.empty()) add(layer.name, {i, i + 1}, layer.flat);
+    if (layer.parameters.empty() || frozen[i]) continue;
+    all.push_back(&layer);
+    if (!fuse) add(layer.name, {i, i + 1}, std::span(all).last(1));
   }
+  if (fuse) add("all", {}, all);
 }
 
 void Optimizer::update(const UpdateCall& call) {
+  const UpdateCall averaging{call.weights, call.gradients, call.velocity ? call.velocity : call.squares,
+                             nullptr, kAveragingRate};
   for (const Stage& stage : stages_) {
-    timeline_.run(stage.timer, stage.planned.backend, [&] { stage.planned.kernel->update(call); });
+    timeline_.run(stage.timer, stage.planned.backend,
+                  [&] { stage.planned.kernel->update(stage.of_statistics ? averaging : call); });
   }
 }
 

@@ -3,15 +3,16 @@
 #include <vector>
 
 #include "backend/planner.hpp"
-#include "nn/graph.hpp"
+#include "nn/recipe.hpp"
 #include "nn/timing.hpp"
 
 namespace pragmanet {
 
-/// SGD with momentum over the flat buffers: a kernel for each layer or, fused, one for all.
+/// Updates the flat buffers, apart from frozen layers: a timer for each layer or, fused, one for all.
 class Optimizer {
  public:
-  Optimizer(const Graph& graph, const Planner& planner, double decay, bool fuse, Timeline& timeline);
+  Optimizer(const Graph& graph, const Recipe& recipe, const std::vector<bool>& frozen, const Planner& planner,
+            bool fuse, Timeline& timeline);
 
   void update(const UpdateCall& call);
 
@@ -19,6 +20,7 @@ class Optimizer {
   struct Stage {
     Planned<UpdateKernel> planned;
     Index timer;
+    bool of_statistics;
   };
 
   Timeline& timeline_;

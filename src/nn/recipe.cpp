@@ -2,39 +2,103 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "core/random.hpp"
 
 namespace pragmanet {
+namespace {
+
+template <class T>
+std::string name_in(const std::map<std::string, T>& names, T value) {
+  return std::ranges::find(names, value, [](const auto& entry) { return entry.second; })->first;
+}
+
+/// `scale` times N(0, 1) or U(-1, 1).
+struct Distribution {
+  bool normal;
+  double scale;
+};
+
+std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Recipe& recipe) {
+  using Role = ParameterSpec::Role;
+  if (spec.role == Role::table) return Distribution{true, 1};
+  if (spec.role == Role::recurrent) return Distribution{false, 1 / std::sqrt(spec.count / 4.0)};
+  if (spec.role != Role::conv_weight && spec.role != Role::dense_weight) return std::nullopt;
+  const auto [start, deviation] = spec.role == Role::conv_weight ? recipe.conv : recipe.dense;
+  const double fan_in = spec.filter.size(),
+               fan_out = spec.count * (spec.role == Role::conv_weight ? spec.filter.pixels() : 1);
+  if (start == Start::normal) return Distribution{true, deviation};
+  if (start == Start::glorot_uniform) return Distribution{false, std::sqrt(6 / (fan_in + fan_out))};
+  return Distribution{start != Start::he_uniform, std::sqrt((start == Start::lecun_normal ? 1 : 2) / fan_in)};
+}
+
+}  // namespace
 
 const std::map<std::string, Schedule>& schedules_by_name() {
   static const std::map<std::string, Schedule> names{{"constant", Schedule::constant},
-                                                     {"one-cycle", Schedule::one_cycle}};
+                                                     {"one-cycle", Schedule::one_cycle},
+                                                     {"step", Schedule::step},
+                                                     {"cosine", Schedule::cosine}};
   return names;
 }
 
-std::string name_of(Schedule schedule) {
-  return std::ranges::find(schedules_by_name(), schedule, [](const auto& entry) { return entry.second; })
-      ->first;
+const std::map<std::string, Method>& methods_by_name() {
+  static const std::map<std::string, Method> names{
+      {"sgd", Method::sgd},     {"nesterov", Method::nesterov}, {"adam", Method::adam},
+      {"adamw", Method::adamw}, {"adagrad", Method::adagrad},   {"rmsprop", Method::rmsprop}};
+  return names;
 }
 
-double Recipe::rate_at(Index step, Index steps) const {
-  if (schedule == Schedule::constant) return rate;
-  const Index rising = ceil_div(steps, 10);
-  return step < rising ? rate * (step + 1) / rising : rate * (steps - step) / (steps - rising + 1);
+std::string name_of(Schedule schedule) { return name_in(schedules_by_name(), schedule); }
+std::string name_of(Method method) { return name_in(methods_by_name(), method); }
+
+double Recipe::rate_at(Index step, Index batches) const {
+  const double peak = rate_batch > 0 ? rate * batch / rate_batch : rate;
+  const Index steps = epochs * batches, epoch = step / batches;
+  if (schedule == Schedule::constant) return peak;
+  if (schedule == Schedule::step) {
+    const double first = rate_batch > 0 ? rate : peak / (warm_up + 1);
+    if (epoch < warm_up) return first + (peak - first) * epoch / warm_up;
+    const auto next = milestones.upper_bound(epoch);
+    return next == milestones.begin() ? peak : peak * std::prev(next)->second;
+  }
+  const Index rising = schedule == Schedule::one_cycle ? ceil_div(steps, 10) : warm_up * batches;
+  if (step < rising) return peak * (step + 1) / rising;
+  if (schedule == Schedule::one_cycle) return peak * (steps - step) / (steps - rising + 1);
+  return peak * (1 + std::cos(std::numbers::pi * (step - rising) / (steps - rising))) / 2;
 }
 
-std::vector<float> initial_weights(const Graph& graph, std::uint64_t seed) {
+std::vector<bool> Recipe::frozen_in(Index epoch, const Graph& graph) const {
+  std::vector<bool> layers;
+  for (const Layer& layer : graph.layers()) {
+    const bool rests =
+        path_wise && matches(paths, layer.name) && !matches({paths[epoch % paths.size()]}, layer.name);
+    layers.push_back(rests || matches(frozen, layer.name));
+  }
+  return layers;
+}
+
+std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe) {
+  using Role = ParameterSpec::Role;
   std::vector<float> weights(graph.flat_size());
   Index stream = 0;
-  for (const Parameter& parameter : graph.parameters()) {
-    if (parameter.spec.role == ParameterSpec::Role::bias) continue;
-    const Random random(seed, Random::Purpose::weights, stream++);
-    const bool normal = parameter.spec.role == ParameterSpec::Role::conv_weight;
-    const double scale = std::sqrt(2.0 / parameter.spec.filter.size());
-    for (Index i = 0; i < parameter.spec.size(); ++i) {
-      weights[parameter.offset + i] =
-          static_cast<float>(scale * (normal ? random.normal(i) : random.uniform(i)));
+  for (const Layer& layer : graph.layers()) {
+    for (const auto& [name, spec, offset] : layer.parameters) {
+      float* const values = &weights[offset];
+      const Index count = spec.size();
+      if (spec.role == Role::scale || spec.role == Role::running_variance) std::fill_n(values, count, 1.0F);
+      // Forget gates start mostly open, so that early steps get a gradient.
+      if (std::holds_alternative<Lstm>(layer.operation) && spec.name == "bias")
+        std::fill_n(values + count / 4, count / 4, 1.0F);
+      const std::optional<Distribution> drawn = distribution_of(spec, recipe);
+      if (!drawn) continue;
+      const Random random(recipe.seed, Random::Purpose::weights, stream++);
+      const Distribution distribution = *drawn;
+#pragma omp parallel for
+      for (Index i = 0; i < count; ++i)
+        values[i] = static_cast<float>(distribution.scale *
+                                       (distribution.normal ? random.normal(i) : random.uniform(i)));
     }
   }
   return weights;

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "backend/update.hpp"
 #include "nn/graph.hpp"
 
 namespace pragmanet {
@@ -13,28 +15,70 @@ namespace pragmanet {
 enum class Schedule : std::uint8_t {
   constant,
   one_cycle,  ///< Rises in a line over the first tenth of the steps, then falls in a line towards zero.
+  step,       ///< Changes only between epochs.
+  cosine,
 };
 
 const std::map<std::string, Schedule>& schedules_by_name();
+const std::map<std::string, Method>& methods_by_name();
 std::string name_of(Schedule schedule);
+std::string name_of(Method method);
+
+enum class Start : std::uint8_t { he_normal, he_uniform, lecun_normal, glorot_uniform, normal };
+
+struct Initialiser {
+  Start start;
+  double deviation = 0;  ///< Of `normal`.
+};
+
+/// Each is drawn anew for every sample of every step.
+struct Augmentation {
+  Index pad = 0;      ///< How far a crop may reach beyond the image.
+  bool flip = false;  ///< Left to right.
+  double zoom =
+      1;  ///< Below 1, a crop has at least this share of the image's area, and is resized to the input.
+};
+
+/// Training stops after the first epoch whose test reaches this.
+struct Target {
+  std::string metric;
+  double value;
+};
 
 /// The defaults are those of the paper's experiment, where it has one.
 struct Recipe {
   Index epochs = 1;
   Index batch = 100;
-  double rate = 1e-4;
-  double momentum = 0.9;
+  UpdateRule rule;
   double decay = 1e-4;
+  std::vector<std::string> decayed{"*"};  ///< Patterns of parameters.
+
+  double rate = 1e-4;
+  Index rate_batch = 0;  ///< If not 0, `rate` is for this batch size, and the peak follows the real one.
   Schedule schedule = Schedule::constant;
+  Index warm_up = 0;                   ///< Epochs, before `step` or `cosine`.
+  std::map<Index, double> milestones;  ///< From these epochs on, `step` takes such a share of the peak.
+
+  std::vector<std::string> frozen;  ///< Patterns of layers.
+  std::vector<std::string>
+      paths;  ///< Likewise. With `path_wise`, each epoch trains one and freezes the others.
+  bool path_wise = false;
+
+  Initialiser conv{Start::he_normal}, dense{Start::he_uniform};
+  std::optional<Augmentation> augmentation;
+  double validation = 0;  ///< The share of the training samples that is held out.
+  std::optional<Target> target;
   std::uint64_t seed = 1;
   bool shuffle = true;
 
-  /// For step `step` of `steps`, counted from 0. It is never zero, so no step is wasted.
-  double rate_at(Index step, Index steps) const;
+  /// For step `step`, counted from 0, with `batches` in each epoch. It is never zero, so no step is wasted.
+  double rate_at(Index step, Index batches) const;
+
+  /// For each layer.
+  std::vector<bool> frozen_in(Index epoch, const Graph& graph) const;
 };
 
-/// A flat buffer of sqrt(2 / fan-in) times N(0, 1) for convolutions and U(-1, 1) for dense layers, as in the
-/// paper. Biases are zero.
-std::vector<float> initial_weights(const Graph& graph, std::uint64_t seed);
+/// A flat buffer. docs/models.md says how each kind of parameter starts.
+std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe);
 
 }  // namespace pragmanet

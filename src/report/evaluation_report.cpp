@@ -11,16 +11,40 @@
 
 namespace pragmanet {
 
-void print_accuracy(const Evaluation& evaluation) {
-  fmt::print("test accuracy: {:.2f}% ({} of {}), test loss: {:.6f}\n", 100 * evaluation.accuracy(),
-             evaluation.correct, evaluation.images(), evaluation.loss);
+namespace {
+
+std::string figure(const std::string& metric, double value) {
+  if (metric == "accuracy" || metric == "top5")
+    return fmt::format("{} {:.2f}%", metric == "top5" ? "top-5" : metric, 100 * value);
+  return fmt::format("{} {:.4f}", metric == "mae" ? "mean absolute error" : "Pearson's r", value);
 }
 
-Confusion confusion_of(const Evaluation& evaluation, const Images& images, Index classes) {
+}  // namespace
+
+std::string summary_of(const Evaluation& evaluation) {
+  std::string text = fmt::format("loss {:.4f}", evaluation.loss);
+  for (const auto& [metric, value] : evaluation.metrics) text += ", " + figure(metric, value);
+  return text;
+}
+
+void print_test(const Evaluation& evaluation) {
+  std::string others;
+  for (const auto& [metric, value] : evaluation.metrics) {
+    if (metric != "accuracy") {
+      others += ", " + figure(metric, value);
+    } else {
+      fmt::print("test accuracy: {:.2f}% ({:.0f} of {}), ", 100 * value, value * evaluation.samples,
+                 evaluation.samples);
+    }
+  }
+  fmt::print("test loss: {:.6f}{}\n", evaluation.loss, others);
+}
+
+Confusion confusion_of(const Evaluation& evaluation, const Samples& images, Index classes) {
   require_host_memory(1.0 * classes * bytes_of<Index>(classes),
                       "a confusion matrix of " + counted(classes, "class"));
   Confusion confusion(classes, std::vector<Index>(classes));
-  for (Index n = 0; n < images.size(); ++n) ++confusion[images.labels[n]][evaluation.predicted[n]];
+  for (Index n = 0; n < images.count; ++n) ++confusion[images.labels[n]][evaluation.predicted[n]];
   return confusion;
 }
 

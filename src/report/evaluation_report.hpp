@@ -7,11 +7,14 @@
 
 namespace pragmanet {
 
-void print_accuracy(const Evaluation& evaluation);
+/// "loss 0.1234, accuracy 97.00%"
+std::string summary_of(const Evaluation& evaluation);
+
+void print_test(const Evaluation& evaluation);
 
 /// [true class][predicted class]
 using Confusion = std::vector<std::vector<Index>>;
-Confusion confusion_of(const Evaluation& evaluation, const Images& images, Index classes);
+Confusion confusion_of(const Evaluation& evaluation, const Samples& images, Index classes);
 
 /// The matrix or, where that would be too wide, each class's commonest mistake.
 void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names);

@@ -15,7 +15,8 @@ std::string describe(const Shape& in) {
 }
 
 std::string describe(const Window& window) {
-  return fmt::format("filter size: {}, stride: {}, padding: {}", window.size, window.stride, window.padding);
+  return fmt::format("filter size: {}, stride: {}, padding: {}", window.width.size, window.width.stride,
+                     window.width.before);
 }
 
 const char* describe(Activation activation) { return activation == Activation::relu ? "RELU" : "- "; }
@@ -32,7 +33,6 @@ std::string describe(const Dense& op) {
                      describe(op.activation));
 }
 
-std::string describe(const Relu& op) { return describe(op.input) + ", activation: RELU"; }
 std::string describe(const SoftmaxLoss& op) { return fmt::format("number of classes: {}", op.input.size()); }
 
 }  // namespace
@@ -40,22 +40,25 @@ std::string describe(const SoftmaxLoss& op) { return fmt::format("number of clas
 void ExperimentLog::begin(const DataSet& data, double read_ms, Index batches, Index devices) const {
   const Recipe& recipe = model_.recipe;
   fmt::print("- run_classifier -\nLOAD NETWORK:\n");
-  fmt::print("number of layers: {}, number of classes: {}\n", model_.graph.layers().size(), model_.classes());
+  fmt::print("number of layers: {}, number of classes: {}\n", model_.graph.layers().size(), model_.outputs());
+  const auto line_for = [](const auto& op) -> std::string {
+    if constexpr (requires { describe(op); }) return describe(op);
+    return std::string(op.kName);
+  };
   for (const Layer& layer : model_.graph.layers()) {
-    fmt::print("{:<9} {}\n", layer.name + ':',
-               std::visit([](const auto& op) { return describe(op); }, layer.operation));
+    fmt::print("{:<9} {}\n", layer.name + ':', std::visit(line_for, layer.operation));
   }
   const std::string train = printable(data.train.source.string()) + ',',
                     test = printable(data.test.source.string()) + ',';
   fmt::print("LOAD DATA:\n");
-  fmt::print("training datasets:   {} {} images\n", train, data.train.size());
+  fmt::print("training datasets:   {} {} images\n", train, data.train.count);
   fmt::print("predicting datasets: {:<{}} {} images\n", test, std::min(train.size(), test.size() + 1),
-             data.test.size());
+             data.test.count);
   fmt::print("io_read: {:f}\nTRAIN NETWORK:\n", read_ms);
-  fmt::print("number of training images: {}, batch: {}, epoch: {}\n", data.train.size(), batches,
+  fmt::print("number of training images: {}, batch: {}, epoch: {}\n", data.train.count, batches,
              recipe.epochs);
   fmt::print("training config: batch size: {}, learning rate: {:f}, momentum: {:f}, decay: {:f}\n",
-             data.train.size() / batches, recipe.rate, recipe.momentum, recipe.decay);
+             data.train.count / batches, recipe.rate, recipe.rule.momentum, recipe.decay);
   fmt::print("number of devices:{}\n", devices);
   std::fflush(stdout);
 }

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "train/evaluation.hpp"
+#include "report/evaluation_report.hpp"
 
 namespace pragmanet {
 namespace {
@@ -50,9 +50,8 @@ void Progress::on_epoch(const EpochEvent& event) {
   erase_bar();
   fmt::print("epoch {}/{}: loss {:.4f}, {:.1f} s, {:.0f} images/s{}\n", event.epoch + 1, event.epochs,
              event.loss, event.ms / 1000, 1000 * event.images / event.ms,
-             event.test ? fmt::format("; test loss {:.4f}, accuracy {:.2f}%", event.test->loss,
-                                      100 * event.test->accuracy())
-                        : "");
+             event.test ? fmt::format("; {} {}", event.tested_on, summary_of(*event.test)) : "");
+  if (event.reached_target) fmt::print("the target is reached, so training stops\n");
   since_shown_.lap();  // Testing is no part of the next figure's images a second.
   images_ = 0;
   loss_ = 0;

@@ -55,8 +55,12 @@ void print_ceilings(const Ceilings& ceilings) {
 
 }  // namespace
 
-Roofline::Roofline(const Execution& execution) : precision_(execution.options.precision) {
-  if (execution.timers) ceilings_ = measure_ceilings(execution.devices.front());
+Roofline::Roofline(const Execution& execution, const StepTimes& times)
+    : precision_(execution.options.precision) {
+  // A longer run can afford to wait out a disturbance.
+  const double run_ms = times.warm_up_ms() + times.steady_steps() * estimate(times.step_ms()).median;
+  const int attempts = static_cast<int>(std::clamp(run_ms / 50, 4.0, 100.0));
+  if (execution.timers) ceilings_ = measure_ceilings(execution.devices.front(), attempts);
 }
 
 Roofline::Limit Roofline::limit_of(const KernelTime& kernel) const {

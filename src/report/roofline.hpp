@@ -13,7 +13,7 @@ namespace pragmanet {
 class Roofline {
  public:
   /// Measures the first device's ceilings, unless the timers are off and there will be no rows.
-  explicit Roofline(const Execution& execution);
+  Roofline(const Execution& execution, const StepTimes& times);
 
   /// The table, the warm-up, and the time of a step.
   void print(const StepTimes& times) const;

@@ -69,13 +69,15 @@ RunFiles::RunFiles(const Path& folder, const Model& model, const DataSet& data, 
                              {"model", model.name},
                              {"parameters", model.graph.parameter_count()},
                              {"classes", data.class_names},
-                             {"train_images", data.train.size()},
-                             {"test_images", data.test.size()},
+                             {"train_images", data.train.count},
+                             {"test_images", data.test.count},
+                             {"validation_images", data.validation.count},
                              {"epochs", recipe.epochs},
                              {"batches", batches},
                              {"batch", recipe.batch},
                              {"lr", recipe.rate},
-                             {"momentum", recipe.momentum},
+                             {"optimizer", name_of(recipe.rule.method)},
+                             {"momentum", recipe.rule.momentum},
                              {"decay", recipe.decay},
                              {"schedule", name_of(recipe.schedule)},
                              {"seed", recipe.seed},
@@ -114,15 +116,19 @@ void RunFiles::on_epoch(const EpochEvent& event) {
                               {"images", event.images},
                               {"loss", event.loss},
                               {"ms", event.ms}};
-  if (event.test) line.update({{"test_loss", event.test->loss}, {"test_accuracy", event.test->accuracy()}});
+  if (event.test) {
+    line[fmt::format("{}_loss", event.tested_on)] = event.test->loss;
+    for (const auto& [metric, value] : event.test->metrics)
+      line[fmt::format("{}_{}", event.tested_on, metric)] = value;
+  }
+  if (event.reached_target) line["reached_target"] = true;
   metrics_.write(json_line(line));
 }
 
 void RunFiles::on_test(const Evaluation& evaluation) {
-  metrics_.write(json_line({{"event", "test"},
-                            {"images", evaluation.images()},
-                            {"loss", evaluation.loss},
-                            {"accuracy", evaluation.accuracy()}}));
+  nlohmann::ordered_json line{{"event", "test"}, {"images", evaluation.samples}, {"loss", evaluation.loss}};
+  for (const auto& [metric, value] : evaluation.metrics) line[metric] = value;
+  metrics_.write(json_line(line));
 }
 
 }  // namespace pragmanet

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/files.hpp"
+#include "data/data_set.hpp"
 #include "report/setting.hpp"
 #include "train/evaluation.hpp"
 

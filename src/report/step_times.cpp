@@ -12,7 +12,9 @@ void StepTimes::add(const StepResult& step) {
     timer_ms_.resize(timers_.size());
     for (const DeviceStep& device : step.devices) bytes_moved_ += device.bytes_moved();
   }
-  if (step.images != images_) return;
+  if (step.images != images_ ||
+      !std::ranges::equal(timers_, step.devices.front().timers, {}, &Timer::label, &Timer::label))
+    return;
   step_ms_.push_back(static_cast<float>(step.ms()));
   for (std::size_t i = 0; i < timers_.size(); ++i) {
     double sum = 0;

@@ -26,7 +26,8 @@ struct KernelTime {
   double gbs() const { return bytes / ms.median / 1e6; }
 };
 
-/// Collects the steps of the first one's batch size. That one is the warm-up, and counts only if it is alone.
+/// Collects the steps that are like the first, in batch size and in frozen layers. That one is the warm-up,
+/// and counts only if it is alone.
 class StepTimes final : public Observer {
  public:
   void on_step(const StepEvent& event) override { add(event.result); }

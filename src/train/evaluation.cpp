@@ -1,24 +1,90 @@
 #include "train/evaluation.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
+#include "device/host.hpp"
 
 namespace pragmanet {
+namespace {
 
-Evaluation evaluate(Replicas& replicas, const Images& images) {
-  Evaluation result{.scores = replicas.score(images)};
-  const Index classes = std::ssize(result.scores.probabilities) / images.size();
-  for (Index n = 0; n < images.size(); ++n) {
-    const auto row = result.scores.probabilities.begin() + n * classes;
-    result.predicted.push_back(static_cast<std::int32_t>(std::max_element(row, row + classes) - row));
-    result.correct += result.predicted[n] == images.labels[n] ? 1 : 0;
-    result.loss += static_cast<double>(result.scores.losses[n]) / images.size();
+using Values = std::span<const float>;
+
+/// How many classes come before the true one. A tie goes to the earlier class.
+Index rank_of(Values chances, Index label) {
+  Index rank = 0;
+  for (Index c = 0; c < std::ssize(chances); ++c)
+    rank += chances[c] > chances[label] || (chances[c] == chances[label] && c < label) ? 1 : 0;
+  return rank;
+}
+
+double mean_distance(Values a, Values b) {
+  double sum = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) sum += std::abs(a[i] - b[i]);
+  return sum / a.size();
+}
+
+/// Pearson's r, or 0 where one side is constant.
+double correlation(Values a, Values b) {
+  const double mean_a = std::accumulate(a.begin(), a.end(), 0.0) / a.size(),
+               mean_b = std::accumulate(b.begin(), b.end(), 0.0) / b.size();
+  double aa = 0, ab = 0, bb = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    aa += (a[i] - mean_a) * (a[i] - mean_a);
+    ab += (a[i] - mean_a) * (b[i] - mean_b);
+    bb += (b[i] - mean_b) * (b[i] - mean_b);
   }
+  return aa * bb > 0 ? ab / std::sqrt(aa * bb) : 0;
+}
+
+}  // namespace
+
+double Evaluation::metric(const std::string& name) const {
+  return name == "loss"
+             ? loss
+             : std::ranges::find(metrics, name, [](const auto& entry) { return entry.first; })->second;
+}
+
+bool Evaluation::reaches(const Target& target) const {
+  const bool falls = target.metric == "loss" || target.metric == "mae";
+  return falls ? metric(target.metric) <= target.value : metric(target.metric) >= target.value;
+}
+
+Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_outputs) {
+  const Model& model = replicas.model();
+  const Index kept = keep_outputs ? model.outputs() : 0;
+  require_host_memory(1.0 * samples.count * bytes_of<float>(kept + 4),
+                      "scoring " + counted(samples.count, "sample"));
+  Evaluation result{.samples = samples.count,
+                    .predicted = std::vector<std::int32_t>(model.classifies() ? samples.count : 0),
+                    .outputs = std::vector<float>(samples.count * kept)};
+  std::vector<std::array<float, 3>> scores(samples.count);  // The loss, and two metrics.
+  replicas.score(samples, [&](Index n, Values output, Values target, float loss) {
+    std::copy_n(output.begin(), kept, result.outputs.begin() + n * kept);
+    if (model.classifies()) {
+      result.predicted[n] = static_cast<std::int32_t>(std::ranges::max_element(output) - output.begin());
+      const Index rank = rank_of(output, samples.labels[n]);
+      scores[n] = {loss, rank < 1 ? 1.0F : 0.0F, rank < 5 ? 1.0F : 0.0F};
+    } else {
+      scores[n] = {loss, static_cast<float>(mean_distance(output, target)),
+                   static_cast<float>(correlation(output, target))};
+    }
+  });
+  const auto mean = [&](Index which) {
+    double sum = 0;
+    for (const auto& score : scores) sum += score[which];
+    return sum / samples.count;
+  };
+  result.loss = mean(0);
   if (!std::isfinite(result.loss)) {
     throw Error("the network's output is not finite: its weights have diverged; train with a lower --lr");
   }
+  for (const std::string& name : metric_names(model.graph))
+    result.metrics.emplace_back(name, mean(1 + std::ssize(result.metrics)));
   return result;
 }
 

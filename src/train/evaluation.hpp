@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "train/replicas.hpp"
@@ -8,16 +10,21 @@
 namespace pragmanet {
 
 struct Evaluation {
-  double loss = 0;  ///< Mean cross-entropy.
-  Index correct = 0;
-  std::vector<std::int32_t> predicted;  ///< The likeliest class of each image.
-  Scores scores;
+  Index samples = 0;
+  double loss = 0;
 
-  Index images() const { return std::ssize(predicted); }
-  double accuracy() const { return static_cast<double>(correct) / images(); }
+  /// Means over the samples, besides the loss: "accuracy" and, with more than five classes, "top5"; or else
+  /// "mae" and, for a reconstruction, "pearson".
+  std::vector<std::pair<std::string, double>> metrics;
+
+  std::vector<std::int32_t> predicted;  ///< The likeliest class of each sample, if there are classes.
+  std::vector<float> outputs;           ///< [samples][outputs], if they were to be kept.
+
+  double metric(const std::string& name) const;
+  bool reaches(const Target& target) const;
 };
 
 /// Throws if the network's output isn't finite.
-Evaluation evaluate(Replicas& replicas, const Images& images);
+Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_outputs = false);
 
 }  // namespace pragmanet

@@ -48,6 +48,8 @@ struct EpochEvent {
   double loss;
   double ms;
   const Evaluation* test;  ///< Null unless the test images were scored after this epoch.
+  const char* tested_on;   ///< "test" or "validation".
+  bool reached_target;     ///< Then it is the last.
 };
 
 class Observer {

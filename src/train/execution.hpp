@@ -27,7 +27,7 @@ struct Execution {
 struct Workload {
   Index training = 0;
   Index inference = 0;
-  Index image_bytes = 0;  ///< Of the data that will lie on each device.
+  Index data_bytes = 0;  ///< Of the data that will lie on each device.
 };
 
 }  // namespace pragmanet

@@ -16,7 +16,8 @@ void for_each_slice(Range share, Index largest, const Body& body) {
 
 }  // namespace
 
-Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices)
+Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices,
+                 const std::vector<bool>& frozen)
     : model_(model),
       home_(execution.home(rank)),
       rank_(rank),
@@ -31,7 +32,7 @@ Replica::Replica(const Model& model, const Execution& execution, Index rank, con
                                    "loops",
                                    {},
                                    {.bytes_per_sample = (1.0 + sizeof(float)) * model.graph.input().size()}});
-    training_.emplace(model.graph, planner_, Network::Options{slices_.training, execution.fuse, true},
+    training_.emplace(model.graph, planner_, Network::Options{slices_.training, execution.fuse, true, frozen},
                       timeline_);
     loss_timer_ = timeline_.add({"loss", Pass::loss, "loops", {}, {.bytes_per_sample = sizeof(float)}});
     if (replicas > 1) {
@@ -40,9 +41,10 @@ Replica::Replica(const Model& model, const Execution& execution, Index rank, con
       reduce_timer_ = timeline_.add({"gradients", Pass::reduce, "loops", {}, cost});
       parts_ = arena_.reserve<float>(replicas * ceil_div(flat, replicas));
     }
-    optimizer_.emplace(model.graph, planner_, model.recipe.decay, execution.fuse, timeline_);
+    optimizer_.emplace(model.graph, model.recipe, frozen, planner_, execution.fuse, timeline_);
     gradients_ = arena_.reserve<float>(flat);
-    velocity_ = arena_.reserve<float>(flat);
+    if (keeps_velocity(model.recipe.rule.method)) velocity_ = arena_.reserve<float>(flat);
+    if (keeps_squares(model.recipe.rule.method)) squares_ = arena_.reserve<float>(flat);
     loss_sums_ = arena_.reserve<double>(loops::kLossSums);
   }
   if (slices_.inference > 0) {
@@ -63,7 +65,10 @@ void Replica::allocate() {
 
 void Replica::set_weights(const std::vector<float>& weights) {
   upload(home_, floats(weights_), weights);
-  if (training_) loops::fill_zeros(home_.id, floats(velocity_), model_.graph.flat_size());
+  updates_ = 0;
+  for (const Index state : {velocity_, squares_}) {
+    if (state != kAbsent) loops::fill_zeros(home_.id, floats(state), model_.graph.flat_size());
+  }
 }
 
 std::vector<float> Replica::weights() const {
@@ -82,11 +87,9 @@ void Replica::compute(Range share, Range batch, Index step) {
   double* const sums = array_at<double>(memory_.data(), loss_sums_);
   for_each_slice(share, slices_.training, [&](Range slice) {
     const bool first = slice.begin == share.begin;
-    timeline_.run(gather_timer_, nullptr, [&] {
-      images_.value().gather(slice, network.tensor<float>(Graph::kImages),
-                             network.tensor<std::int32_t>(Graph::kLabels));
-    });
-    network.forward({slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin});
+    const Slice going{slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin};
+    timeline_.run(gather_timer_, nullptr, [&] { feed_.value().next(going, network); });
+    network.forward(going);
     network.backward();
     timeline_.run(loss_timer_, nullptr, [&] {
       loops::sum_losses(home_.id, network.tensor<float>(model_.graph.losses()), slice.size(), sums, !first);
@@ -126,23 +129,32 @@ void Replica::update(Peers peers, double rate) {
     });
   }
   optimizer_.value().update(
-      {floats(weights_), floats(gradients_), floats(velocity_), rate, model_.recipe.momentum});
+      {floats(weights_), floats(gradients_), floats(velocity_), floats(squares_), rate, ++updates_});
   timeline_.wait();
 }
 
-void Replica::score(const Images& images, Range share, Scores& scores) {
+void Replica::score(const Samples& samples, Range share, const Scorer& scorer) {
   Network& network = inference_.value();
-  const ResidentImages resident(home_, images, model_.preprocessing);
-  const Index classes = model_.classes();
+  const Graph& graph = model_.graph;
+  Feed feed(home_, samples, model_, slices_.inference, false);
+  std::vector<std::int32_t> sequence(share.size());
+  std::iota(sequence.begin(), sequence.end(), share.begin);
+  feed.start(std::move(sequence));
+  const Index width = model_.outputs(), target_width = model_.classifies() ? 0 : width;
   for_each_slice(share, slices_.inference, [&](Range slice) {
-    resident.gather(slice, network.tensor<float>(Graph::kImages),
-                    network.tensor<std::int32_t>(Graph::kLabels));
-    network.forward({.samples = slice.size(), .batch = images.size(), .first_sample = slice.begin});
+    const Slice going{.samples = slice.size(), .batch = samples.count, .first_sample = slice.begin};
+    feed.next(going, network);
+    network.forward(going);
     untimed_.wait();
-    copy_bytes(host_device(), &scores.probabilities[slice.begin * classes], home_,
-               network.tensor<float>(model_.graph.last_output()), bytes_of<float>(slice.size() * classes));
-    copy_bytes(host_device(), &scores.losses[slice.begin], home_,
-               network.tensor<float>(model_.graph.losses()), bytes_of<float>(slice.size()));
+    const auto fetch = [&](Index tensor, Index each) {
+      return download(home_, network.tensor<float>(tensor), slice.size() * each);
+    };
+    const std::vector<float> outputs = fetch(graph.predictions(), width),
+                             targets = fetch(graph.truth(), target_width), losses = fetch(graph.losses(), 1);
+    for (Index n = 0; n < slice.size(); ++n) {
+      scorer(slice.begin + n, std::span(outputs).subspan(n * width, width),
+             std::span(targets).subspan(n * target_width, target_width), losses[n]);
+    }
   });
 }
 

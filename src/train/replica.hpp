@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,15 +10,13 @@
 #include "nn/network.hpp"
 #include "nn/optimizer.hpp"
 #include "train/execution.hpp"
-#include "train/resident_images.hpp"
+#include "train/feed.hpp"
 
 namespace pragmanet {
 
-/// What a network makes of some images.
-struct Scores {
-  std::vector<float> probabilities;  ///< [images][classes]
-  std::vector<float> losses;
-};
+/// Told what a network makes of a sample. `target` is empty if there are classes.
+using Scorer = std::function<void(Index sample, std::span<const float> output, std::span<const float> target,
+                                  float loss)>;
 
 /// One device's copy of a model. It is planned when made, and takes its memory in `allocate`.
 class Replica {
@@ -25,17 +24,22 @@ class Replica {
   using Peers = std::span<const std::unique_ptr<Replica>>;
 
   /// It is number `rank` of the execution's replicas.
-  Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices);
+  Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices,
+          const std::vector<bool>& frozen);
 
   Index bytes() const { return arena_.bytes(); }
   void allocate();
 
-  /// Also forgets the momentum.
+  /// Also forgets the optimizer's state.
   void set_weights(const std::vector<float>& weights);
   std::vector<float> weights() const;
 
-  void set_training_images(const Images& images) { images_.emplace(home_, images, model_.preprocessing); }
-  void set_order(const std::vector<std::int32_t>& order) { images_.value().set_order(order); }
+  void set_training_samples(const Samples& samples) {
+    feed_.emplace(home_, samples, model_, slices_.training, true);
+  }
+
+  /// The samples of its shares of the coming steps.
+  void begin_epoch(std::vector<std::int32_t> sequence) { feed_.value().start(std::move(sequence)); }
 
   // The phases of a step. Every replica must finish one before any starts the next.
 
@@ -49,8 +53,7 @@ class Replica {
   /// The sum over its share, in the latest step.
   double loss() const { return loss_; }
 
-  /// Fills in the rows of `scores` for these images.
-  void score(const Images& images, Range share, Scores& scores);
+  void score(const Samples& samples, Range share, const Scorer& scorer);
 
   const Device& home() const { return home_; }
   const Backend& backend() const { return planner_.preferred(); }
@@ -58,7 +61,11 @@ class Replica {
   Index slice() const { return training_ ? slices_.training : slices_.inference; }
 
  private:
-  float* floats(Index offset) const { return array_at<float>(memory_.data(), offset); }
+  static constexpr Index kAbsent = -1;
+
+  float* floats(Index offset) const {
+    return offset == kAbsent ? nullptr : array_at<float>(memory_.data(), offset);
+  }
   Range part_of(Index rank, Peers peers) const;
 
   const Model& model_;
@@ -72,9 +79,11 @@ class Replica {
   Index gather_timer_ = 0, loss_timer_ = 0, reduce_timer_ = 0;
 
   Arena arena_;
-  Index weights_ = 0, gradients_ = 0, velocity_ = 0, parts_ = 0, loss_sums_ = 0, tensors_ = 0;
+  Index weights_ = 0, gradients_ = 0, velocity_ = kAbsent, squares_ = kAbsent, parts_ = 0, loss_sums_ = 0,
+        tensors_ = 0;
   Buffer memory_;
-  std::optional<ResidentImages> images_;
+  std::optional<Feed> feed_;
+  Index updates_ = 0;
   double loss_ = 0;
 };
 

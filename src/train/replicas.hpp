@@ -9,8 +9,8 @@
 
 namespace pragmanet {
 
-/// Refuses a model whose weights and one sample's tensors don't fit. It comes before the first weights are
-/// made, and before planning, which builds tables as large as a sample.
+/// Refuses a model whose weights and one sample's largest tensor don't fit. It comes before the first weights
+/// are made, and before planning, which builds tables as large as a sample.
 void require_room_for(const Model& model, const Execution& execution, bool training);
 
 /// A model on all its devices, which cooperate on each batch and hold identical weights.
@@ -18,26 +18,38 @@ class Replicas {
  public:
   /// Halves the slices until a device has room, and refuses, with the size, a job that can't fit at all.
   /// Weights come afterwards.
-  Replicas(const Model& model, const Execution& execution, const Workload& workload);
+  Replicas(const Model& model, Execution execution, const Workload& workload);
 
   void set_weights(const std::vector<float>& weights);
   std::vector<float> weights() const { return front().weights(); }
 
-  /// They are taken in file order until `set_order`, and must outlive their use.
-  void set_training_images(const Images& images);
-  void set_order(const std::vector<std::int32_t>& order);
+  /// Plans again if other layers were frozen before, and then starts the optimizer afresh.
+  void freeze(const std::vector<bool>& frozen);
 
-  /// One step of SGD on these positions of the order. The result lasts until the next.
+  /// They must outlive their use.
+  void set_training_samples(const Samples& samples);
+
+  /// The batches, which are positions in the order, must then be stepped through in turn.
+  void begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches);
+
+  /// The result lasts until the next.
   const StepResult& step(Range batch, Index step, double rate);
 
-  Scores score(const Images& images);
+  /// Each device calls the scorer for its own share, perhaps at the same time.
+  void score(const Samples& samples, const Scorer& scorer);
 
+  const Model& model() const { return model_; }
   const Replica& front() const { return *replicas_.front(); }
 
  private:
-  void place(const Execution& execution, const Workload& slices);
+  void plan();
+  void place(const Workload& slices);
 
   const Model& model_;
+  Execution execution_;
+  Workload workload_;
+  std::vector<bool> frozen_;
+  const Samples* training_samples_ = nullptr;
   std::vector<std::unique_ptr<Replica>> replicas_;
   Workers workers_;
   Track whole_;

@@ -15,14 +15,18 @@ std::vector<Range> batches_of_size(Index images, Index size);
 /// An epoch as exactly `count` batches, whose sizes differ by at most one.
 std::vector<Range> equal_batches(Index images, Index count);
 
-/// The images to test on: after the last epoch, and after each `every` epochs unless that is 0.
+/// A permutation of the samples, which keeps together those that must be read in order.
+std::vector<std::int32_t> epoch_order(const Samples& samples, const Recipe& recipe, Index epoch);
+
+/// The samples to test on: after the last epoch, and after each `every` epochs unless that is 0.
 struct Testing {
-  const Images& images;
+  const Samples& samples;
+  const char* name;
   Index every = 0;
 };
 
-/// Trains on the replicas' images, and returns the last test. Throws at the first loss that isn't finite.
-Evaluation train(Replicas& replicas, const Recipe& recipe, const std::vector<Range>& batches,
+/// Follows the model's recipe, and returns the last test. Throws at the first loss that isn't finite.
+Evaluation train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
                  const Testing& testing, const std::vector<Observer*>& observers);
 
 }  // namespace pragmanet

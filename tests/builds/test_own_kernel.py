@@ -28,7 +28,7 @@ def test_a_wrong_kernel_is_not_timed_even_if_it_takes_only_the_models_own_shape(
     wrong = (
         EXAMPLE.read_text()
         .replace("i < I;", "i < I - 1;")
-        .replace("return dense ?", "return dense && dense->outputs == 20 ?")
+        .replace("return suits ?", "return suits && dense->outputs == 20 ?")
     )
     Path("wrong.cpp").write_text(wrong)
     error = build(Path("wrong.cpp").resolve()).error("bench", TWIN, "--backend", "tuned,four-samples")

@@ -61,5 +61,5 @@ def test_loops_builds_for_amd_and_the_tiles_are_left_out(gpu_build):
         pytest.skip("rocm-device-libs is not installed")
     flags = f"OFFLOAD_FLAGS=--offload-arch=gfx90a --rocm-device-lib-path={bitcode}"
     printed = Program("make", "-C", ROOT)("BUILD=amd", flags, "kernels").stdout
-    assert b"gfx90a" in (ROOT / "build/amd/libpragmanet_gpu.so").read_bytes()
+    assert b"gfx90a" in (ROOT / "build/amd/libpragmanet_gpu_loops.so").read_bytes()
     assert "cannot build the tiles" in probed("gpu", "GPU_NO_TILES", "amd"), printed

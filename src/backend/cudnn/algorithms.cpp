@@ -51,23 +51,25 @@ Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm) {
 }
 
 Convolution::Convolution(const Library& library, const Conv& op)
-    : input(op.input),
-      output(op.output()),
+    : axes(op.input, op.window),
+      input(op.input, axes.volume),
+      output(op.output(), axes.volume),
       library_(library),
       op_(op),
       allowed_math_(library.options().precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH) {
-  const auto [size, stride, padding] = op.window;
   cudnnFilterDescriptor_t filter = nullptr;
   CHECKED(cudnnCreateFilterDescriptor, &filter);
   filter_.reset(filter, cudnnDestroyFilterDescriptor);
-  CHECKED(cudnnSetFilter4dDescriptor, filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, op.filters,
-          op.input.channels, size, size);
+  const std::vector<int> extents = extents_of(op.filters, op.filter(), axes.volume);
+  CHECKED(cudnnSetFilterNdDescriptor, filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, extents.size(),
+          extents.data());
 
   cudnnConvolutionDescriptor_t convolution = nullptr;
   CHECKED(cudnnCreateConvolutionDescriptor, &convolution);
   convolution_.reset(convolution, cudnnDestroyConvolutionDescriptor);
-  CHECKED(cudnnSetConvolution2dDescriptor, convolution, padding, padding, stride, stride, 1, 1,
-          CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+  CHECKED(cudnnSetConvolutionNdDescriptor, convolution, axes.sizes.size(), axes.paddings.data(),
+          axes.strides.data(), axes.dilations.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+  CHECKED(cudnnSetConvolutionGroupCount, convolution, op.groups);
 }
 
 cudnnConvolutionDescriptor_t Convolution::with(cudnnMathType_t math) const {
@@ -81,11 +83,13 @@ std::vector<Algorithm> Convolution::rank(ConvPass pass, Index samples) {
     for (const int number : repeatable_algorithms(pass)) candidates.push_back({number, allowed_math_});
   } else {
     // Planning happens on one thread.
-    static std::map<std::array<Index, 11>, std::vector<Algorithm>> timed;
-    const auto [entry, fresh] =
-        timed.try_emplace({library_.device().id, static_cast<Index>(pass), allowed_math_, samples,
-                           op_.input.channels, op_.input.height, op_.input.width, op_.filters,
-                           op_.window.size, op_.window.stride, op_.window.padding});
+    static std::map<std::vector<Index>, std::vector<Algorithm>> timed;
+    std::vector<Index> key{library_.device().id, static_cast<Index>(pass), allowed_math_, op_.filters,
+                           op_.groups};
+    for (const std::vector<int>& list : {extents_of(samples, op_.input, axes.volume), axes.sizes,
+                                         axes.strides, axes.paddings, axes.dilations})
+      key.insert(key.end(), list.begin(), list.end());
+    const auto entry = timed.try_emplace(key).first;
     if (entry->second.empty()) entry->second = time_algorithms(pass, samples);
     candidates = entry->second;
   }

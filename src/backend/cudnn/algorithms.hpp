@@ -35,6 +35,7 @@ class Convolution {
   cudnnConvolutionDescriptor_t with(cudnnMathType_t math) const;
   cudnnFilterDescriptor_t filter() const { return filter_.get(); }
 
+  Axes axes;
   BatchDescriptors input, output;
 
  private:

@@ -6,11 +6,12 @@
 #include <limits>
 
 #include "backend/cudnn/kernels.hpp"
+#include "backend/lstm.hpp"
 
 namespace pragmanet::cudnn {
 namespace {
 
-/// cuDNN has no optimizer, so updates are left to `tuned`.
+/// Updates, dropout and the layers that join branches are left to `tuned`.
 class CudnnBackend final : public Backend {
  public:
   CudnnBackend(const Device& device, const BackendOptions& options) : library_(device, options) {}
@@ -30,7 +31,14 @@ class CudnnBackend final : public Backend {
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
     if (largest_tensor(run.front(), request.slice) > std::numeric_limits<int>::max()) return nullptr;
-    return std::visit([&](const auto& op) { return plan_kernel(library_, op, request); }, run.front());
+    if (const auto* lstm = std::get_if<Lstm>(&run.front()))
+      return LstmKernel<float>::plan(*this, library_.device().id, *lstm, request);
+    const auto plan_one = [&](const auto& op) -> std::unique_ptr<Kernel> {
+      if constexpr (requires { plan_kernel(library_, op, request); })
+        return plan_kernel(library_, op, request);
+      return nullptr;
+    };
+    return std::visit(plan_one, run.front());
   }
 
   void wait() override { library_.wait(); }

@@ -16,13 +16,14 @@ class ConvKernel final : public Kernel {
   ConvKernel(const Library& library, const Conv& op, const Request& request)
       : library_(library),
         conv_(library, op),
-        bias_(describe(1, {op.filters})),
+        op_(op),
+        bias_(describe(1, {op.filters}, conv_.axes.volume)),
         request_(request),
-        relu_(op.activation == Activation::relu) {
+        fuses_(op.activation == Activation::relu && op.bias) {
     rank(ConvPass::forward);
     if (request.weight_gradient) rank(ConvPass::weight_gradient);
     if (request.input_gradient != Write::skip) rank(ConvPass::data_gradient);
-    if (!relu_) return;
+    if (!fuses_) return;
     const Index bytes = bytes_of<float>(request.slice * op.output().size());
     zeros_ = Buffer(library.device(), bytes);
     library.fill_zeros(zeros_.data(), bytes);
@@ -41,7 +42,7 @@ class ConvKernel final : public Kernel {
     const Algorithm& algorithm = choose(ConvPass::forward, call.samples);
     const auto number = cudnnConvolutionFwdAlgo_t(algorithm.number);
     const cudnnTensorDescriptor_t x = conv_.input(call.samples), y = conv_.output(call.samples);
-    if (relu_ && fuses_) {
+    if (fuses_) {
       const cudnnStatus_t status = cudnnConvolutionBiasActivationForward(
           library_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w, conv_.with(algorithm.math), number,
           call.workspace, workspace_bytes_, &kZero, y, zeros_.data(), bias_.get(), t.b,
@@ -51,13 +52,14 @@ class ConvKernel final : public Kernel {
     }
     CHECKED(cudnnConvolutionForward, library_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w,
             conv_.with(algorithm.math), number, call.workspace, workspace_bytes_, &kZero, y, t.y);
-    library_.add_bias(bias_.get(), t.b, y, t.y);
-    if (relu_) library_.relu(y, t.y, t.y);
+    if (op_.bias) library_.add_bias(bias_.get(), t.b, y, t.y);
+    library_.activate(op_.activation, y, call.samples * op_.output().size(), t.y);
   }
 
   void begin_backward(const Call& call) override {
     const Tensors<float> t(call);
-    if (relu_) library_.relu_backward(conv_.output(call.samples), t.y, t.dy, t.dy, false);
+    library_.deactivate(op_.activation, conv_.output(call.samples), call.samples * op_.output().size(), t.y,
+                        t.dy);
   }
 
   void weight_gradient(const Call& call) override {
@@ -67,7 +69,8 @@ class ConvKernel final : public Kernel {
             conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
             cudnnConvolutionBwdFilterAlgo_t(algorithm.number), call.workspace, workspace_bytes_,
             keep_if(!call.first_slice), conv_.filter(), t.dw);
-    library_.bias_gradient(conv_.output(call.samples), t.dy, bias_.get(), t.db, !call.first_slice);
+    if (op_.bias)
+      library_.bias_gradient(conv_.output(call.samples), t.dy, bias_.get(), t.db, !call.first_slice);
   }
 
   void data_gradient(const Call& call) override {
@@ -105,11 +108,11 @@ class ConvKernel final : public Kernel {
 
   const Library& library_;
   Convolution conv_;
+  Conv op_;
   Owned<cudnnTensorDescriptor_t> bias_;
   Request request_;
-  bool relu_;
-  bool fuses_ = true;  // Until cuDNN says that it can't fuse bias and ReLU into this convolution.
-  Buffer zeros_;       // The fused call adds 0 times a tensor, which must be finite.
+  bool fuses_;    // Until cuDNN says that it can't fuse bias and ReLU into this convolution.
+  Buffer zeros_;  // The fused call adds 0 times a tensor, which must be finite.
   std::map<ConvPass, std::vector<Algorithm>> ranked_;
   std::map<std::pair<ConvPass, Index>, const Algorithm*> chosen_;
   Index workspace_bytes_ = 0;
@@ -121,6 +124,7 @@ class ConvKernel final : public Kernel {
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const Conv& op, const Request& request) {
   if (library.options().precision == Precision::bf16)
     return nullptr;  // It can't round float tensors to that.
+  if (!Axes(op.input, op.window).even) return nullptr;
   auto kernel = std::make_unique<ConvKernel>(library, op, request);
   return kernel->supported() ? std::move(kernel) : nullptr;
 }

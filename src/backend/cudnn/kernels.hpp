@@ -5,12 +5,14 @@
 
 namespace pragmanet::cudnn {
 
-/// Null if cuDNN has no algorithm for one of the passes, or none at this precision.
+// Each is null for a setting that cuDNN lacks.
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const Conv& op, const Request& request);
-
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const Dense& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const MaxPool& op, const Request& request);
-std::unique_ptr<Kernel> plan_kernel(const Library& library, const Relu& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const AveragePool& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Activate& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Lrn& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const BatchNorm& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const SoftmaxLoss& op, const Request& request);
 
 }  // namespace pragmanet::cudnn

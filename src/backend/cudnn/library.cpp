@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "backend/loops/kernels.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet::cudnn {
@@ -29,18 +30,36 @@ void require_success(cublasStatus_t status, const char* function) {
     throw Error("{} failed with cuBLAS status {}", function, static_cast<int>(status));
 }
 
-Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape) {
+std::vector<int> extents_of(Index count, const Shape& shape, bool volume) {
+  std::vector<Index> extents{count, shape.channels, shape.depth, shape.height, shape.width};
+  if (!volume) extents = {count, shape.channels, shape.depth * shape.height, shape.width};
+  return {extents.begin(), extents.end()};
+}
+
+Axes::Axes(const Shape& input, const Window& window) : volume(input.depth > 1 || window.depth != Slide{}) {
+  for (const Slide* slide : {&window.depth, &window.height, &window.width}) {
+    if (slide == &window.depth && !volume) continue;
+    sizes.push_back(slide->size);
+    strides.push_back(slide->stride);
+    paddings.push_back(slide->before);
+    dilations.push_back(slide->dilation);
+    even = even && slide->before == slide->after && slide->overhang == 0;
+  }
+}
+
+Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape, bool volume) {
   cudnnTensorDescriptor_t tensor = nullptr;
   CHECKED(cudnnCreateTensorDescriptor, &tensor);
   Owned<cudnnTensorDescriptor_t> owned(tensor, cudnnDestroyTensorDescriptor);
-  CHECKED(cudnnSetTensor4dDescriptor, tensor, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, samples, shape.channels,
-          shape.height, shape.width);
+  const std::vector<int> extents = extents_of(samples, shape, volume);
+  CHECKED(cudnnSetTensorNdDescriptorEx, tensor, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, extents.size(),
+          extents.data());
   return owned;
 }
 
 cudnnTensorDescriptor_t BatchDescriptors::operator()(Index samples) {
   Owned<cudnnTensorDescriptor_t>& descriptor = made_[samples];
-  if (!descriptor) descriptor = describe(samples, shape_);
+  if (!descriptor) descriptor = describe(samples, shape_, volume_);
   return descriptor.get();
 }
 
@@ -103,6 +122,21 @@ void Library::relu_backward(cudnnTensorDescriptor_t batch, const float* y, const
                             bool add) const {
   CHECKED(cudnnActivationBackward, cudnn(), relu_.get(), &kOne, batch, y, batch, dy, batch, y, keep_if(add),
           batch, dx);
+}
+
+void Library::activate(Activation activation, cudnnTensorDescriptor_t batch, Index count, float* y) const {
+  if (activation == Activation::relu) relu(batch, y, y);
+  if (activation.is_plain()) return;
+  wait();
+  loops::activation_forward(device_.id, activation, count, y, y);
+}
+
+void Library::deactivate(Activation activation, cudnnTensorDescriptor_t batch, Index count, const float* y,
+                         float* dy) const {
+  if (activation == Activation::relu) relu_backward(batch, y, dy, dy, false);
+  if (activation.is_plain()) return;
+  wait();
+  loops::activation_backward(device_.id, activation, count, y, dy, dy, false);
 }
 
 }  // namespace pragmanet::cudnn

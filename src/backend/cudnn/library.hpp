@@ -7,6 +7,7 @@
 
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "backend/backend.hpp"
 #include "core/shape.hpp"
@@ -36,18 +37,31 @@ inline const float* keep_if(bool add) { return add ? &kOne : &kZero; }
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
+/// In cuDNN's order. Unless it is to be a volume, a shape's planes lie one below another.
+std::vector<int> extents_of(Index count, const Shape& shape, bool volume);
+
+/// A window's two or three axes, as lists.
+struct Axes {
+  Axes(const Shape& input, const Window& window);
+
+  bool volume;
+  bool even = true;  ///< cuDNN pads both ends alike, and rounds sizes down.
+  std::vector<int> sizes, strides, paddings, dilations;
+};
+
 /// A batch, channels-last.
-Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape);
+Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape, bool volume = false);
 
 /// A descriptor of one shape, for each number of samples that is met.
 class BatchDescriptors {
  public:
-  explicit BatchDescriptors(const Shape& shape) : shape_(shape) {}
+  explicit BatchDescriptors(const Shape& shape, bool volume = false) : shape_(shape), volume_(volume) {}
 
   cudnnTensorDescriptor_t operator()(Index samples);
 
  private:
   Shape shape_;
+  bool volume_;
   std::map<Index, Owned<cudnnTensorDescriptor_t>> made_;
 };
 
@@ -73,6 +87,10 @@ class Library {
   void relu(cudnnTensorDescriptor_t batch, const float* x, float* y) const;
   void relu_backward(cudnnTensorDescriptor_t batch, const float* y, const float* dy, float* dx,
                      bool add) const;
+  /// In place, on `count` elements. Activations other than ReLU are those of `loops`.
+  void activate(Activation activation, cudnnTensorDescriptor_t batch, Index count, float* y) const;
+  void deactivate(Activation activation, cudnnTensorDescriptor_t batch, Index count, const float* y,
+                  float* dy) const;
   cudnnActivationDescriptor_t relu_descriptor() const { return relu_.get(); }
 
  private:

@@ -1,6 +1,9 @@
 #include "backend/loops/backend.hpp"
 
+#include "backend/batch_norm.hpp"
+#include "backend/chance.hpp"
 #include "backend/loops/kernels.hpp"
+#include "backend/lstm.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet::loops {
@@ -10,24 +13,26 @@ namespace {
 template <class Op>
 class PlannedLoops : public Kernel {
  public:
-  PlannedLoops(int device, const Op& op, const Request& request)
-      : device_(device), op_(op), slice_(request.slice), add_(request.input_gradient == Write::add) {}
+  PlannedLoops(int device, Op op, const Request& request)
+      : device_(device), op_(std::move(op)), request_(request), add_(request.input_gradient == Write::add) {}
 
   Needs needs() const override { return {}; }
 
  protected:
+  Index outputs(const Call& call) const { return call.samples * op_.output().size(); }
+
+  template <class T>
+  void undo(Activation activation, const Call& call) const {
+    const Tensors<T> t(call);
+    if (activation != Activation::none)
+      activation_backward(device_, activation, outputs(call), t.y, t.dy, t.dy, false);
+  }
+
   int device_;
   Op op_;
-  Index slice_;
+  Request request_;
   bool add_;
 };
-
-template <class T, class Op>
-void undo_activation(int device, const Op& op, const Call& call) {
-  if (op.activation == Activation::none) return;
-  const Tensors<T> t(call);
-  relu_backward(device, call.samples * op.output().size(), t.y, t.dy, t.dy, false);
-}
 
 template <class T, class Op>
 class LoopsKernel;
@@ -41,11 +46,11 @@ class LoopsKernel<T, Conv> final : public PlannedLoops<Conv> {
     const Tensors<T> t(call);
     conv_forward(device_, op_, call.samples, t.x, t.w, t.b, t.y);
   }
-  void begin_backward(const Call& call) override { undo_activation<T>(device_, op_, call); }
+  void begin_backward(const Call& call) override { undo<T>(op_.activation, call); }
   void weight_gradient(const Call& call) override {
     const Tensors<T> t(call);
     conv_weight_gradient(device_, op_, call.samples, t.x, t.dy, t.dw, !call.first_slice);
-    bias_gradient(device_, op_.output(), call.samples, t.dy, t.db, !call.first_slice);
+    if (op_.bias) bias_gradient(device_, op_.output(), call.samples, t.dy, t.db, !call.first_slice);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
@@ -62,11 +67,11 @@ class LoopsKernel<T, Dense> final : public PlannedLoops<Dense> {
     const Tensors<T> t(call);
     dense_forward(device_, op_, call.samples, t.x, t.w, t.b, t.y);
   }
-  void begin_backward(const Call& call) override { undo_activation<T>(device_, op_, call); }
+  void begin_backward(const Call& call) override { undo<T>(op_.activation, call); }
   void weight_gradient(const Call& call) override {
     const Tensors<T> t(call);
     dense_weight_gradient(device_, op_, call.samples, t.x, t.dy, t.dw, !call.first_slice);
-    bias_gradient(device_, op_.output(), call.samples, t.dy, t.db, !call.first_slice);
+    if (op_.bias) bias_gradient(device_, op_.output(), call.samples, t.dy, t.db, !call.first_slice);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
@@ -80,9 +85,7 @@ class LoopsKernel<T, MaxPool> final : public PlannedLoops<MaxPool> {
   using PlannedLoops::PlannedLoops;
 
   Needs needs() const override {
-    return {.state_bytes = bytes_of<std::int32_t>(slice_ * op_.output().size()),
-            .backward_reads_inputs = false,
-            .backward_reads_outputs = false};
+    return kReadsNeither.with_state(bytes_of<std::int32_t>(request_.slice * op_.output().size()));
   }
   void forward(const Call& call) override {
     const Tensors<T> t(call);
@@ -95,18 +98,136 @@ class LoopsKernel<T, MaxPool> final : public PlannedLoops<MaxPool> {
 };
 
 template <class T>
-class LoopsKernel<T, Relu> final : public PlannedLoops<Relu> {
+class LoopsKernel<T, AveragePool> final : public PlannedLoops<AveragePool> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  Needs needs() const override { return kReadsNeither; }
+  void forward(const Call& call) override {
+    const Tensors<T> t(call);
+    average_forward(device_, op_, call.samples, t.x, t.y);
+  }
+  void data_gradient(const Call& call) override {
+    const Tensors<T> t(call);
+    average_backward(device_, op_, call.samples, t.dy, t.dx, add_);
+  }
+};
+
+template <class T>
+class LoopsKernel<T, Activate> final : public PlannedLoops<Activate> {
  public:
   using PlannedLoops::PlannedLoops;
 
   Needs needs() const override { return {.backward_reads_inputs = false}; }
   void forward(const Call& call) override {
     const Tensors<T> t(call);
-    relu_forward(device_, call.samples * op_.input.size(), t.x, t.y);
+    activation_forward(device_, op_.activation, outputs(call), t.x, t.y);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
-    relu_backward(device_, call.samples * op_.input.size(), t.y, t.dy, t.dx, add_);
+    activation_backward(device_, op_.activation, outputs(call), t.y, t.dy, t.dx, add_);
+  }
+};
+
+template <class T>
+class LoopsKernel<T, Lrn> final : public PlannedLoops<Lrn> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  Needs needs() const override { return {.state_bytes = bytes_of<T>(request_.slice * op_.input.size())}; }
+  void forward(const Call& call) override {
+    const Tensors<T> t(call);
+    lrn_forward(device_, op_, call.samples, t.x, t.y, array_at<T>(call.state, 0));
+  }
+  void data_gradient(const Call& call) override {
+    const Tensors<T> t(call);
+    lrn_backward(device_, op_, call.samples, t.x, t.y, array_at<T>(call.state, 0), t.dy, t.dx, add_);
+  }
+};
+
+template <class T>
+class LoopsKernel<T, Dropout> final : public PlannedLoops<Dropout> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  Needs needs() const override { return kReadsNeither; }
+  void forward(const Call& call) override { mask(call, Tensors<T>(call).x, Tensors<T>(call).y, false); }
+  void data_gradient(const Call& call) override {
+    mask(call, Tensors<T>(call).dy, Tensors<T>(call).dx, add_);
+  }
+
+ private:
+  void mask(const Call& call, const T* from, T* to, bool add) const {
+    const DropoutMask mask(op_, request_.training, call);
+    dropout<T>(device_, mask.key, mask.threshold, mask.first, mask.scale, outputs(call), from, to, add);
+  }
+};
+
+template <class T>
+class LoopsKernel<T, Join> final : public PlannedLoops<Join> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  Needs needs() const override {
+    return {.backward_reads_inputs = false, .backward_reads_outputs = op_.relu};
+  }
+  void forward(const Call& call) override {
+    const Tensors<T> t(call);
+    for (Index i = 0; i < op_.count; ++i) {
+      scale<T>(device_, outputs(call), join_weight(op_, request_.training, call, i),
+               static_cast<const T*>(call.inputs[i].value), t.y, i > 0);
+    }
+    if (op_.relu) activation_forward(device_, Activation::relu, outputs(call), t.y, t.y);
+  }
+  void begin_backward(const Call& call) override {
+    undo<T>(op_.relu ? Activation::relu : Activation::none, call);
+  }
+  void data_gradient(const Call& call) override {
+    for (Index i = 0; i < op_.count; ++i) {
+      if (request_.gradient_of(i) == Write::skip) continue;
+      scale<T>(device_, outputs(call), join_weight(op_, request_.training, call, i), Tensors<T>(call).dy,
+               static_cast<T*>(call.inputs[i].gradient), request_.gradient_of(i) == Write::add);
+    }
+  }
+};
+
+template <class T>
+class LoopsKernel<T, Concat> final : public PlannedLoops<Concat> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  Needs needs() const override { return kReadsNeither; }
+  void forward(const Call& call) override {
+    for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
+      copy_columns(device_, call.samples * op_.input.pixels(), op_.channels[i],
+                   static_cast<const T*>(call.inputs[i].value), op_.channels[i], Tensors<T>(call).y + first,
+                   op_.output().channels, false);
+    }
+  }
+  void data_gradient(const Call& call) override {
+    for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
+      if (request_.gradient_of(i) == Write::skip) continue;
+      copy_columns<T>(device_, call.samples * op_.input.pixels(), op_.channels[i],
+                      Tensors<T>(call).dy + first, op_.output().channels,
+                      static_cast<T*>(call.inputs[i].gradient), op_.channels[i],
+                      request_.gradient_of(i) == Write::add);
+    }
+  }
+};
+
+template <class T>
+class LoopsKernel<T, Embedding> final : public PlannedLoops<Embedding> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  Needs needs() const override { return {.backward_reads_outputs = false}; }
+  void forward(const Call& call) override {
+    const Tensors<T> t(call);
+    embedding_forward(device_, op_, call.samples, t.x, t.w, t.y);
+  }
+  void weight_gradient(const Call& call) override {
+    const Tensors<T> t(call);
+    embedding_gradient(device_, op_, call.samples, t.x, t.dy, t.dw, !call.first_slice);
   }
 };
 
@@ -117,30 +238,52 @@ class LoopsKernel<T, SoftmaxLoss> final : public PlannedLoops<SoftmaxLoss> {
 
   void forward(const Call& call) override {
     const Tensors<T> t(call);
-    softmax_forward(device_, op_.input.size(), call.samples, t.x, t.labels, t.y, t.losses);
+    softmax_forward(device_, op_.input.size(), smoothing(), call.samples, t.x, t.labels, t.y, t.losses);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
-    softmax_backward(device_, op_.input.size(), call.samples, call.batch, t.y, t.labels, t.dx, add_);
+    softmax_backward(device_, op_.input.size(), smoothing(), call.samples, call.batch, t.y, t.labels, t.dx,
+                     add_);
+  }
+
+ private:
+  T smoothing() const { return request_.training ? T(op_.smoothing) : 0; }
+};
+
+template <class T>
+class LoopsKernel<T, DistanceLoss> final : public PlannedLoops<DistanceLoss> {
+ public:
+  using PlannedLoops::PlannedLoops;
+
+  void forward(const Call& call) override {
+    const Tensors<T> t(call);
+    distance_forward(device_, op_, call.samples, t.x, static_cast<const T*>(call.inputs[1].value), t.y,
+                     t.losses);
+  }
+  void data_gradient(const Call& call) override {
+    const Tensors<T> t(call);
+    distance_backward(device_, op_, call.samples, call.batch, t.x,
+                      static_cast<const T*>(call.inputs[1].value), t.dx, add_);
   }
 };
 
 template <class T>
 class LoopsUpdate final : public UpdateKernel {
  public:
-  LoopsUpdate(int device, std::vector<UpdateRange> ranges) : device_(device), ranges_(std::move(ranges)) {}
+  LoopsUpdate(int device, const UpdateRule& rule, std::vector<UpdateRange> ranges)
+      : device_(device), rule_(rule), ranges_(std::move(ranges)) {}
 
   void update(const UpdateCall& call) override {
     for (const auto& [elements, decay] : ranges_) {
-      sgd_update<T>(device_, elements.size(), call.rate, call.momentum, decay,
-                    static_cast<const T*>(call.gradients) + elements.begin,
-                    static_cast<T*>(call.velocity) + elements.begin,
-                    static_cast<T*>(call.weights) + elements.begin);
+      loops::update(device_, rule_.method, UpdateFactors<T>::of(rule_, call, decay), elements,
+                    static_cast<const T*>(call.gradients), static_cast<T*>(call.velocity),
+                    static_cast<T*>(call.squares), static_cast<T*>(call.weights));
     }
   }
 
  private:
   int device_;
+  UpdateRule rule_;
   std::vector<UpdateRange> ranges_;
 };
 
@@ -152,17 +295,26 @@ class LoopsBackend final : public Backend {
   std::string name() const override { return "loops"; }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
-    const auto make = [&]<class Op>(const Op& op) -> std::unique_ptr<Kernel> {
-      return std::make_unique<LoopsKernel<T, Op>>(device_, op, request);
-    };
-    return std::visit(make, run.front());
+    return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const std::vector<UpdateRange>& ranges) override {
-    return std::make_unique<LoopsUpdate<T>>(device_, ranges);
+  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
+                                            const std::vector<UpdateRange>& ranges) override {
+    return std::make_unique<LoopsUpdate<T>>(device_, rule, ranges);
   }
 
  private:
+  template <class Op>
+  std::unique_ptr<Kernel> plan_one(const Op& op, const Request& request) {
+    return std::make_unique<LoopsKernel<T, Op>>(device_, op, request);
+  }
+  std::unique_ptr<Kernel> plan_one(const BatchNorm& op, const Request& request) {
+    return std::make_unique<BatchNormKernel<T>>(device_, op, request, NormSweeps<T>::plain(device_));
+  }
+  std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {
+    return LstmKernel<T>::plan(*this, device_, op, request);
+  }
+
   int device_;
 };
 
@@ -173,7 +325,6 @@ std::shared_ptr<Backend> make_backend(const Device& device) {
   return std::make_shared<LoopsBackend<T>>(device.id);
 }
 
-template std::shared_ptr<Backend> make_backend<float>(const Device&);
-template std::shared_ptr<Backend> make_backend<double>(const Device&);
+FOR_FLOAT_AND_DOUBLE(make_backend);
 
 }  // namespace pragmanet::loops

@@ -1,19 +1,84 @@
 #include "backend/loops/batch.hpp"
 
+#include <cmath>
+
+#include "core/random.hpp"
+
 namespace pragmanet::loops {
 
-void gather_batch(int device, const ImageSource& source, const std::int32_t* order, Index samples, float* x,
-                  std::int32_t* labels) {
-  const std::uint8_t* pixels = source.pixels;
-  const std::int32_t* all_labels = source.labels;
-  const Index size = source.image_size;
-  const float scale = source.scale, shift = source.shift;
+void gather_batch(int device, const StoredSamples& stored, const Batch& batch) {
+  const void* values = stored.values;
+  const std::int32_t *all_truth = stored.truth, *order = batch.order;
+  const float* factors = stored.factors;
+  const Element element = stored.element;
+  const bool logarithm = stored.logarithm;
+  const Index samples = batch.samples, size = stored.shape.size(), truth_size = stored.truth_size,
+              channels = stored.factor_count;
+  float* x = batch.x;
+  std::int32_t* truth = batch.truth;
 #pragma omp target teams distribute parallel for collapse(2) device(device) \
-    is_device_ptr(pixels, all_labels, order, x, labels)
+    is_device_ptr(values, all_truth, order, factors, x, truth)
   for (Index n = 0; n < samples; ++n) {
     for (Index i = 0; i < size; ++i) {
-      x[n * size + i] = static_cast<float>(pixels[order[n] * size + i]) * scale + shift;
-      if (i == 0) labels[n] = all_labels[order[n]];
+      const float value = value_at(values, element, order[n] * size + i);
+      const float* factor = channels > 1 ? factors + 2 * (i % channels) : factors;
+      x[n * size + i] = (logarithm ? std::log(1 + value) : value) * factor[0] + factor[1];
+      for (Index k = i; k < truth_size; k += size)
+        truth[n * truth_size + k] = all_truth[order[n] * truth_size + k];
+    }
+  }
+}
+
+void gather_crops(int device, const StoredSamples& stored, const Batch& batch, const Crop& crop,
+                  std::uint64_t key, Index first) {
+  const void* values = stored.values;
+  const std::int32_t *all_truth = stored.truth, *order = batch.order;
+  const float* factors = stored.factors;
+  const Element element = stored.element;
+  const bool logarithm = stored.logarithm, random = crop.random, flip = crop.flip,
+             per_channel = stored.factor_count > 1;
+  const Index samples = batch.samples, truth_size = stored.truth_size, C = stored.shape.channels;
+  const int H = stored.shape.height, W = stored.shape.width, P = crop.shape.height, Q = crop.shape.width,
+            pad = crop.pad;
+  const float zoom = crop.zoom;
+  float* x = batch.x;
+  std::int32_t* truth = batch.truth;
+#pragma omp target teams distribute parallel for collapse(3) device(device) \
+    is_device_ptr(values, all_truth, order, factors, x, truth)
+  for (Index n = 0; n < samples; ++n) {
+    for (int p = 0; p < P; ++p) {
+      for (int q = 0; q < Q; ++q) {
+        const auto draw = [&](Index i) {
+          return static_cast<float>(Random::bits_of(key, 4 * (first + n) + i) >> 40) * 0x1p-24F;
+        };
+        const float side = std::sqrt(zoom + (1 - zoom) * draw(0));
+        // Where the pixel falls along an axis, in a box that is resized to the input.
+        const auto source = [&](int pixel, int pixels, int extent, Index which) {
+          const int box = zoom < 1 ? static_cast<int>(std::ceil(side * extent)) : pixels,
+                    room = extent - box + 2 * pad;
+          const int start = (random ? static_cast<int>(draw(which) * (room + 1)) : room / 2) - pad;
+          const float inside = zoom < 1 ? (pixel + 0.5F) * box / pixels - 0.5F : pixel;
+          return start + std::fmin(std::fmax(inside, 0.0F), box - 1.0F);
+        };
+        const float row = source(p, P, H, 1),
+                    column = source(flip && draw(3) < 0.5F ? Q - 1 - q : q, Q, W, 2);
+        const int top = static_cast<int>(std::floor(row)), left = static_cast<int>(std::floor(column));
+        for (Index c = 0; c < C; ++c) {
+          float value = 0;
+          for (int i = top; i < row + 1; ++i) {
+            for (int j = left; j < column + 1; ++j) {
+              if (i < 0 || i >= H || j < 0 || j >= W) continue;
+              value += (1 - std::abs(row - i)) * (1 - std::abs(column - j)) *
+                       value_at(values, element, ((Index{order[n]} * H + i) * W + j) * C + c);
+            }
+          }
+          const float* factor = per_channel ? factors + 2 * c : factors;
+          x[((n * P + p) * Q + q) * C + c] =
+              (logarithm ? std::log(1 + value) : value) * factor[0] + factor[1];
+        }
+        for (Index k = 0; p + q == 0 && k < truth_size; ++k)
+          truth[n * truth_size + k] = all_truth[order[n] * truth_size + k];
+      }
     }
   }
 }

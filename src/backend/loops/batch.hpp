@@ -4,22 +4,46 @@
 
 #include <cstdint>
 
-#include "core/index.hpp"
+#include "core/element.hpp"
+#include "core/shape.hpp"
 
 namespace pragmanet::loops {
 
-/// Images as bytes, and how they become a network's input: x = byte * scale + shift.
-struct ImageSource {
-  const std::uint8_t* pixels = nullptr;  ///< [images][image_size]
-  const std::int32_t* labels = nullptr;  ///< [images]
-  Index image_size = 0;
-  float scale = 1;
-  float shift = 0;
+/// Samples as they were stored, and how they become a network's input: x = value * scale + shift.
+struct StoredSamples {
+  const void* values = nullptr;  ///< [samples][shape.size()]
+  Element element = Element::uint8;
+  Shape shape;
+  const std::int32_t* truth = nullptr;  ///< [samples][truth_size]: a label, or the bits of targets.
+  Index truth_size = 1;
+  const float* factors = nullptr;  ///< [factor_count][scale, shift], for one channel or for each.
+  Index factor_count = 1;
+  bool logarithm = false;  ///< The value is first replaced by ln(1 + value).
 };
 
-/// Fills x [samples][image_size] and labels [samples] with the images that `order` [samples] names.
-void gather_batch(int device, const ImageSource& source, const std::int32_t* order, Index samples, float* x,
-                  std::int32_t* labels);
+/// Gets the samples that `order` [samples] names.
+struct Batch {
+  const std::int32_t* order;
+  Index samples;
+  float* x;
+  std::int32_t* truth;
+};
+
+void gather_batch(int device, const StoredSamples& stored, const Batch& batch);
+
+/// The part of an image that becomes the input: its middle, unless it is `random`. Beyond the image the
+/// values are 0.
+struct Crop {
+  Shape shape;
+  bool random = false;
+  Index pad = 0;
+  bool flip = false;
+  float zoom = 1;
+};
+
+/// Sample n's random numbers are those from 4 (first + n) on, under the key.
+void gather_crops(int device, const StoredSamples& stored, const Batch& batch, const Crop& crop,
+                  std::uint64_t key, Index first);
 
 /// Enough sums to keep each short on a GPU, and few enough to download after every step.
 inline constexpr Index kLossSums = 64;

@@ -6,13 +6,14 @@ namespace pragmanet::loops {
 template <class T>
 void dense_forward(int device, const Dense& op, Index samples, const T* x, const T* w, const T* b, T* y) {
   const Index I = op.input.size(), O = op.outputs;
-  const bool relu = op.activation == Activation::relu;
+  const Activation::Kind kind = op.activation.kind;
+  const T scale = op.activation.scale;
 #pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(x, w, b, y)
   for (Index n = 0; n < samples; ++n) {
     for (Index o = 0; o < O; ++o) {
-      T sum = b[o];
+      T sum = b ? b[o] : 0;
       for (Index i = 0; i < I; ++i) sum += x[n * I + i] * w[o * I + i];
-      y[n * O + o] = relu && sum < 0 ? 0 : sum;
+      y[n * O + o] = activate(kind, scale, sum);
     }
   }
 }
@@ -60,13 +61,9 @@ void bias_gradient(int device, const Shape& output, Index samples, const T* dy, 
   }
 }
 
-template void dense_forward(int, const Dense&, Index, const float*, const float*, const float*, float*);
-template void dense_forward(int, const Dense&, Index, const double*, const double*, const double*, double*);
-template void dense_weight_gradient(int, const Dense&, Index, const float*, const float*, float*, bool);
-template void dense_weight_gradient(int, const Dense&, Index, const double*, const double*, double*, bool);
-template void dense_data_gradient(int, const Dense&, Index, const float*, const float*, float*, bool);
-template void dense_data_gradient(int, const Dense&, Index, const double*, const double*, double*, bool);
-template void bias_gradient(int, const Shape&, Index, const float*, float*, bool);
-template void bias_gradient(int, const Shape&, Index, const double*, double*, bool);
+FOR_FLOAT_AND_DOUBLE(dense_forward);
+FOR_FLOAT_AND_DOUBLE(dense_weight_gradient);
+FOR_FLOAT_AND_DOUBLE(dense_data_gradient);
+FOR_FLOAT_AND_DOUBLE(bias_gradient);
 
 }  // namespace pragmanet::loops

@@ -21,15 +21,20 @@ std::size_t number_at(std::string_view bytes, std::size_t at, std::size_t length
 }
 
 /// Segments are stepped over by their lengths, since a thumbnail inside one has an end marker of its own.
-bool jpeg_reaches_its_end(std::string_view file) {
-  constexpr std::size_t kFirstRestart = 0xd0, kStart = 0xd8, kEnd = 0xd9, kFill = 0xff;
+Inspection inspect_jpeg(std::string_view file) {
+  Inspection found{.jpeg = true};
+  constexpr std::size_t kFirstFrame = 0xc0, kProgressiveFrame = 0xc2, kFirstRestart = 0xd0, kStart = 0xd8,
+                        kEnd = 0xd9, kFill = 0xff;
   for (std::size_t at = 2; (at = file.find('\xff', at)) != std::string_view::npos;) {
     const std::size_t marker = number_at(file, ++at, 1);
-    if (marker == kEnd) return true;
+    if (marker == kEnd) return found;
+    if (marker >= kFirstFrame && marker <= kProgressiveFrame)
+      found.jpeg_shorter_side =
+          static_cast<int>(std::min(number_at(file, at + 4, 2), number_at(file, at + 6, 2)));
     const bool has_length = marker > 1 && marker != kFill && (marker < kFirstRestart || marker > kStart);
     if (has_length) at += 1 + number_at(file, at + 1, 2);
   }
-  return false;
+  return {.fault = "is a JPEG that was cut short"};
 }
 
 int exif_orientation(std::string_view exif) {
@@ -89,8 +94,7 @@ Inspection inspect(std::string_view file) {
   if (file.empty()) return {.fault = "is empty"};
   if (file.starts_with("\x89PNG")) return inspect_png(file);
   if (file.starts_with("P5") || file.starts_with("P6")) return inspect_pnm(file);
-  if (!file.starts_with("\xff\xd8")) return {};
-  return {.fault = jpeg_reaches_its_end(file) ? nullptr : "is a JPEG that was cut short", .jpeg = true};
+  return file.starts_with("\xff\xd8") ? inspect_jpeg(file) : Inspection{};
 }
 
 }  // namespace pragmanet

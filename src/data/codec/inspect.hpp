@@ -10,6 +10,7 @@ namespace pragmanet {
 struct Inspection {
   const char* fault = nullptr;
   bool jpeg = false;
+  int jpeg_shorter_side = 0;
   std::optional<int> white;                 ///< The largest value, if a binary PNM declares one.
   int png_orientation = 1;                  ///< As EXIF numbers them.
   std::optional<int> png_transparent_grey;  ///< On the scale of the decoded picture.

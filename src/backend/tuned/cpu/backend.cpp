@@ -2,26 +2,14 @@
 
 #include <numeric>
 
+#include "backend/lstm.hpp"
 #include "backend/tuned/cpu/kernels.hpp"
 #include "backend/tuned/cpu/parallel.hpp"
-#include "backend/tuned/cpu/sweeps.hpp"
 
 namespace pragmanet::cpu {
 namespace {
 
-class SgdKernel final : public UpdateKernel {
- public:
-  explicit SgdKernel(std::vector<UpdateRange> ranges) : ranges_(std::move(ranges)) {}
-
-  void update(const UpdateCall& call) override {
-    for (const UpdateRange& range : ranges_) sgd_update(range, call);
-  }
-
- private:
-  std::vector<UpdateRange> ranges_;
-};
-
-/// Softmax and a ReLU of its own are left to `loops`, which is as fast at them.
+/// Dropout and the losses are left to `loops`, where they take no time to speak of.
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Tiles& tiles) : tiles_(tiles) {}
@@ -30,21 +18,38 @@ class CpuBackend final : public Backend {
   std::string description() const override { return name() + " (" + tiles_.name + ")"; }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
-    if (const auto* dense = std::get_if<Dense>(&run.front())) return plan_dense(tiles_, *dense, request);
-    if (const auto* pool = std::get_if<MaxPool>(&run.front())) return plan_pool(tiles_, *pool, request);
-    const auto* conv = std::get_if<Conv>(&run.front());
-    if (!conv) return nullptr;
     const bool pooled = run.size() > 1 && std::holds_alternative<MaxPool>(run[1]);
-    std::unique_ptr<Kernel> kernel = plan_thin_conv(tiles_, *conv, request);
-    if (!kernel && pooled) kernel = plan_sparse_conv(tiles_, *conv, request);
-    return kernel ? std::move(kernel) : plan_conv(tiles_, *conv, request);
+    return std::visit([&](const auto& op) { return plan_one(op, request, pooled); }, run.front());
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const std::vector<UpdateRange>& ranges) override {
-    return std::make_unique<SgdKernel>(ranges);
+  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
+                                            const std::vector<UpdateRange>& ranges) override {
+    return cpu::plan_update(rule, ranges);
   }
 
  private:
+  template <class Op>
+  std::unique_ptr<Kernel> plan_one(const Op& op, const Request& request, bool) {
+    if constexpr (requires { plan_kernel(tiles_, op, request); }) return plan_kernel(tiles_, op, request);
+    return nullptr;
+  }
+
+  std::unique_ptr<Kernel> plan_one(const Conv& op, const Request& request, bool pooled) {
+    std::unique_ptr<Kernel> kernel = plan_thin_conv(tiles_, op, request);
+    if (!kernel && pooled) kernel = plan_sparse_conv(tiles_, op, request);
+    return kernel ? std::move(kernel) : plan_conv(tiles_, op, request);
+  }
+
+  std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request, bool) {
+    return LstmKernel<float>::plan(*this, host_device().id, op, request,
+                                   [this](const loops::LstmStep<float>& step, bool forward) {
+                                     for_each_range(step.samples, 32 * step.width, [&](Range samples) {
+                                       for (Index n = samples.begin; n < samples.end; ++n)
+                                         tiles_.lstm_cells(step, n, forward);
+                                     });
+                                   });
+  }
+
   const Tiles& tiles_;
 };
 

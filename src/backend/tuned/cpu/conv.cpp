@@ -8,19 +8,25 @@ namespace pragmanet::cpu {
 namespace {
 
 Frame frame_for_input(const Conv& op) {
-  const Index pad = op.window.padding;
-  return {op.input, {op.input.channels, op.input.height + 2 * pad, op.input.width + 2 * pad}, pad};
+  return {op.input, op.window.padded(op.input), op.window.depth.before, op.window.height.before,
+          op.window.width.before};
 }
 
 /// Room for every window that could cover an input pixel, whether or not the output has it.
 Frame frame_for_gradient(const Conv& op) {
-  const Shape out = op.output();
-  const Index margin = (op.window.size - 1) / op.window.stride;
-  const auto extent = [&](Index input, Index output) {
-    return margin + std::max(output, (input - 1 + op.window.padding) / op.window.stride + 1);
+  const auto margin = [](const Slide& slide) { return (slide.span() - 1) / slide.stride; };
+  const auto extent = [&](const Slide& slide, Index input) {
+    return margin(slide) + std::max(slide.positions(input), (input - 1 + slide.before) / slide.stride + 1);
   };
-  return {
-      out, {out.channels, extent(op.input.height, out.height), extent(op.input.width, out.width)}, margin};
+  const Window& window = op.window;
+  const Shape outer{op.filters, extent(window.height, op.input.height), extent(window.width, op.input.width),
+                    extent(window.depth, op.input.depth)};
+  return {op.output(), outer, margin(window.depth), margin(window.height), margin(window.width)};
+}
+
+Offsets scaled(Offsets steps, Index stride) {
+  for (Index& step : steps) step *= stride;
+  return steps;
 }
 
 }  // namespace
@@ -30,26 +36,29 @@ ConvKernel::ConvKernel(const Tiles& tiles, const Conv& op, const Request& reques
       op_(op),
       request_(request),
       input_frame_(frame_for_input(op)),
+      channels_(op.input.channels / op.groups),
+      filters_(op.filters / op.groups),
       gradient_frame_(frame_for_gradient(op)),
       forward_(plan_forward()) {
   if (request.weight_gradient) weight_gradient_.emplace(plan_weight_gradient());
   if (request.input_gradient == Write::skip) return;
-  for (Index row = 0; row < std::min(op.window.stride, op.input.height); ++row) {
-    for (Index column = 0; column < std::min(op.window.stride, op.input.width); ++column) {
-      phases_.push_back(plan_phase(row, column));
-    }
-  }
+  for (const ConvPhase& phase : phases_of(op)) phases_.push_back(plan_phase(phase));
 }
 
 Offsets ConvKernel::patch_corners(Index samples) const {
   const Shape out = op_.output();
   return offsets({{samples, input_frame_.outer.size()},
-                  {out.height, op_.window.stride * input_frame_.row_stride()},
-                  {out.width, op_.window.stride * op_.input.channels}});
+                  {out.depth, op_.window.depth.stride * input_frame_.plane_stride()},
+                  {out.height, op_.window.height.stride * input_frame_.row_stride()},
+                  {out.width, op_.window.width.stride * op_.input.channels}});
 }
 
 Offsets ConvKernel::patch_taps() const {
-  return offsets({{op_.window.size, input_frame_.row_stride()}, {op_.window.size * op_.input.channels, 1}});
+  const auto& [deep, down, across] = op_.window;
+  return offsets({{deep.size, deep.dilation * input_frame_.plane_stride()},
+                  {down.size, down.dilation * input_frame_.row_stride()},
+                  {across.size, across.dilation * op_.input.channels},
+                  {channels_, 1}});
 }
 
 /// y [pixels][filters] = patches [pixels][taps] * w^T
@@ -59,7 +68,7 @@ Product ConvKernel::plan_forward() const {
           {.a_rows = patch_corners(request_.slice),
            .a_depth = patch_taps(),
            .b_depth = offsets({{taps, 1}}),
-           .b_columns = offsets({{op_.filters, taps}}),
+           .b_columns = offsets({{filters_, taps}}),
            .c_rows = offsets({{request_.slice * op_.output().pixels(), op_.filters}})},
           Product::ReadA::in_place,
           {}};
@@ -68,64 +77,75 @@ Product ConvKernel::plan_forward() const {
 /// dw [filters][taps] = dy^T * patches [pixels][taps]
 Product ConvKernel::plan_weight_gradient() const {
   return {tiles_,
-          {.a_rows = offsets({{op_.filters, 1}}),
+          {.a_rows = offsets({{filters_, 1}}),
            .a_depth = offsets({{request_.slice * op_.output().pixels(), op_.filters}}),
            .b_depth = patch_corners(request_.slice),
            .b_columns = patch_taps(),
-           .c_rows = offsets({{op_.filters, op_.filter().size()}})},
+           .c_rows = offsets({{filters_, op_.filter().size()}})},
           Product::ReadA::packed,
           {}};
 }
 
 /// dx [the phase's pixels][channels] = patches of dy [pixels][its taps x filters] * w
-/// Window p covers input row r with filter row i = r + padding - p S, so a later i means an earlier p.
-ConvKernel::Phase ConvKernel::plan_phase(Index row, Index column) const {
-  const Index K = op_.window.size, S = op_.window.stride, pad = op_.window.padding;
-  const Index C = op_.input.channels, F = op_.filters, W = op_.input.width, N = request_.slice;
-  const Index height = ceil_div(op_.input.height - row, S), width = ceil_div(W - column, S);
-  const Index first_i = (row + pad) % S, first_j = (column + pad) % S;
-  const Index taps_down = ceil_div(K - first_i, S), taps_across = ceil_div(K - first_j, S);
-  const Index dy_row = gradient_frame_.row_stride();
+ConvKernel::Phase ConvKernel::plan_phase(const ConvPhase& phase) const {
+  const auto& [deep, down, across] = phase;
+  const Window& window = op_.window;
+  const Frame& frame = gradient_frame_;
+  const Index N = request_.slice, F = op_.filters, C = op_.input.channels;
+  const Index dx_row = op_.input.width * C, dx_plane = op_.input.height * dx_row;
+  const Index w_row = window.width.size * channels_, w_plane = window.height.size * w_row;
 
   Arena workspace;
-  workspace.reserve<float>(N * gradient_frame_.outer.size());
+  if (frame.has_border()) workspace.reserve<float>(N * frame.outer.size());
   Mapping mapping{
-      .a_rows = offsets({{N, gradient_frame_.outer.size()}, {height, dy_row}, {width, F}}),
-      .a_depth = offsets({{taps_down, -dy_row}, {taps_across, -F}, {F, 1}}),
-      .b_depth = offsets({{taps_down, S * K * C}, {taps_across, S * C}, {F, op_.filter().size()}}),
-      .b_columns = offsets({{C, 1}}),
-      .c_rows = offsets({{N, op_.input.size()}, {height, S * W * C}, {width, S * C}}),
+      .a_rows = offsets({{N, frame.outer.size()},
+                         {deep.pixels, frame.plane_stride()},
+                         {down.pixels, frame.row_stride()},
+                         {across.pixels, F}}),
+      .a_depth = combined({scaled(deep.backs, -frame.plane_stride()), scaled(down.backs, -frame.row_stride()),
+                           scaled(across.backs, -F), offsets({{filters_, 1}})}),
+      .b_depth = combined({scaled(deep.elements, w_plane), scaled(down.elements, w_row),
+                           scaled(across.elements, channels_), offsets({{filters_, op_.filter().size()}})}),
+      .b_columns = offsets({{channels_, 1}}),
+      .c_rows = offsets({{N, op_.input.size()},
+                         {deep.pixels, window.depth.stride * dx_plane},
+                         {down.pixels, window.height.stride * dx_row},
+                         {across.pixels, window.width.stride * C}}),
   };
   const Index depth = std::ssize(mapping.a_depth);
   return {.product = Product(tiles_, std::move(mapping), Product::ReadA::in_place, workspace),
-          .pixels = height * width,
+          .pixels = deep.pixels * down.pixels * across.pixels,
           .depth = depth,
-          .dy_start = gradient_frame_.row_start((row + pad) / S) + (column + pad) / S * F,
-          .w_start = depth > 0 ? (first_i * K + first_j) * C : 0,
-          .dx_start = (row * W + column) * C};
+          .dy_start = frame.row_start(deep.window, down.window) + across.window * F,
+          .dx_start = deep.first * dx_plane + down.first * dx_row + across.first * C};
 }
 
 Kernel::Needs ConvKernel::needs() const {
   Index workspace = std::max(forward_.workspace_bytes(), bytes_of<float>(kBiasChunks * op_.filters));
   if (weight_gradient_) workspace = std::max(workspace, weight_gradient_->workspace_bytes());
   for (const Phase& phase : phases_) workspace = std::max(workspace, phase.product.workspace_bytes());
-  const bool framed = op_.window.padding > 0;
+  const bool framed = input_frame_.has_border();
   return {.state_bytes = framed ? bytes_of<float>(request_.slice * input_frame_.outer.size()) : 0,
           .workspace_bytes = workspace,
-          .backward_reads_inputs = !framed};
+          .backward_reads_inputs = !framed,
+          .backward_reads_outputs = op_.activation != Activation::none};
 }
 
 const float* ConvKernel::framed_input(const Call& call) const {
-  return op_.window.padding > 0 ? array_at<float>(call.state, 0) : Tensors<float>(call).x;
+  return input_frame_.has_border() ? array_at<float>(call.state, 0) : Tensors<float>(call).x;
 }
 
 void ConvKernel::forward(const Call& call) {
   const Tensors<float> t(call);
-  if (op_.window.padding > 0) frame_images(input_frame_, call.samples, t.x, array_at<float>(call.state, 0));
-  const Epilogue epilogue{.bias = t.b, .relu = op_.activation == Activation::relu};
-  forward_.run(
-      {framed_input(call), t.w, t.y, call.samples * op_.output().pixels(), op_.filter().size(), epilogue},
-      call.workspace);
+  const Index taps = op_.filter().size(), pixels = call.samples * op_.output().pixels();
+  if (input_frame_.has_border())
+    frame_images(input_frame_, call.samples, t.x, array_at<float>(call.state, 0));
+  for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {
+    forward_.run({framed_input(call) + group * channels_, t.w + first * taps, t.y + first, pixels, taps,
+                  epilogue_for(op_.activation, t.b ? t.b + first : nullptr)},
+                 call.workspace);
+  }
+  finish_activation(tiles_, op_.activation, pixels * op_.filters, t.y);
 }
 
 void ConvKernel::begin_backward(const Call& call) {
@@ -137,23 +157,34 @@ void ConvKernel::weight_gradient(const Call& call) {
   const Tensors<float> t(call);
   const Index pixels = call.samples * op_.output().pixels();
   const bool add = !call.first_slice;
-  weight_gradient_.value().run({t.dy, framed_input(call), t.dw, op_.filters, pixels, {.add = add}},
-                               call.workspace);
-  bias_gradient(pixels, op_.filters, t.dy, array_at<float>(call.workspace, 0), t.db, add);
+  for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {
+    weight_gradient_.value().run({t.dy + first,
+                                  framed_input(call) + group * channels_,
+                                  t.dw + first * op_.filter().size(),
+                                  filters_,
+                                  pixels,
+                                  {.add = add}},
+                                 call.workspace);
+  }
+  if (op_.bias) bias_gradient(pixels, op_.filters, t.dy, array_at<float>(call.workspace, 0), t.db, add);
 }
 
 void ConvKernel::data_gradient(const Call& call) {
   const Tensors<float> t(call);
-  float* framed = array_at<float>(call.workspace, 0);
-  frame_images(gradient_frame_, call.samples, t.dy, framed);
-  for (const Phase& phase : phases_) {
-    phase.product.run({framed + phase.dy_start,
-                       t.w + phase.w_start,
-                       t.dx + phase.dx_start,
-                       call.samples * phase.pixels,
-                       phase.depth,
-                       {.add = request_.input_gradient == Write::add}},
-                      call.workspace);
+  const bool add = request_.input_gradient == Write::add;
+  float* framed = gradient_frame_.has_border() ? array_at<float>(call.workspace, 0) : t.dy;
+  if (gradient_frame_.has_border()) frame_images(gradient_frame_, call.samples, t.dy, framed);
+  for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {
+    for (const Phase& phase : phases_) {
+      if (add && phase.depth == 0) continue;
+      phase.product.run({framed + phase.dy_start + first,
+                         t.w + first * op_.filter().size(),
+                         t.dx + phase.dx_start + group * channels_,
+                         call.samples * phase.pixels,
+                         phase.depth,
+                         {.add = add}},
+                        call.workspace);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include "backend/kernel.hpp"
 #include "backend/tuned/cpu/product.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
+#include "backend/tuned/phases.hpp"
 
 namespace pragmanet::cpu {
 
@@ -36,18 +37,18 @@ class ConvKernel : public Kernel {
   Frame input_frame_;
 
  private:
-  /// With stride S, the input's pixels fall into S x S phases. Each sees its own subset of a filter's
-  /// elements, and its gradient is a convolution of the framed output gradient with stride 1.
+  /// Its gradient is a convolution of the framed output gradient with stride 1.
   struct Phase {
     Product product;
     Index pixels, depth;
-    Index dy_start, w_start, dx_start;
+    Index dy_start, dx_start;
   };
 
   Product plan_forward() const;
   Product plan_weight_gradient() const;
-  Phase plan_phase(Index row, Index column) const;
+  Phase plan_phase(const ConvPhase& phase) const;
 
+  Index channels_, filters_;  // Of a group. Each group is the same product, from another start.
   Frame gradient_frame_;
   Product forward_;
   std::optional<Product> weight_gradient_;

@@ -20,7 +20,8 @@ Product plain_product(const Tiles& tiles, Loop a_rows, Loop a_depth, Loop b_dept
 class DenseKernel final : public Kernel {
  public:
   DenseKernel(const Tiles& tiles, const Dense& op, const Request& request, Index N, Index I, Index O)
-      : op_(op),
+      : tiles_(tiles),
+        op_(op),
         request_(request),
         forward_(plain_product(tiles, {N, I}, {I, 1}, {I, 1}, {O, I})),
         weight_gradient_(plain_product(tiles, {O, 1}, {N, O}, {N, I}, {I, 1})),
@@ -34,8 +35,9 @@ class DenseKernel final : public Kernel {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    const Epilogue epilogue{.bias = t.b, .relu = op_.activation == Activation::relu};
-    forward_.run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue}, call.workspace);
+    forward_.run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue_for(op_.activation, t.b)},
+                 call.workspace);
+    finish_activation(tiles_, op_.activation, call.samples * op_.outputs, t.y);
   }
 
   void begin_backward(const Call& call) override {
@@ -47,7 +49,8 @@ class DenseKernel final : public Kernel {
     const Tensors<float> t(call);
     const bool add = !call.first_slice;
     weight_gradient_.run({t.dy, t.x, t.dw, op_.outputs, call.samples, {.add = add}}, call.workspace);
-    bias_gradient(call.samples, op_.outputs, t.dy, array_at<float>(call.workspace, 0), t.db, add);
+    if (op_.bias)
+      bias_gradient(call.samples, op_.outputs, t.dy, array_at<float>(call.workspace, 0), t.db, add);
   }
 
   void data_gradient(const Call& call) override {
@@ -57,6 +60,7 @@ class DenseKernel final : public Kernel {
   }
 
  private:
+  const Tiles& tiles_;
   Dense op_;
   Request request_;
   Product forward_, weight_gradient_, data_gradient_;
@@ -64,7 +68,7 @@ class DenseKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> plan_dense(const Tiles& tiles, const Dense& op, const Request& request) {
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Dense& op, const Request& request) {
   return std::make_unique<DenseKernel>(tiles, op, request, request.slice, op.input.size(), op.outputs);
 }
 

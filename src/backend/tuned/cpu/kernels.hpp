@@ -8,10 +8,21 @@
 
 namespace pragmanet::cpu {
 
-std::unique_ptr<Kernel> plan_dense(const Tiles& tiles, const Dense& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Dense& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const AveragePool& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Activate& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const BatchNorm& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Concat& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Embedding& op, const Request& request);
 
 /// Null if the window has more elements than a Winner can count.
-std::unique_ptr<Kernel> plan_pool(const Tiles& tiles, const MaxPool& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const Request& request);
+
+/// Null unless beta is 0.75, which two square roots give.
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Lrn& op, const Request& request);
+
+std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
 
 /// Any convolution, with all three passes as matrix products.
 std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Request& request);

@@ -18,14 +18,27 @@ void for_each_piece(Index pieces, const Body& body) {
   for (Index piece = 0; piece < pieces; ++piece) (*work)(piece, omp_get_thread_num());
 }
 
+inline constexpr Index kFloatsPerPiece = 16384;
+
 /// body(range) over [0, count), for items of `item_size` floats, in pieces large enough to be worth handing
 /// out.
 template <class Body>
 void for_each_range(Index count, Index item_size, const Body& body) {
-  constexpr Index kFloatsPerPiece = 16384;
   const Index length = ceil_div(kFloatsPerPiece, item_size);
   for_each_piece(ceil_div(count, length),
                  [&](Index piece, int) { body(Range{0, count}.block(piece, length)); });
+}
+
+/// to[i] = value(i), or +=, in vectors on one thread.
+template <class Value>
+void write_or_add(bool add, Index count, float* to, const Value& value) {
+  if (add) {
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) to[i] += value(i);
+  } else {
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) to[i] = value(i);
+  }
 }
 
 /// An array for each thread, in a kernel's workspace. (`thread_local` would be made anew in every region

@@ -10,19 +10,17 @@ namespace {
 class PoolKernel final : public Kernel {
  public:
   PoolKernel(const Tiles& tiles, const MaxPool& op, const Request& request)
-      : tiles_(tiles), op_(op), request_(request) {}
+      : tiles_(tiles), op_(op), output_(op.output()), request_(request) {}
 
   Needs needs() const override {
-    return {.state_bytes = bytes_of<Winner>(request_.slice * op_.output().size()),
-            .backward_reads_inputs = false,
-            .backward_reads_outputs = false};
+    return kReadsNeither.with_state(bytes_of<Winner>(request_.slice * output_.size()));
   }
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
     Winner* winners = array_at<Winner>(call.state, 0);
     for_each_row(call.samples, op_.output(), [&](Index row, Index in, Index out) {
-      tiles_.pool_row(op_, row, t.x + in, t.y + out, winners + out);
+      tiles_.pool_row(op_, output_, row, t.x + in, t.y + out, winners + out);
     });
   }
 
@@ -30,7 +28,7 @@ class PoolKernel final : public Kernel {
     const Tensors<float> t(call);
     const Winner* winners = array_at<Winner>(call.state, 0);
     for_each_row(call.samples, op_.input, [&](Index row, Index in, Index out) {
-      tiles_.unpool_row(op_, row, winners + out, t.dy + out, t.dx + in,
+      tiles_.unpool_row(op_, output_, row, winners + out, t.dy + out, t.dx + in,
                         request_.input_gradient == Write::add);
     });
   }
@@ -39,24 +37,26 @@ class PoolKernel final : public Kernel {
   /// body(row, where the image starts in the input, and in the output), for the rows of `written`.
   template <class Body>
   void for_each_row(Index samples, const Shape& written, const Body& body) const {
-    const Index in_size = op_.input.size(), out_size = op_.output().size();
-    for_each_range(samples * written.height, written.width * written.channels, [&](Range rows) {
+    const Index in_size = op_.input.size(), out_size = output_.size(),
+                height = written.depth * written.height;
+    for_each_range(samples * height, written.width * written.channels, [&](Range rows) {
       for (Index i = rows.begin; i < rows.end; ++i) {
-        const Index n = i / written.height;
-        body(i % written.height, n * in_size, n * out_size);
+        const Index n = i / height;
+        body(i % height, n * in_size, n * out_size);
       }
     });
   }
 
   const Tiles& tiles_;
   MaxPool op_;
+  Shape output_;
   Request request_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> plan_pool(const Tiles& tiles, const MaxPool& op, const Request& request) {
-  if (op.window.area() - 1 > std::numeric_limits<Winner>::max()) return nullptr;
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const Request& request) {
+  if (op.window.elements() - 1 > std::numeric_limits<Winner>::max()) return nullptr;
   return std::make_unique<PoolKernel>(tiles, op, request);
 }
 

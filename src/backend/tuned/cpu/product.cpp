@@ -1,6 +1,7 @@
 #include "backend/tuned/cpu/product.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/tuned/cpu/pack.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
@@ -40,6 +41,16 @@ Offsets offsets(std::initializer_list<Loop> nest) {
       for (Index i = 0; i < loop.count; ++i) inner.push_back(outer + i * loop.stride);
     }
     visited = std::move(inner);
+  }
+  return visited;
+}
+
+Offsets combined(std::initializer_list<Offsets> nest) {
+  Offsets visited{0};
+  for (const Offsets& loop : nest) {
+    for (const Index outer : std::exchange(visited, {})) {
+      for (const Index offset : loop) visited.push_back(outer + offset);
+    }
   }
   return visited;
 }
@@ -105,7 +116,8 @@ void Product::run(const Job& job, std::byte* workspace) const {
           .depth = k.size(),
           .epilogue = {.add = i > 0 || epilogue.add,
                        .bias = last && epilogue.bias ? epilogue.bias + columns.begin : nullptr,
-                       .relu = last && epilogue.relu},
+                       .relu = last && epilogue.relu,
+                       .slope = epilogue.slope},
       });
     }
   });

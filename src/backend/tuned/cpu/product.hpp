@@ -20,6 +20,9 @@ struct Loop {
 /// The offsets that a nest of loops visits, outermost loop first.
 Offsets offsets(std::initializer_list<Loop> nest);
 
+/// Likewise for loops over lists of offsets.
+Offsets combined(std::initializer_list<Offsets> nest);
+
 /// c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_depth[k]] * b[b_depth[k] + b_columns[j]]
 struct Mapping {
   Offsets a_rows, a_depth;

@@ -24,7 +24,7 @@ class SparseConvKernel final : public ConvKernel {
       : ConvKernel(tiles, op, request),
         pixels_(op.output().pixels()),
         taps_(op.filter().size()),
-        filter_row_(op.window.size * op.input.channels),
+        filter_row_(op.window.width.size * op.input.channels),
         capacity_(static_cast<Index>(kDensest * op.output().size())),
         sums_size_(op.filters * (taps_ + 1)),
         most_chunks_(std::clamp<Index>(kSumsBudget / sums_size_, 1, kWantedPieces)),
@@ -94,8 +94,9 @@ class SparseConvKernel final : public ConvKernel {
     for_each_range(op_.filters, chunks * taps_, [&](Range filters) {
       const Index first = filters.begin * taps_;
       add_chunks(chunk_sums + first, chunks, sums_size_, filters.size() * taps_, epilogue, t.dw + first);
-      add_chunks(chunk_sums + weights + filters.begin, chunks, sums_size_, filters.size(), epilogue,
-                 t.db + filters.begin);
+      if (op_.bias)
+        add_chunks(chunk_sums + weights + filters.begin, chunks, sums_size_, filters.size(), epilogue,
+                   t.db + filters.begin);
     });
   }
 
@@ -108,7 +109,7 @@ class SparseConvKernel final : public ConvKernel {
     for_each_piece(call.samples, [&](Index n, int thread) {
       float* framed = framed_dx_.of(thread, call.workspace);
       std::fill_n(framed, input_frame_.outer.size(), 0.0F);
-      for (Index i = 0; i < op_.window.size; ++i) {
+      for (Index i = 0; i < op_.window.height.size; ++i) {
         tiles_.multiply_sparse({.entries = entries(call, n),
                                 .begin = starts(call, n),
                                 .end = starts(call, n) + 1,
@@ -120,7 +121,7 @@ class SparseConvKernel final : public ConvKernel {
                                 .columns = filter_row_});
       }
       for (Index row = 0; row < op_.input.height; ++row) {
-        add_chunks(framed + input_frame_.row_start(row), 1, 0, row_size, epilogue,
+        add_chunks(framed + input_frame_.row_start(0, row), 1, 0, row_size, epilogue,
                    t.dx + n * op_.input.size() + row * row_size);
       }
     });
@@ -152,7 +153,7 @@ class SparseConvKernel final : public ConvKernel {
       }
     }
     const float* image = framed_input(call) + n * input_frame_.outer.size();
-    for (Index i = 0; i < op_.window.size; ++i) {
+    for (Index i = 0; i < op_.window.height.size; ++i) {
       tiles_.multiply_sparse({.entries = lists,
                               .begin = list_starts_.data() + filters.begin,
                               .end = ends + filters.begin,
@@ -182,11 +183,11 @@ class SparseConvKernel final : public ConvKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> plan_sparse_conv(const Tiles& tiles, const Conv& op, const Request& request) {
-  const Index framed_pixels =
-      (op.input.height + 2 * op.window.padding) * (op.input.width + 2 * op.window.padding);
   const Index largest_index =
-      std::max({framed_pixels * op.input.channels, op.output().size(), op.filters * kListPitch});
-  if (!request.training() || op.window.size * op.input.channels < kShortestFilterRow ||
+      std::max({op.window.padded(op.input).size(), op.output().size(), op.filters * kListPitch});
+  const bool plain = op.input.depth == 1 && op.window.depth == Slide{} && op.window.height.dilation == 1 &&
+                     op.window.width.dilation == 1 && op.groups == 1 && op.activation.is_plain();
+  if (!request.backward() || !plain || op.window.width.size * op.input.channels < kShortestFilterRow ||
       largest_index > std::numeric_limits<std::int32_t>::max()) {
     return nullptr;
   }

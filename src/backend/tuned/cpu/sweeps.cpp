@@ -1,10 +1,20 @@
 #include "backend/tuned/cpu/sweeps.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "backend/tuned/cpu/parallel.hpp"
 
 namespace pragmanet::cpu {
+namespace {
+
+/// With the kind fixed, the loop has no branch and becomes vectors.
+template <Activation::Kind K>
+void deactivate_piece(float scale, Index count, const float* y, const float* dy, float* dx, bool add) {
+  write_or_add(add, count, dx, [=](Index i) { return deactivate(K, scale, y[i], dy[i]); });
+}
+
+}  // namespace
 
 void add_chunks(const float* first, Index chunks, Index stride, Index count, const Epilogue& epilogue,
                 float* out) {
@@ -15,18 +25,40 @@ void add_chunks(const float* first, Index chunks, Index stride, Index count, con
     for (Index i = 0; i < count; ++i) out[i] += values[i];
   }
   if (epilogue.bias) std::transform(out, out + count, epilogue.bias, out, std::plus{});
-  if (epilogue.relu) std::transform(out, out + count, out, [](float sum) { return sum < 0 ? 0 : sum; });
+  if (epilogue.relu)
+    std::transform(out, out + count, out, [slope = epilogue.slope](float sum) {
+      return sum < 0 ? (slope == 0 ? 0 : slope * sum) : sum;
+    });
+}
+
+Epilogue epilogue_for(Activation activation, const float* bias) {
+  const bool leaks = activation.kind == Activation::Kind::leaky_relu;
+  return {
+      .bias = bias, .relu = leaks || activation == Activation::relu, .slope = leaks ? activation.scale : 0};
+}
+
+void finish_activation(const Tiles& tiles, Activation activation, Index count, float* y) {
+  if (fits_an_epilogue(activation)) return;
+  for_each_range(count, 1, [&](Range piece) {
+    tiles.activate(activation, piece.size(), y + piece.begin, y + piece.begin);
+  });
+}
+
+void deactivate_all(Activation activation, Index count, const float* y, const float* dy, float* dx,
+                    bool add) {
+  using Kind = Activation::Kind;
+  constexpr std::array kByKind{deactivate_piece<Kind::none>,       deactivate_piece<Kind::relu>,
+                               deactivate_piece<Kind::leaky_relu>, deactivate_piece<Kind::sigmoid>,
+                               deactivate_piece<Kind::tanh>,       deactivate_piece<Kind::selu>};
+  const auto deactivate_piece = kByKind[static_cast<std::size_t>(activation.kind)];
+  for_each_range(count, 1, [&](Range piece) {
+    deactivate_piece(activation.scale, piece.size(), y + piece.begin, dy + piece.begin, dx + piece.begin,
+                     add);
+  });
 }
 
 void undo_activation(Activation activation, Index count, const float* y, float* dy) {
-  if (activation == Activation::none) return;
-  for_each_range(count, 1, [&](Range range) {
-#pragma omp simd
-    for (Index i = range.begin; i < range.end; ++i) {
-      const float gradient = dy[i];
-      dy[i] = y[i] <= 0 ? 0 : gradient;
-    }
-  });
+  if (activation != Activation::none) deactivate_all(activation, count, y, dy, dy, false);
 }
 
 void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, float* db, bool add) {
@@ -41,32 +73,19 @@ void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, f
 }
 
 void frame_images(const Frame& frame, Index samples, const float* images, float* framed) {
-  const Index row_size = frame.inner.width * frame.inner.channels;
-  for_each_range(samples, frame.outer.size(), [&](Range range) {
-    for (Index n = range.begin; n < range.end; ++n) {
-      float* const image = framed + n * frame.outer.size();
-      float* done = image;
-      for (Index row = 0; row < frame.inner.height; ++row) {
-        float* const start = image + frame.row_start(row);
+  const Shape &inner = frame.inner, &outer = frame.outer;
+  const Index row_size = inner.width * inner.channels;
+  for_each_range(samples * outer.depth, frame.plane_stride(), [&](Range planes) {
+    for (Index i = planes.begin; i < planes.end; ++i) {
+      const Index n = i / outer.depth, plane = i % outer.depth - frame.front;
+      float* done = framed + i * frame.plane_stride();
+      for (Index row = 0; plane >= 0 && plane < inner.depth && row < inner.height; ++row) {
+        float* const start = framed + n * outer.size() + frame.row_start(plane, row);
         std::fill(done, start, 0.0F);
-        done = std::copy_n(images + n * frame.inner.size() + row * row_size, row_size, start);
+        done = std::copy_n(images + ((n * inner.depth + plane) * inner.height + row) * row_size, row_size,
+                           start);
       }
-      std::fill(done, image + frame.outer.size(), 0.0F);
-    }
-  });
-}
-
-void sgd_update(const UpdateRange& range, const UpdateCall& call) {
-  for_each_range(range.elements.size(), 1, [&](Range piece) {
-    const auto rate = static_cast<float>(call.rate), momentum = static_cast<float>(call.momentum);
-    const auto decay = static_cast<float>(range.decay);
-    const float* g = static_cast<const float*>(call.gradients) + range.elements.begin;
-    float* v = static_cast<float*>(call.velocity) + range.elements.begin;
-    float* w = static_cast<float*>(call.weights) + range.elements.begin;
-#pragma omp simd
-    for (Index i = piece.begin; i < piece.end; ++i) {
-      v[i] = momentum * v[i] + g[i] + decay * w[i];
-      w[i] -= rate * v[i];
+      std::fill(done, framed + (i + 1) * frame.plane_stride(), 0.0F);
     }
   });
 }

@@ -65,7 +65,7 @@ class ThinConvKernel final : public ConvKernel {
     for_each_range(taps + 1, chunks * width_, [&](Range rows) {
       for (Index row = rows.begin; row < rows.end; ++row) {
         add_chunks(chunk_sums + sum_rows_[row], chunks, sums_size_, op_.filters, {}, total + sum_rows_[row]);
-        for (Index f = 0; f < op_.filters; ++f) {
+        for (Index f = 0; f < op_.filters && (row < taps || op_.bias); ++f) {
           float& gradient = row < taps ? t.dw[f * taps + row] : t.db[f];
           gradient = (call.first_slice ? 0 : gradient) + total[sum_rows_[row] + f];
         }
@@ -76,9 +76,10 @@ class ThinConvKernel final : public ConvKernel {
  private:
   void pack_band(const Tensors<float>& t, Range band, float* panels, float* bias_sums) const {
     const Index filters = op_.filters, width = tiles_.width;
-    const bool relu = op_.activation == Activation::relu;
+    const Epilogue activation = epilogue_for(op_.activation, nullptr);
+    const float below_zero = activation.relu ? activation.slope : 1;
     for (Index pixel = 0; pixel < band.size(); ++pixel) {
-      const float* y = t.y + (band.begin + pixel) * filters;
+      const float* y = (activation.relu ? t.y : t.dy) + (band.begin + pixel) * filters;
       const float* dy = t.dy + (band.begin + pixel) * filters;
       for (Index first = 0; first < filters; first += width) {
         float* to = panels + first * band.size() + pixel * width;
@@ -86,7 +87,7 @@ class ThinConvKernel final : public ConvKernel {
 #pragma omp simd
         for (Index i = 0; i < count; ++i) {
           const float gradient = dy[first + i];
-          to[i] = (relu & (y[first + i] <= 0)) ? 0 : gradient;
+          to[i] = gradient * (y[first + i] <= 0 ? below_zero : 1);
           bias_sums[first + i] += to[i];
         }
       }
@@ -106,7 +107,8 @@ class ThinConvKernel final : public ConvKernel {
 
 std::unique_ptr<Kernel> plan_thin_conv(const Tiles& tiles, const Conv& op, const Request& request) {
   const bool first_layer = request.weight_gradient && request.input_gradient == Write::skip;
-  if (!first_layer || op.input.channels > kMostChannels) return nullptr;
+  if (!first_layer || op.input.channels > kMostChannels || op.groups > 1 || !fits_an_epilogue(op.activation))
+    return nullptr;
   return std::make_unique<ThinConvKernel>(tiles, op, request.slice);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backend/loops/kernels.hpp"
 #include "backend/operation.hpp"
 
 namespace pragmanet::cpu {
@@ -25,6 +26,7 @@ struct Epilogue {
   bool add = false;             ///< Add what the output holds.
   const float* bias = nullptr;  ///< One for each column.
   bool relu = false;
+  float slope = 0;  ///< Of a ReLU that leaks.
 };
 
 inline constexpr Index kTileRows = 6;
@@ -83,9 +85,14 @@ struct Tiles {
   void (*multiply_sparse)(const SparseBlock&);
   /// False if there are more than `capacity` non-zeros.
   bool (*compact)(const Compaction&);
-  /// One row of an image's output, and one row of its input's gradient. Pointers are to the whole image.
-  void (*pool_row)(const MaxPool&, Index row, const float* x, float* y, Winner* winners);
-  void (*unpool_row)(const MaxPool&, Index row, const Winner* winners, const float* dy, float* dx, bool add);
+  /// One row of an image's output, and one row of its input's gradient, counted through all planes. Pointers
+  /// are to the whole image.
+  void (*pool_row)(const MaxPool&, const Shape& output, Index row, const float* x, float* y, Winner* winners);
+  void (*unpool_row)(const MaxPool&, const Shape& output, Index row, const Winner* winners, const float* dy,
+                     float* dx, bool add);
+  /// `y` may be `x`.
+  void (*activate)(Activation, Index count, const float* x, float* y);
+  void (*lstm_cells)(const loops::LstmStep<float>&, Index sample, bool forward);
   /// Does nothing but multiply-adds in registers, and returns the number of operations.
   double (*spin)(Index rounds);
 };

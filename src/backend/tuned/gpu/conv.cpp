@@ -19,7 +19,7 @@ class PlannedConv : public Kernel {
         op_(op),
         pool_(pool),
         request_(request),
-        filters_(op.filters),
+        filters_(op.filters / op.groups),
         taps_(op.filter().size()),
         written_(pool ? pool->output() : op.output()),
         relu_(op.activation == Activation::relu) {}
@@ -27,35 +27,61 @@ class PlannedConv : public Kernel {
   Needs needs_with(Index workspace_bytes) const {
     return {.operations = pool_ ? 2 : 1,
             .state_bytes = pool_ ? bytes_of<Winner>(request_.slice * written_.size()) : 0,
-            .workspace_bytes = workspace_bytes,
-            .backward_reads_outputs = relu_ && !pool_};
+            .workspace_bytes = spare_bias_bytes() + workspace_bytes,
+            .backward_reads_outputs = op_.activation != Activation::none && !pool_};
+  }
+
+  /// A weight gradient always sums its rows. With no bias, the sums go to the start of the workspace.
+  Index spare_bias_bytes() const {
+    return op_.bias ? 0 : round_up(bytes_of<float>(op_.filters), Arena::kAlignment);
+  }
+  std::byte* workspace(const Call& call) const { return call.workspace + spare_bias_bytes(); }
+
+  /// An epilogue has only ReLU.
+  void finish_activation(const Call& call) const {
+    float* y = Tensors<float>(call).y;
+    if (!op_.activation.is_plain())
+      activate_all(engine_.grid, op_.activation, call.samples * written_.size(), y, y);
+  }
+
+  void undo_activation(const Call& call) const {
+    const Tensors<float> t(call);
+    deactivate_all(engine_.grid, op_.activation, call.samples * written_.size(), t.y, t.dy, t.dy, false);
   }
 
   Winner* winners(const Call& call) const { return pool_ ? array_at<Winner>(call.state, 0) : nullptr; }
 
   int forward_rows(Index samples) const { return samples * written_.pixels() * (pool_ ? 4 : 1); }
 
-  ProductJob forward_job(const Call& call) const {
+  ProductJob forward_job(const Call& call, Index group = 0) const {
     const Tensors<float> t(call);
-    return {t.x,
-            t.w,
-            {.c = t.y, .bias = t.b, .relu = relu_, .winners = winners(call)},
+    const Index first = group * filters_;
+    return {t.x + group * op_.filter().channels,
+            t.w + first * taps_,
+            {.c = t.y + first, .bias = t.b ? t.b + first : nullptr, .relu = relu_, .winners = winners(call)},
             forward_rows(call.samples),
             filters_,
             taps_};
   }
 
-  ProductJob weight_gradient_job(const Call& call, const float* dy, const Shape& dy_shape) const {
+  ProductJob weight_gradient_job(const Call& call, const float* dy, const Shape& dy_shape,
+                                 Index group = 0) const {
     const Tensors<float> t(call);
-    return {dy,       t.x,   {.c = t.dw, .add = !call.first_slice, .row_sums = t.db},
-            filters_, taps_, static_cast<int>(call.samples * dy_shape.pixels())};
+    const Index first = group * filters_;
+    float* db = op_.bias ? t.db : array_at<float>(call.workspace, 0);
+    return {dy + first,
+            t.x + group * op_.filter().channels,
+            {.c = t.dw + first * taps_, .add = !call.first_slice, .row_sums = db + first},
+            filters_,
+            taps_,
+            static_cast<int>(call.samples * dy_shape.pixels())};
   }
 
   const Engine& engine_;
   Conv op_;
   std::optional<MaxPool> pool_;
   Request request_;
-  int filters_, taps_;
+  int filters_, taps_;  // Of a group.
   Shape written_;
   bool relu_;
 };
@@ -65,13 +91,13 @@ class ConvKernel final : public PlannedConv {
   ConvKernel(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool, const Request& request)
       : PlannedConv(engine, op, pool, request),
         forward_(engine, ProductPass::forward, forward_mapping(op, pool),
-                 {forward_rows(request.slice), filters_, taps_}, !pool) {
+                 {forward_rows(request.slice), filters_, taps_}, !pool && op.groups == 1) {
     if (request.weight_gradient) {
       weight_gradient_.emplace(engine, ProductPass::weight_gradient, weight_gradient_mapping(op),
                                ProductSize{filters_, taps_, request.slice * op.output().pixels()}, true);
     }
     if (request.input_gradient != Write::skip) plan_phases();
-    if (pool && request.training())
+    if (pool && request.backward())
       unpooled_bytes_ = round_up(bytes_of<float>(request.slice * op.output().size()), Arena::kAlignment);
   }
 
@@ -81,55 +107,62 @@ class ConvKernel final : public PlannedConv {
     return needs_with(std::max(forward_.workspace_bytes(), unpooled_bytes_ + backward));
   }
 
-  void forward(const Call& call) override { forward_.run(forward_job(call), call.workspace); }
+  void forward(const Call& call) override {
+    for (Index group = 0; group < op_.groups; ++group)
+      forward_.run(forward_job(call, group), workspace(call));
+    finish_activation(call);
+  }
 
   void begin_backward(const Call& call) override {
-    const Tensors<float> t(call);
     if (pool_) {
-      pool_backward(engine_.grid, *pool_, call.samples, winners(call), t.dy, gradient(call), false);
-    } else if (relu_) {
-      undo_relu(engine_.grid, call.samples * written_.size(), t.y, t.dy);
+      pool_backward(engine_.grid, *pool_, call.samples, winners(call), Tensors<float>(call).dy,
+                    gradient(call), false);
+    } else if (op_.activation != Activation::none) {
+      undo_activation(call);
     }
   }
 
   void weight_gradient(const Call& call) override {
-    weight_gradient_.value().run(weight_gradient_job(call, gradient(call), op_.output()),
-                                 call.workspace + unpooled_bytes_);
+    for (Index group = 0; group < op_.groups; ++group) {
+      weight_gradient_.value().run(weight_gradient_job(call, gradient(call), op_.output(), group),
+                                   workspace(call) + unpooled_bytes_);
+    }
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    const Output output{.c = t.dx, .add = request_.input_gradient == Write::add};
-    for (const Phase& phase : phases_) {
-      phase.product.run({gradient(call), t.w, output, static_cast<int>(call.samples * phase.pixels),
-                         static_cast<int>(op_.input.channels), phase.depth},
-                        call.workspace + unpooled_bytes_);
+    const int channels = op_.filter().channels;
+    for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {
+      const Output output{.c = t.dx + group * channels, .add = request_.input_gradient == Write::add};
+      for (const Phase& phase : phases_) {
+        if (output.add && phase.depth == 0) continue;
+        phase.product.run({gradient(call) + first, t.w + first * taps_, output,
+                           static_cast<int>(call.samples * phase.pixels), channels, phase.depth},
+                          workspace(call) + unpooled_bytes_);
+      }
     }
   }
 
  private:
-  /// With stride S, the data gradient is S x S products.
   struct Phase {
     Product product;
     int pixels, depth;
   };
 
   void plan_phases() {
-    const Index stride = op_.window.stride;
-    for (Index row = 0; row < std::min(stride, op_.input.height); ++row) {
-      for (Index column = 0; column < std::min(stride, op_.input.width); ++column) {
-        const MappingPlan plan = data_gradient_mapping(op_, row, column);
-        const int pixels = std::ssize(plan.a.lines.places), depth = std::ssize(plan.a.depth.places);
-        const ProductSize size{request_.slice * pixels, op_.input.channels, depth};
-        phases_.push_back(
-            {Product(engine_, ProductPass::data_gradient, plan, size, stride == 1), pixels, depth});
-      }
+    for (const ConvPhase& phase : phases_of(op_)) {
+      const MappingPlan plan = data_gradient_mapping(op_, phase);
+      const int pixels = std::ssize(plan.a.lines.places), depth = std::ssize(plan.a.depth.places);
+      const ProductSize size{request_.slice * pixels, op_.filter().channels, depth};
+      const bool consecutive = pixels == op_.input.pixels() && op_.groups == 1;
+      phases_.push_back(
+          {Product(engine_, ProductPass::data_gradient, plan, size, consecutive), pixels, depth});
     }
   }
 
   /// Of the convolution's sums, once `begin_backward` has undone the pooling and the activation.
   float* gradient(const Call& call) const {
-    return pool_ ? array_at<float>(call.workspace, 0) : Tensors<float>(call).dy;
+    return pool_ ? array_at<float>(workspace(call), 0) : Tensors<float>(call).dy;
   }
 
   Product forward_;
@@ -153,18 +186,21 @@ class ThinConvKernel final : public PlannedConv {
   void forward(const Call& call) override {
     sparse_ = false;
     thin_forward(engine_.grid, mapped(forward_job(call)));
+    finish_activation(call);
+  }
+
+  void begin_backward(const Call& call) override {
+    if (!op_.activation.is_plain()) undo_activation(call);
   }
 
   void weight_gradient(const Call& call) override {
     sparse_ = pool_.has_value();
     const Tensors<float> t(call);
     const ProductJob job = mapped(weight_gradient_job(call, t.dy, written_));
-    const ProductJob chunked = chunks_.divert(job, chunks_for(call.samples), call.workspace);
+    const ProductJob chunked = chunks_.divert(job, chunks_for(call.samples), workspace(call));
     thin_weight_gradient(engine_.grid, chunked, relu_ && !pool_ ? t.y : nullptr, winners(call));
     sum_chunks(engine_.grid, chunked, job.output);
   }
-
-  void data_gradient(const Call&) override {}  // It is planned only where none is wanted.
 
  private:
   Index chunks_for(Index samples) const {
@@ -183,14 +219,18 @@ class ThinConvKernel final : public PlannedConv {
 
 }  // namespace
 
-bool can_fuse(const MaxPool& pool) { return pool.window.size == 2 && pool.window.stride == 2; }
+bool can_fuse(const Conv& conv, const MaxPool& pool) {
+  const auto halves = [](const Slide& slide) { return slide.size == 2 && slide.stride == 2; };
+  return halves(pool.window.height) && halves(pool.window.width) && pool.window.depth == Slide{} &&
+         pool.input.depth == 1 && conv.groups == 1 && conv.activation.is_plain();
+}
 
 std::unique_ptr<Kernel> plan_conv(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
                                   const Request& request) {
-  if (op.window.size > kLargestFilter) return nullptr;
+  if (!fits_in_places(op.window)) return nullptr;
   const Index taps = op.filter().size();
   const bool thin = request.input_gradient == Write::skip && op.input.channels <= kThinChannels &&
-                    taps <= kThinTaps && taps * round_up(op.filters, 4) <= kThinWeights;
+                    op.groups == 1 && taps <= kThinTaps && taps * round_up(op.filters, 4) <= kThinWeights;
   if (thin) return std::make_unique<ThinConvKernel>(engine, op, pool, request);
   return std::make_unique<ConvKernel>(engine, op, pool, request);
 }

@@ -9,7 +9,7 @@
 namespace pragmanet::gpu {
 
 /// Whether a convolution's kernel can take in this pooling: a window must be one lane's four rows.
-bool can_fuse(const MaxPool& pool);
+bool can_fuse(const Conv& conv, const MaxPool& pool);
 
 /// A convolution, with the pooling after it if that is given. Null if a filter is too large for a Place's
 /// bits.

@@ -3,108 +3,159 @@
 namespace pragmanet::gpu {
 namespace {
 
+using Point = std::array<Index, 3>;  ///< Depth, height and width.
+
 Place place(Index offset, std::uint32_t bits) { return {static_cast<std::int32_t>(offset), bits}; }
 
-std::uint32_t row_bit(Index i) { return 1U << i; }
-std::uint32_t column_bit(Index j) { return 1U << (kLargestFilter + j); }
-
-/// The patch of `image` whose element (i, j) is pixel (row + i * step, column + j * step).
-Place patch(const Shape& image, Index row, Index column, Index size, Index step) {
-  std::uint32_t outside = 0;
-  for (Index i = 0; i < size; ++i) {
-    if (row + i * step < 0 || row + i * step >= image.height) outside |= row_bit(i);
-    if (column + i * step < 0 || column + i * step >= image.width) outside |= column_bit(i);
-  }
-  return place((row * image.width + column) * image.channels, outside);
+Index offset_of(const Shape& image, const Point& pixel) {
+  return ((pixel[0] * image.height + pixel[1]) * image.width + pixel[2]) * image.channels;
 }
 
-/// The elements of such a patch, channels last.
-AxisPlan patch_elements(const Shape& image, Index down, Index across, Index step) {
-  AxisPlan elements{{}, down * across * image.channels};
-  for (Index i = 0; i < down; ++i) {
-    for (Index j = 0; j < across; ++j) {
-      for (Index c = 0; c < image.channels; ++c) {
-        elements.places.push_back(
-            place((i * image.width + j) * step * image.channels + c, row_bit(i) | column_bit(j)));
-      }
+/// body(point) for each point below `extents`, in the order of memory.
+template <class Body>
+void for_each_point(const Point& extents, const Body& body) {
+  for (Index k = 0; k < extents[0]; ++k) {
+    for (Index i = 0; i < extents[1]; ++i) {
+      for (Index j = 0; j < extents[2]; ++j) body(Point{k, i, j});
     }
   }
-  return elements;
 }
 
-/// If no patch leaves the image, the taps need no bits, and then often no table.
-OperandPlan patches(AxisPlan pixels, AxisPlan elements, Index channels) {
-  std::uint32_t outside = 0;
-  for (const Place& pixel : pixels.places) outside |= pixel.bits;
-  for (Place& element : elements.places) element.bits &= outside;
-  return {std::move(pixels), std::move(elements), channels};
-}
+/// Patches of an image. Along each axis their elements lie at some steps from a corner, and each step has a
+/// bit.
+class Patches {
+ public:
+  using Steps = std::array<std::vector<Index>, 3>;
 
-Place input_patch(const Conv& op, Index p, Index q) {
-  const auto [size, stride, padding] = op.window;
-  return patch(op.input, p * stride - padding, q * stride - padding, size, 1);
-}
+  /// A patch has `channels` of each pixel's.
+  Patches(const Shape& image, Steps steps, Index channels)
+      : image_(image), steps_(std::move(steps)), channels_(channels) {}
 
-OperandPlan input_patches(const Conv& op, AxisPlan pixels) {
-  return patches(std::move(pixels), patch_elements(op.input, op.window.size, op.window.size, 1),
-                 op.input.channels);
-}
-
-AxisPlan output_pixels(const Conv& op) {
-  AxisPlan pixels{{}, op.input.size()};
-  for (Index p = 0; p < op.output().height; ++p) {
-    for (Index q = 0; q < op.output().width; ++q) pixels.places.push_back(input_patch(op, p, q));
+  Place at(const Point& corner) const {
+    const Point extents{image_.depth, image_.height, image_.width};
+    std::uint32_t outside = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      for (Index i = 0; i < std::ssize(steps_[axis]); ++i) {
+        const Index pixel = corner[axis] + steps_[axis][i];
+        if (pixel < 0 || pixel >= extents[axis]) outside |= bit(axis, i);
+      }
+    }
+    return place(offset_of(image_, corner), outside);
   }
-  return pixels;
+
+  /// With these as its lines. If no patch leaves the image, the elements need no bits, and then often no
+  /// table.
+  OperandPlan operand(std::vector<Place> corners) const {
+    std::uint32_t outside = 0;
+    for (const Place& corner : corners) outside |= corner.bits;
+    AxisPlan elements;
+    for_each_point(
+        {std::ssize(steps_[0]), std::ssize(steps_[1]), std::ssize(steps_[2])}, [&](const Point& element) {
+          const Index offset =
+              offset_of(image_, {steps_[0][element[0]], steps_[1][element[1]], steps_[2][element[2]]});
+          const std::uint32_t bits = bit(0, element[0]) | bit(1, element[1]) | bit(2, element[2]);
+          for (Index c = 0; c < channels_; ++c) elements.places.push_back(place(offset + c, bits & outside));
+        });
+    elements.stride = std::ssize(elements.places);
+    return {{std::move(corners), image_.size()}, std::move(elements), channels_};
+  }
+
+ private:
+  std::uint32_t bit(int axis, Index step) const {
+    for (int later = axis + 1; later < 3; ++later) step += std::ssize(steps_[later]);
+    return 1U << step;
+  }
+
+  Shape image_;
+  Steps steps_;
+  Index channels_;
+};
+
+Patches input_patches(const Conv& op) {
+  Patches::Steps steps;
+  const std::array slides{op.window.depth, op.window.height, op.window.width};
+  for (int axis = 0; axis < 3; ++axis) {
+    for (Index i = 0; i < slides[axis].size; ++i) steps[axis].push_back(i * slides[axis].dilation);
+  }
+  return {op.input, steps, op.filter().channels};
+}
+
+Point corner_of(const Window& window, const Point& position) {
+  return {window.depth.pixel(position[0]), window.height.pixel(position[1]), window.width.pixel(position[2])};
+}
+
+OperandPlan patches_of_all_outputs(const Conv& op) {
+  const Patches patches = input_patches(op);
+  const Shape out = op.output();
+  std::vector<Place> corners;
+  for_each_point({out.depth, out.height, out.width},
+                 [&](const Point& pixel) { corners.push_back(patches.at(corner_of(op.window, pixel))); });
+  return patches.operand(std::move(corners));
 }
 
 }  // namespace
 
+bool fits_in_places(const Window& window) {
+  const Index depth_bits =
+      window.depth == Slide{} ? 0 : window.depth.size;  // An image's one plane is never outside.
+  return depth_bits + window.height.size + window.width.size <= kPlaceBits;
+}
+
 MappingPlan forward_mapping(const Conv& op, const std::optional<MaxPool>& pool) {
   const OperandPlan filters{every(op.filter().size()), every(1), op.filter().size()};
-  if (!pool) return {input_patches(op, output_pixels(op)), filters, every(op.filters)};
+  if (!pool) return {patches_of_all_outputs(op), filters, every(op.filters)};
 
+  const Patches patches = input_patches(op);
   const Shape whole = op.output(), pooled = pool->output();
-  AxisPlan pixels{{}, op.input.size()}, c_rows{{}, pooled.size()};
+  std::vector<Place> corners;
+  AxisPlan c_rows{{}, pooled.size()};
   for (Index window = 0; window < pooled.pixels(); ++window) {
     for (Index element = 0; element < 4; ++element) {
-      const Index p = window / pooled.width * 2 + element / 2 - pool->window.padding;
-      const Index q = window % pooled.width * 2 + element % 2 - pool->window.padding;
+      const Index p = pool->window.height.pixel(window / pooled.width, element / 2);
+      const Index q = pool->window.width.pixel(window % pooled.width, element % 2);
       const bool border = p < 0 || p >= whole.height || q < 0 || q >= whole.width;
-      pixels.places.push_back(border ? place(0, kNowhere) : input_patch(op, p, q));
+      corners.push_back(border ? place(0, kNowhere) : patches.at(corner_of(op.window, {0, p, q})));
       c_rows.places.push_back(place(window * op.filters, border ? 1 : 0));
     }
   }
-  return {input_patches(op, std::move(pixels)), filters, std::move(c_rows)};
+  return {patches.operand(std::move(corners)), filters, std::move(c_rows)};
 }
 
 MappingPlan weight_gradient_mapping(const Conv& op) {
-  OperandPlan taps_by_pixels = input_patches(op, output_pixels(op));
+  OperandPlan taps_by_pixels = patches_of_all_outputs(op);
   std::swap(taps_by_pixels.lines, taps_by_pixels.depth);
-  return {{every(1), every(op.filters), op.filters}, std::move(taps_by_pixels), every(op.filter().size())};
+  return {{every(1), every(op.filters), op.filters / op.groups},
+          std::move(taps_by_pixels),
+          every(op.filter().size())};
 }
 
-/// Window p covers input row r with filter row r + padding - p S, so a later tap means an earlier window.
-MappingPlan data_gradient_mapping(const Conv& op, Index row, Index column) {
-  const auto [K, S, pad] = op.window;
-  const Index C = op.input.channels, first_i = (row + pad) % S, first_j = (column + pad) % S;
-  const Index down = ceil_div(K - first_i, S), across = ceil_div(K - first_j, S);
+MappingPlan data_gradient_mapping(const Conv& op, const ConvPhase& phase) {
+  const Index filters = op.filters / op.groups;
+  const Point strides{op.window.depth.stride, op.window.height.stride, op.window.width.stride};
+  Patches::Steps steps;
+  for (int axis = 0; axis < 3; ++axis) {
+    for (const Index back : phase[axis].backs) steps[axis].push_back(-back);
+  }
+  const Patches patches(op.output(), steps, filters);
 
-  AxisPlan pixels{{}, op.output().size()}, c_rows{{}, op.input.size()};
-  for (Index r = row; r < op.input.height; r += S) {
-    for (Index c = column; c < op.input.width; c += S) {
-      pixels.places.push_back(patch(op.output(), (r + pad) / S, (c + pad) / S, std::max(down, across), -1));
-      c_rows.places.push_back(place((r * op.input.width + c) * C, 0));
+  std::vector<Place> corners;
+  AxisPlan c_rows{{}, op.input.size()}, weights{{}, op.filters * op.filter().size()};
+  for_each_point({phase[0].pixels, phase[1].pixels, phase[2].pixels}, [&](const Point& m) {
+    Point window, pixel;
+    for (int axis = 0; axis < 3; ++axis) {
+      window[axis] = phase[axis].window + m[axis];
+      pixel[axis] = phase[axis].first + m[axis] * strides[axis];
     }
-  }
-  AxisPlan weights{{}, op.filters * op.filter().size()};
-  for (Index i = first_i; i < K; i += S) {
-    for (Index j = first_j; j < K; j += S) {
-      for (Index f = 0; f < op.filters; ++f) weights.places.push_back(place(((f * K + i) * K + j) * C, 0));
-    }
-  }
-  return {patches(std::move(pixels), patch_elements(op.output(), down, across, -1), op.filters),
-          {every(1), std::move(weights), C},
+    corners.push_back(patches.at(window));
+    c_rows.places.push_back(place(offset_of(op.input, pixel), 0));
+  });
+  for_each_point({std::ssize(steps[0]), std::ssize(steps[1]), std::ssize(steps[2])}, [&](const Point& tap) {
+    const Index offset = offset_of(
+        op.filter(), {phase[0].elements[tap[0]], phase[1].elements[tap[1]], phase[2].elements[tap[2]]});
+    for (Index f = 0; f < filters; ++f) weights.places.push_back(place(f * op.filter().size() + offset, 0));
+  });
+  return {patches.operand(std::move(corners)),
+          {every(1), std::move(weights), op.filter().channels},
           std::move(c_rows)};
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "backend/loops/kernels.hpp"
 #include "backend/operation.hpp"
 #include "backend/precision.hpp"
 #include "backend/tuned/gpu/mapping.hpp"
@@ -101,8 +102,32 @@ void softmax_loss(const Grid& grid, int classes, int samples, Index batch, const
 template <Precision P>
 double spin(const Grid& grid, Index rounds, float* sink);
 
-/// Zeroes dy where ReLU's output y isn't positive.
-void undo_relu(const Grid& grid, Index count, const float* y, float* dy);
+/// `shares` has, for each pixel of the output, one over its divisor.
+void average_forward(const Grid& grid, const AveragePool& op, Index samples, const float* shares,
+                     const float* x, float* y);
+void average_backward(const Grid& grid, const AveragePool& op, Index samples, const float* shares,
+                      const float* dy, float* dx, bool add);
+
+/// `y` may be `x`, and `dx` may be `dy`.
+void activate_all(const Grid& grid, Activation activation, Index count, const float* x, float* y);
+void deactivate_all(const Grid& grid, Activation activation, Index count, const float* y, const float* dy,
+                    float* dx, bool add);
+
+/// y, which may be either operand, gets their weighted sum. One of weight 0 isn't read.
+void blend(const Grid& grid, Index count, float a_weight, const float* a, float b_weight, const float* b,
+           bool relu, float* y);
+
+/// A place runs from the first of the columns to the end of a row.
+void copy_columns(const Grid& grid, Index rows, Index columns, const float* from, Range from_place, float* to,
+                  Range to_place, bool add);
+
+void norm_sums(const Grid& grid, const loops::NormPass<float>& pass, bool backward);
+void norm_apply(const Grid& grid, const loops::NormPass<float>& pass, bool backward);
+
+/// For a beta of 0.75. `inverses` has x's shape, and holds one over each base.
+void lrn_forward(const Grid& grid, const Lrn& op, Index samples, const float* x, float* y, float* inverses);
+void lrn_backward(const Grid& grid, const Lrn& op, Index samples, const float* x, const float* y,
+                  const float* inverses, const float* dy, float* dx, bool add);
 
 void sgd_update(const Grid& grid, Index count, float rate, float momentum, float decay, const float* g,
                 float* v, float* w);

@@ -6,15 +6,14 @@
 namespace pragmanet::gpu {
 
 /// What one index contributes to an element. The element lies at the sum of its two indices' offsets, unless
-/// their bits meet, and then it is zero. A pixel has a bit for each filter row and column that would fall off
-/// the image there, and a filter's element has the bits of its own row and column.
+/// their bits meet, and then it is zero. A pixel has a bit for each filter plane, row and column that would
+/// fall off the image there, and a filter's element has the bits of its own.
 struct Place {
   std::int32_t offset = 0;
   std::uint32_t bits = 0;
 };
 
-inline constexpr int kLargestFilter =
-    15;  ///< Two bits are left to tell rows and depths from what lies beyond.
+inline constexpr int kPlaceBits = 30;  ///< Two are left to tell rows and depths from what lies beyond.
 inline constexpr std::uint32_t kNowhere = ~0U;
 
 /// The places of an index: a table of `period` entries, which repeats `stride` further on, as for each image.

@@ -10,7 +10,7 @@ template <int N>
 PRAGMANET_INLINE void finish(Vector<float, N> sum, const Epilogue& epilogue, Index column, float* c) {
   if (epilogue.add) sum += load<N>(c + column);
   if (epilogue.bias) sum += load<N>(epilogue.bias + column);
-  if (epilogue.relu) sum = sum < 0 ? Vector<float, N>{} : sum;
+  if (epilogue.relu) sum = sum < 0 ? (epilogue.slope == 0 ? Vector<float, N>{} : epilogue.slope * sum) : sum;
   store(c + column, sum);
 }
 

@@ -5,6 +5,7 @@
 //   lane_bits     the result of a comparison, as a bit for each lane
 #pragma once
 
+#include "backend/tuned/cpu/tiles/curve_tile.hpp"
 #include "backend/tuned/cpu/tiles/dense_tile.hpp"
 #include "backend/tuned/cpu/tiles/pool_tile.hpp"
 #include "backend/tuned/cpu/tiles/sparse_tile.hpp"
@@ -21,6 +22,8 @@ constexpr Tiles make_tiles(const char* name) {
           .compact = compact<Isa>,
           .pool_row = pool_row<Isa>,
           .unpool_row = unpool_row<Isa>,
+          .activate = activate_range<Isa>,
+          .lstm_cells = lstm_cells<Isa>,
           .spin = spin<Isa>};
 }
 

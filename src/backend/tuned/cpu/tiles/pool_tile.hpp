@@ -7,24 +7,37 @@
 namespace pragmanet::cpu {
 
 /// The elements of window `position` along one axis that lie inside the image.
-PRAGMANET_INLINE Range inside(const Window& window, Index position, Index extent) {
-  const Index start = position * window.stride - window.padding;
-  return {greatest(0, -start), least(window.size, extent - start)};
+PRAGMANET_INLINE Range inside(const Slide& slide, Index position, Index extent) {
+  const Index start = slide.pixel(position);
+  return {greatest(0, -start), least(slide.size, extent - start)};
 }
 
-/// N channels of one window, whose element (0, 0) would be x[corner].
+/// The windows along one axis that cover a pixel.
+PRAGMANET_INLINE Range covering(const Slide& slide, Index pixel, Index positions) {
+  const Index padded = pixel + slide.before;
+  return {padded < slide.size ? 0 : (padded - slide.size) / slide.stride + 1,
+          least(padded / slide.stride + 1, positions)};
+}
+
+/// N channels of one window, whose first element would be x[corner].
 template <int N>
-PRAGMANET_INLINE void pool_window(const MaxPool& op, Range rows, Range columns, const float* x, Index corner,
-                                  float* y, Winner* winners) {
+PRAGMANET_INLINE void pool_window(const MaxPool& op, Range planes, Range rows, Range columns, const float* x,
+                                  Index corner, float* y, Winner* winners) {
   using Elements = Vector<std::int32_t, N>;
+  const auto element = [&](Index k, Index i, Index j) {
+    return static_cast<std::int32_t>((k * op.window.height.size + i) * op.window.width.size + j);
+  };
   Vector<float, N> best = Vector<float, N>{} - __builtin_inff();
-  Elements winner = Elements{} + static_cast<std::int32_t>(rows.begin * op.window.size + columns.begin);
-  for (Index i = rows.begin; i < rows.end; ++i) {
-    for (Index j = columns.begin; j < columns.end; ++j) {
-      const Vector<float, N> value = load<N>(x + (corner + (i * op.input.width + j) * op.input.channels));
-      const Elements wins = (value > best) | (value != value);
-      best = wins ? value : best;
-      winner = wins ? Elements{} + static_cast<std::int32_t>(i * op.window.size + j) : winner;
+  Elements winner = Elements{} + element(planes.begin, rows.begin, columns.begin);
+  for (Index k = planes.begin; k < planes.end; ++k) {
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      for (Index j = columns.begin; j < columns.end; ++j) {
+        const Vector<float, N> value =
+            load<N>(x + (corner + ((k * op.input.height + i) * op.input.width + j) * op.input.channels));
+        const Elements wins = (value > best) | (value != value);
+        best = wins ? value : best;
+        winner = wins ? Elements{} + element(k, i, j) : winner;
+      }
     }
   }
   store(y, best);
@@ -32,22 +45,23 @@ PRAGMANET_INLINE void pool_window(const MaxPool& op, Range rows, Range columns, 
 }
 
 template <class Isa>
-void pool_row(const MaxPool& shared_op, Index row, const float* x, float* y, Winner* winners) {
+void pool_row(const MaxPool& shared_op, const Shape& out, Index row, const float* x, float* y,
+              Winner* winners) {
   constexpr int kLanes = Isa::kLanes;
   const MaxPool op = shared_op;  // A copy that the stores below cannot alias.
-  const Index channels = op.input.channels, width = op.output().width;
-  const Range rows = inside(op.window, row, op.input.height);
+  const Index channels = op.input.channels, width = out.width, o = row / out.height, p = row % out.height;
+  const Range planes = inside(op.window.depth, o, op.input.depth),
+              rows = inside(op.window.height, p, op.input.height);
+  const Index top = op.window.depth.pixel(o) * op.input.height + op.window.height.pixel(p);
   for (Index q = 0; q < width; ++q) {
-    const Range columns = inside(op.window, q, op.input.width);
-    const Index top = row * op.window.stride - op.window.padding,
-                left = q * op.window.stride - op.window.padding;
-    const Index corner = (top * op.input.width + left) * channels, out = (row * width + q) * channels;
+    const Range columns = inside(op.window.width, q, op.input.width);
+    const Index corner = (top * op.input.width + op.window.width.pixel(q)) * channels,
+                at = (row * width + q) * channels;
     Index c = 0;
-    for (; c + kLanes <= channels; c += kLanes) {
-      pool_window<kLanes>(op, rows, columns, x, corner + c, y + out + c, winners + out + c);
-    }
+    for (; c + kLanes <= channels; c += kLanes)
+      pool_window<kLanes>(op, planes, rows, columns, x, corner + c, y + at + c, winners + at + c);
     for (; c < channels; ++c)
-      pool_window<1>(op, rows, columns, x, corner + c, y + out + c, winners + out + c);
+      pool_window<1>(op, planes, rows, columns, x, corner + c, y + at + c, winners + at + c);
   }
 }
 
@@ -62,33 +76,35 @@ PRAGMANET_INLINE void unpool_element(Index element, const Winner* winners, const
 }
 
 template <class Isa>
-void unpool_row(const MaxPool& op, Index row, const Winner* winners, const float* dy, float* dx, bool add) {
+void unpool_row(const MaxPool& op, const Shape& out, Index row, const Winner* winners, const float* dy,
+                float* dx, bool add) {
   constexpr int kLanes = Isa::kLanes;
-  const Window window = op.window;
-  const Shape in = op.input, out = op.output();
-  const Index channels = in.channels, padded_row = row + window.padding;
+  const Slide deep = op.window.depth, down = op.window.height, across = op.window.width;
+  const Shape in = op.input;
+  const Index channels = in.channels, width = out.width, plane = row / in.height, line = row % in.height;
+  const Range planes = covering(deep, plane, out.depth), rows = covering(down, line, out.height);
   dx += row * in.width * channels;
 
   // Where each pixel of the row lies in exactly one window, it is written once and never cleared.
-  const bool tiled = window.size == window.stride && padded_row < out.height * window.size &&
-                     in.width + window.padding <= out.width * window.size;
+  const bool tiled = planes.size() == 1 && rows.size() == 1 && across.size == across.stride &&
+                     in.width + across.before <= width * across.size;
   if (!add && !tiled) __builtin_memset(dx, 0, bytes_of<float>(in.width * channels));
   add = add || !tiled;
 
-  for (Index p = least(padded_row / window.stride, out.height - 1); p >= 0; --p) {
-    const Index i = padded_row - p * window.stride;
-    if (i >= window.size) break;
-    for (Index q = 0; q < out.width; ++q) {
-      const Index from = (p * out.width + q) * channels;
-      const Range columns = inside(window, q, in.width);
-      for (Index j = columns.begin; j < columns.end; ++j) {
-        float* to = dx + (q * window.stride - window.padding + j) * channels;
-        const Index element = i * window.size + j;
-        Index c = 0;
-        for (; c + kLanes <= channels; c += kLanes) {
-          unpool_element<kLanes>(element, winners + from + c, dy + from + c, to + c, add);
+  for (Index o = planes.begin; o < planes.end; ++o) {
+    for (Index p = rows.begin; p < rows.end; ++p) {
+      const Index first = ((plane - deep.pixel(o)) * down.size + line - down.pixel(p)) * across.size;
+      for (Index q = 0; q < width; ++q) {
+        const Index from = ((o * out.height + p) * width + q) * channels;
+        const Range columns = inside(across, q, in.width);
+        for (Index j = columns.begin; j < columns.end; ++j) {
+          float* to = dx + (across.pixel(q) + j) * channels;
+          Index c = 0;
+          for (; c + kLanes <= channels; c += kLanes)
+            unpool_element<kLanes>(first + j, winners + from + c, dy + from + c, to + c, add);
+          for (; c < channels; ++c)
+            unpool_element<1>(first + j, winners + from + c, dy + from + c, to + c, add);
         }
-        for (; c < channels; ++c) unpool_element<1>(element, winners + from + c, dy + from + c, to + c, add);
       }
     }
   }

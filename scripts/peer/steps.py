@@ -1,0 +1,124 @@
+"""PyTorch's side of a comparison: its steps for agreement, and its times."""
+
+import statistics
+import time
+
+import numpy as np
+import torch
+
+from peer import agreement
+from peer.agreement import Array, Problem, Reference, Result, Tensors
+from peer.networks import Network
+
+
+def set_weights(network: Network, weights: Tensors) -> None:
+    network.load_state_dict({name: torch.from_numpy(values) for name, values in weights.items()})
+
+
+def add_gradients(network: Network, x: torch.Tensor, truth: torch.Tensor, devices: int) -> float:
+    """Returns the loss. Batch norm sees each device's share alone, and its statistics are averaged."""
+    statistics = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
+    before = [buffer.clone() for buffer in statistics]
+    after = [torch.zeros_like(buffer) for buffer in statistics]
+    total = 0.0
+    for share, its_truth in zip(x.tensor_split(devices), truth.tensor_split(devices), strict=True):
+        loss = network.loss(share, its_truth) * len(share) / len(x)
+        loss.backward()
+        total += loss.item()
+        for buffer, old, new in zip(statistics, before, after, strict=True):
+            new += buffer * len(share) / len(x)
+            buffer.copy_(old)
+    for buffer, new in zip(statistics, after, strict=True):
+        buffer.copy_(new)
+    return total
+
+
+def run_steps(network: Network, problem: Problem, dtype: torch.dtype, devices: int) -> Result:
+    set_weights(network.to(dtype).train(), problem.weights)
+    groups = [
+        {"params": [weight], "weight_decay": agreement.DECAY * network.decayed(name)}
+        for name, weight in network.named_parameters()
+    ]
+    optimizer = torch.optim.SGD(groups, agreement.RATE, agreement.MOMENTUM)
+    batches = network.prepare(torch.tensor(problem.inputs), dtype).split(problem.batch)
+    losses = []
+    for x, truth in zip(batches, torch.tensor(problem.truth).split(problem.batch), strict=True):
+        optimizer.zero_grad()
+        losses.append(add_gradients(network, x, truth, devices))
+        optimizer.step()
+    trained = network.state_dict()
+    changes = {name: trained[name].double().numpy() - first for name, first in problem.weights.items()}
+    outputs = network.eval()(batches[0]).detach()
+    return Result(np.array(losses), (outputs.softmax(1) if problem.data.classifies else outputs).numpy(), changes)
+
+
+def make_reference(network: Network, seed: int, devices: int = 1) -> Reference:
+    problem = agreement.make_problem(network.data, network.shapes(), seed)
+    exact = run_steps(network, problem, torch.float64, devices)
+    rounded = run_steps(network, problem, torch.float32, devices)
+    return Reference(seed, problem, exact, agreement.errors(rounded, exact))
+
+
+def clock(device: str) -> float:
+    """In ms, once the device has finished its work."""
+    if device != "cpu":
+        torch.cuda.synchronize()
+    return 1000 * time.perf_counter()
+
+
+def laid_out(network: Network, inputs: Array, channels_last: bool, device: str) -> torch.Tensor:
+    """Moves the network, and returns its input."""
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d} if channels_last else {}
+    layout = layouts.get(inputs.ndim, torch.contiguous_format)
+    x = network.prepare(torch.from_numpy(inputs)).to(device).clone(memory_format=layout)
+    network.to(device, memory_format=layout)
+    return x
+
+
+def time_step(
+    network: Network,
+    inputs: Array,
+    truth: Array,
+    channels_last: bool,
+    slice_size: int,
+    steps: int,
+    device: str = "cpu",
+) -> float:
+    """The median ms of a step, after one that warms up. At a rate of 0 each starts, as in `bench`, from the
+    first weights."""
+    slices = laid_out(network, inputs, channels_last, device).split(slice_size)
+    truths = torch.tensor(truth, device=device).split(slice_size)
+    optimizer = network.optimizer(network.parameters(), lr=0.0, weight_decay=agreement.DECAY)
+    times = []
+    for _ in range(steps + 1):
+        start = clock(device)
+        optimizer.zero_grad()
+        for x, y in zip(slices, truths, strict=True):
+            (network.loss(x, y) * (len(x) / len(inputs))).backward()
+        optimizer.step()
+        times.append(clock(device) - start)
+    return statistics.median(times[1:])
+
+
+def time_layers(
+    network: Network, inputs: Array, channels_last: bool, steps: int, device: str
+) -> dict[str, tuple[float, float]]:
+    """The median ms of each layer's forward and backward pass, each to completion."""
+    x = laid_out(network, inputs, channels_last, device)
+    medians = {}
+    for name, layer in network.named_children():
+        forward, backward = [], []
+        for _ in range(steps + 1):
+            network.zero_grad()
+            x.grad = None
+            start = clock(device)
+            y = layer(x)
+            forward.append(clock(device) - start)
+            gradient = torch.ones_like(y)
+            start = clock(device)
+            if y.requires_grad:
+                y.backward(gradient)
+            backward.append(clock(device) - start)
+        medians[name] = (statistics.median(forward[1:]), statistics.median(backward[1:]))
+        x = y.detach().requires_grad_(y.requires_grad)
+    return medians

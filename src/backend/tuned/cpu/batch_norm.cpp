@@ -1,0 +1,113 @@
+// Batch norm's four sweeps, a row of channels at a time.
+#include "backend/batch_norm.hpp"
+
+#include <algorithm>
+
+#include "backend/tuned/cpu/kernels.hpp"
+#include "backend/tuned/cpu/parallel.hpp"
+
+namespace pragmanet::cpu {
+namespace {
+
+using Pass = loops::NormPass<float>;
+
+constexpr Index kMostChunks = 256, kShortestChunk = 64;
+
+struct Facts {
+  explicit Facts(const Pass& pass)
+      : mean(pass.facts + loops::kMean * pass.channels),
+        factor(pass.facts + loops::kFactor * pass.channels),
+        shift(pass.facts + loops::kShift * pass.channels),
+        offset(pass.facts + loops::kOffset * pass.channels),
+        slope(pass.facts + loops::kSlope * pass.channels),
+        floor(pass.relu ? 0 : std::numeric_limits<float>::quiet_NaN()) {}
+
+  float output(Index c, float x) const { return (x - mean[c]) * factor[c] + shift[c]; }
+  float passed(Index c, float x, float dy) const { return output(c, x) <= floor ? 0 : dy; }
+
+  const float *mean, *factor, *shift, *offset, *slope;
+  float floor;  ///< Nothing is below NaN, so that stands for no ReLU.
+};
+
+/// add_row(where it starts, the chunk's first sums, its second)
+template <class AddRow>
+void sum_chunks(const Pass& pass, const AddRow& add_row) {
+  for_each_piece(pass.chunks, [&](Index chunk, int) {
+    float* sums = pass.sums + 2 * chunk * pass.channels;
+    std::fill_n(sums, 2 * pass.channels, 0.0F);
+    const Range rows = Range{0, pass.rows}.part(chunk, pass.chunks);
+    for (Index row = rows.begin; row < rows.end; ++row)
+      add_row(row * pass.channels, sums, sums + pass.channels);
+  });
+}
+
+template <class Body>
+void for_each_row(const Pass& pass, const Body& body) {
+  for_each_range(pass.rows, pass.channels, [&](Range rows) {
+    for (Index row = rows.begin; row < rows.end; ++row) body(row * pass.channels);
+  });
+}
+
+void sum_values(const Pass& pass) {
+  sum_chunks(pass, [pass](Index at, float* sums, float* squares) {
+    const float* x = pass.x;
+#pragma omp simd
+    for (Index c = 0; c < pass.channels; ++c) {
+      const float d = x[at + c] - x[c];
+      sums[c] += d;
+      squares[c] += d * d;
+    }
+  });
+}
+
+void normalise(const Pass& pass) {
+  for_each_row(pass, [&](Index at) {
+    const Facts facts(pass);
+    const float* x = pass.x + at;
+    float* y = pass.y + at;
+#pragma omp simd
+    for (Index c = 0; c < pass.channels; ++c) {
+      const float value = facts.output(c, x[c]);
+      y[c] = value < facts.floor ? 0 : value;
+    }
+  });
+}
+
+void sum_gradients(const Pass& pass) {
+  sum_chunks(pass, [&](Index at, float* sums, float* moments) {
+    const Facts facts(pass);
+    const float *x = pass.x + at, *dy = pass.dy + at;
+#pragma omp simd
+    for (Index c = 0; c < pass.channels; ++c) {
+      const float passed = facts.passed(c, x[c], dy[c]);
+      sums[c] += passed;
+      moments[c] += passed * (x[c] - facts.mean[c]);
+    }
+  });
+}
+
+void data_gradient(const Pass& pass) {
+  for_each_row(pass, [&](Index at) {
+    const Facts facts(pass);
+    const float *x = pass.x + at, *dy = pass.dy + at;
+    float* dx = pass.dx + at;
+    const auto gradient = [&](Index c) {
+      return facts.factor[c] *
+             (facts.passed(c, x[c], dy[c]) - facts.offset[c] - (x[c] - facts.mean[c]) * facts.slope[c]);
+    };
+    write_or_add(pass.add, pass.channels, dx, gradient);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> plan_kernel(const Tiles&, const BatchNorm& op, const Request& request) {
+  const auto chunks = [pixels = op.input.pixels()](Index samples) {
+    return std::min(kMostChunks, ceil_div(samples * pixels, kShortestChunk));
+  };
+  return std::make_unique<BatchNormKernel<float>>(
+      host_device().id, op, request,
+      NormSweeps<float>{chunks, sum_values, normalise, sum_gradients, data_gradient});
+}
+
+}  // namespace pragmanet::cpu

@@ -1,0 +1,109 @@
+// Batch norm's four sweeps, and LRN. Neighbouring threads take neighbouring channels.
+#include "backend/tuned/gpu/kernels/packs.hpp"
+#include "backend/tuned/gpu/launches.hpp"
+
+namespace pragmanet::gpu {
+namespace {
+
+using loops::kFactor, loops::kMean, loops::kOffset, loops::kShift, loops::kSlope;
+using Pass = loops::NormPass<float>;
+
+template <int N>
+LANE_INLINE Pack<float, N> passed(bool relu, Pack<float, N> output, Pack<float, N> gradient) {
+  UNROLL for (int e = 0; e < N; ++e) gradient[e] = relu && output[e] <= 0 ? 0 : gradient[e];
+  return gradient;
+}
+
+/// A chunk is every chunks-th row, so that a warp reads whole lines however few the channels. Without dy it
+/// sums the values.
+template <int N>
+void sum_packs(int device, const Pass& pass, const Pack<float, N>* dy) {
+  const unsigned C = pass.channels / N, threads = pass.chunks * C, count = pass.rows * C;
+  const bool relu = pass.relu;
+  const Pack<float, N>*x = packs<N>(pass.x), *facts = packs<N>(pass.facts);
+  Pack<float, N>* sums = packs<N>(pass.sums);
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, facts, sums)
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    const unsigned c = thread % C, chunk = thread / C;
+    const Pack<float, N> centre = dy ? facts[kMean * C + c] : x[c], factor = facts[kFactor * C + c],
+                         shift = facts[kShift * C + c];
+    Pack<float, N> sum = {}, moment = {};
+    for (unsigned at = thread; at < count; at += threads) {
+      const Pack<float, N> d = x[at] - centre, term = dy ? passed<N>(relu, d * factor + shift, dy[at]) : d;
+      sum += term;
+      moment += term * d;
+    }
+    sums[2 * chunk * C + c] = sum;
+    sums[(2 * chunk + 1) * C + c] = moment;
+  }
+}
+
+/// Without dy it writes y, and with it dx.
+template <int N>
+void apply_packs(int device, const Pass& pass, const Pack<float, N>* dy, Pack<float, N>* to) {
+  const unsigned C = pass.channels / N, count = pass.rows * C;
+  const bool relu = pass.relu, add = pass.add;
+  const Pack<float, N>*x = packs<N>(pass.x), *facts = packs<N>(pass.facts);
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, facts, to)
+  for (unsigned at = 0; at < count; ++at) {
+    const unsigned c = at % C;
+    const Pack<float, N> d = x[at] - facts[kMean * C + c], factor = facts[kFactor * C + c],
+                         output = d * factor + facts[kShift * C + c];
+    if (dy) {
+      to[at] =
+          (add ? to[at] : Pack<float, N>{}) +
+          factor * (passed<N>(relu, output, dy[at]) - facts[kOffset * C + c] - d * facts[kSlope * C + c]);
+    } else {
+      to[at] = passed<N>(relu, output, output);
+    }
+  }
+}
+
+}  // namespace
+
+void norm_sums(const Grid& grid, const Pass& pass, bool backward) {
+  with_widest_packs(pass.channels, [&]<int N>() {
+    sum_packs<N>(grid.device, pass, backward ? packs<N>(pass.dy) : nullptr);
+  });
+}
+
+void norm_apply(const Grid& grid, const Pass& pass, bool backward) {
+  with_widest_packs(pass.channels, [&]<int N>() {
+    apply_packs<N>(grid.device, pass, backward ? packs<N>(pass.dy) : nullptr,
+                   packs<N>(backward ? pass.dx : pass.y));
+  });
+}
+
+void lrn_forward(const Grid& grid, const Lrn& op, Index samples, const float* x, float* y, float* inverses) {
+  const unsigned count = samples * op.input.size();
+  const int C = op.input.channels, reach = op.size / 2;
+  const float alpha = op.alpha / op.size, k = op.k;
+#pragma omp target teams distribute parallel for device(grid.device) is_device_ptr(x, y, inverses)
+  for (unsigned at = 0; at < count; ++at) {
+    const int c = at % C;
+    float sum = 0;
+    for (int near = std::max(-reach, -c); near <= std::min(reach, C - 1 - c); ++near)
+      sum += x[at + near] * x[at + near];
+    const float inverse = 1 / (k + alpha * sum);
+    y[at] = x[at] * std::sqrt(inverse * std::sqrt(inverse));
+    inverses[at] = inverse;
+  }
+}
+
+void lrn_backward(const Grid& grid, const Lrn& op, Index samples, const float* x, const float* y,
+                  const float* inverses, const float* dy, float* dx, bool add) {
+  const unsigned count = samples * op.input.size();
+  const int C = op.input.channels, reach = op.size / 2;
+  const float factor = 2 * op.alpha * op.beta / op.size;
+#pragma omp target teams distribute parallel for device(grid.device) is_device_ptr(x, y, inverses, dy, dx)
+  for (unsigned at = 0; at < count; ++at) {
+    const int c = at % C;
+    float sum = 0;
+    for (int near = std::max(-reach, -c); near <= std::min(reach, C - 1 - c); ++near)
+      sum += dy[at + near] * y[at + near] * inverses[at + near];
+    dx[at] = (add ? dx[at] : 0) + dy[at] * std::sqrt(inverses[at] * std::sqrt(inverses[at])) -
+             factor * x[at] * sum;
+  }
+}
+
+}  // namespace pragmanet::gpu

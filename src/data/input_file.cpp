@@ -1,0 +1,66 @@
+#include "data/input_file.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace pragmanet {
+namespace {
+
+constexpr double kBestDeflateRatio = 1032;
+constexpr std::size_t kLongestLine = 256 << 20;
+
+}  // namespace
+
+InputFile::InputFile(Path path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rb"), gzclose) {
+  if (!file_) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
+  gzbuffer(file_.get(), 1 << 14);
+}
+
+double InputFile::most_bytes() const {
+  return std::filesystem::file_size(path_) * (is_compressed() ? kBestDeflateRatio : 1);
+}
+
+void InputFile::require_health() {
+  int status = Z_OK;
+  gzerror(file_.get(), &status);
+  if (status == Z_ERRNO) throw Error("cannot read {}: {}", path_.string(), std::strerror(errno));
+  if (status != Z_OK) {
+    throw Error("the gzip data of {} is {}; download it again", path_.string(),
+                status == Z_BUF_ERROR ? "cut short" : "damaged");
+  }
+}
+
+Index InputFile::read_some(void* bytes, Index count) {
+  const auto length = static_cast<Index>(gzfread(bytes, 1, count, file_.get()));
+  require_health();
+  return length;
+}
+
+void InputFile::read(void* bytes, Index count) {
+  if (read_some(bytes, count) < count)
+    throw Error("{} was cut short, at byte {}", path_.string(), position());
+}
+
+bool InputFile::read_line(std::string& line) {
+  gzFile file = file_.get();
+  line.clear();
+  int letter = 0;
+  while ((letter = gzgetc(file)) >= 0 && letter != '\n' && letter != '\r') {
+    if (line.size() == kLongestLine)
+      throw Error("{} has a line of over {}", path_.string(), byte_size(kLongestLine));
+    line += static_cast<char>(letter);
+  }
+  if (const int next = letter == '\r' ? gzgetc(file) : '\n'; next >= 0 && next != '\n') gzungetc(next, file);
+  require_health();
+  return letter >= 0 || !line.empty();
+}
+
+void InputFile::seek(Index position) {
+  if (position != this->position() && gzseek(file_.get(), position, SEEK_SET) < 0)
+    throw Error("cannot read {} from byte {}", path_.string(), position);
+}
+
+}  // namespace pragmanet

@@ -1,0 +1,23 @@
+// Data sets whose files pack many samples: which format they have, and which files belong to which split.
+#pragma once
+
+#include <optional>
+
+#include "data/records.hpp"
+
+namespace pragmanet {
+
+/// Nothing if `root`, a file or a folder, has none of these formats.
+std::optional<DataSet> load_packed(const Path& root, const DataRequest& request);
+
+// Each reads the files of one split.
+Split read_cifar(const std::vector<Path>& files, const DataRequest& request);
+Split read_npy(const std::vector<Path>& files, const DataRequest& request);
+Split read_table(const std::vector<Path>& files, const DataRequest& request);
+Split read_tfrecords(const std::vector<Path>& files, const DataRequest& request);
+Split read_tokens(const std::vector<Path>& files, const DataRequest& request);
+
+/// The words of a file's or folder's name, in lower case.
+std::vector<std::string> words_in(const std::string& name);
+
+}  // namespace pragmanet

@@ -1,0 +1,125 @@
+#include "data/table/columns.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace pragmanet {
+namespace {
+
+constexpr std::size_t kRowsToLookAt = 40;
+
+/// A decimal comma counts here, so that it is refused as that, and not as a wrong separator.
+bool looks_like_a_number(std::string cell) {
+  std::ranges::replace(cell, ',', '.');
+  return parse_number<double>(cell).has_value();
+}
+
+Index numbers_in(const Row& row) { return std::ranges::count_if(row.cells, looks_like_a_number); }
+
+Index filled_width(const Row& row) {
+  return row.cells.rend() - std::find_if(row.cells.rbegin(), row.cells.rend(),
+                                         [](const std::string& cell) { return !cell.empty(); });
+}
+
+std::vector<Row> first_rows(const Path& path, char separator) {
+  InputFile file(path);
+  RowReader reader(file, separator);
+  std::vector<Row> rows;
+  for (Row row; rows.size() < kRowsToLookAt && reader.next(row);) rows.push_back(row);
+  return rows;
+}
+
+/// The one that leaves the fewest cells that aren't numbers, of those that leave any that are.
+char find_separator(const Path& path) {
+  char best = ',';
+  double best_share = 0;
+  for (const char separator : {'\t', ';', '|', ',', ' '}) {
+    std::vector<Row> rows;
+    try {
+      rows = first_rows(path, separator);
+    } catch (const Error&) {
+      continue;  // The right separator will report it.
+    }
+    double numbers = 0, cells = 0;
+    for (const Row& row : rows) {
+      numbers += filled_width(row) > 1 ? numbers_in(row) : 0;
+      cells += filled_width(row);
+    }
+    if (cells > 0 && numbers / cells > best_share) best = separator, best_share = numbers / cells;
+  }
+  return best;
+}
+
+/// pandas names columns 0, 1, 2 and so on, perhaps beside an index and a label.
+bool counts_from_zero(const Row& row) {
+  Index next = 0;
+  for (const std::string& cell : row.cells) {
+    if (looks_like_a_number(cell) && cell != std::to_string(next++)) return false;
+  }
+  return next > 2;
+}
+
+}  // namespace
+
+Columns::Columns(const Path& path, const DataRequest& request) : separator(find_separator(path)) {
+  const std::vector<Row> rows = first_rows(path, separator);
+  // Data is mostly numbers. A title starts with text, and has few.
+  auto data = std::ranges::find_if(rows, [&](const Row& row) {
+    return numbers_in(row) > 0 &&
+           (numbers_in(row) == filled_width(row) || 2 * numbers_in(row) >= filled_width(rows.back()));
+  });
+  if (data == rows.end())
+    throw Error("{} has no row of numbers{}", path.string(),
+                rows.size() == kRowsToLookAt ? " among its first 40" : "");
+  const bool named = data != rows.begin() && filled_width(data[-1]) >= filled_width(*data);
+  if (!named && counts_from_zero(*data) && data + 1 != rows.end()) {
+    notice(fmt::format("{}:{} counts from 0, and so is taken for the header", path.string(), data->line));
+    ++data;
+  }
+  first_line = data->line;
+  width = filled_width(*data);
+  if (data != rows.begin() && filled_width(data[-1]) >= width)
+    names = data[-1].cells, width = filled_width(data[-1]);
+
+  const auto find = [&](const std::string& name) -> std::optional<Index> {
+    for (Index column = 0; column < std::ssize(names); ++column) {
+      if (lower_case(names[column]) == lower_case(name)) return column;
+    }
+    return std::nullopt;
+  };
+  for (const std::string& name :
+       request.label_field.empty() ? std::vector<std::string>{} : split(request.label_field, ',')) {
+    const Index number = name == "first" ? 1 : name == "last" ? width : parse_number<Index>(name).value_or(0);
+    const Index column = find(name).value_or(number - 1);
+    if (column < 0 || column >= width) {
+      throw Error("{} has no column '{}'; --label takes first, last, a number from 1 to {}{}", path.string(),
+                  name, width, names.empty() ? "" : ", or one of: " + listed(names));
+    }
+    truths.push_back(column);
+  }
+  for (const char* name : {"label", "class", "target", "y"}) {
+    if (const std::optional<Index> column = find(name); column && truths.empty()) truths.push_back(*column);
+  }
+  if (truths.empty() && request.task != Task::reconstruction) {
+    throw Error(
+        "{} has no column named label, class, target or y; say which holds the answer with --label first, "
+        "last, its number or its name",
+        path.string());
+  }
+  if (truths.size() > 1 && request.task == Task::classification)
+    throw Error("a class is one column, but --label names {}", truths.size());
+  const bool has_index = !names.empty() && names.front().empty();  // As pandas and R write one.
+  for (Index column = has_index ? 1 : 0; column < width; ++column) {
+    if (std::ranges::count(truths, column) == 0) inputs.push_back(column);
+  }
+  if (inputs.empty()) throw Error("{} has no column of inputs", path.string());
+}
+
+std::string Columns::describe(Index column) const {
+  return fmt::format("column {}{}", column + 1, names.empty() ? "" : " ('" + names[column] + "')");
+}
+
+}  // namespace pragmanet
