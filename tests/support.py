@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 from peer import agreement, catalogue, idx, recording
 
@@ -119,3 +120,31 @@ def assert_agrees_with_pytorch(program, *options, model="twin"):
         if not faults[-1]:
             return
     pytest.fail(f"every seed disagrees: {faults}")
+
+
+def write_file(path, content):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def write_arrays(folder, x, y):
+    """The same samples for training and testing, in the format to which the others are held."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for split in ("train", "test"):
+        np.save(f"{folder}/x_{split}.npy", x)
+        np.save(f"{folder}/y_{split}.npy", y)
+    return folder
+
+
+def learnt(program, model, data, *options):
+    """The weights after an epoch, which any difference in a sample, a label or their order would change."""
+    program("train", model, "--data", data, "--batch", 5, "--lr", 0.01, "--out", "learnt", "--overwrite", *options)
+    return {name: values.tobytes() for name, values in load_file("learnt/model.safetensors").items()}
+
+
+def peak_megabytes(program, *arguments):
+    child = subprocess.Popen([*program.command, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    assert child.returncode == 0
+    return usage.ru_maxrss / 1000

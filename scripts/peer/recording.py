@@ -18,7 +18,8 @@ def save(path: Path, references: list[Reference]) -> None:
         exact = reference.exact
         changes = np.concatenate([values.ravel() for values in exact.changes.values()])
         errors = np.array(list(reference.fp32_errors.values()))
-        for name, values in dict(losses=exact.losses, outputs=exact.outputs, changes=changes, errors=errors).items():
+        parts = {"losses": exact.losses, "outputs": exact.outputs, "changes": changes, "errors": errors}
+        for name, values in parts.items():
             tensors[f"{reference.seed}/{name}"] = np.ascontiguousarray(values, np.float32)
     first = references[0]
     case = {

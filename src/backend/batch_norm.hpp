@@ -37,7 +37,10 @@ class BatchNormKernel final : public Kernel {
 
   void forward(const Call& call) override {
     const loops::NormPass<T> pass = bind(call);
-    if (pass.own_statistics) sweeps_.sum_values(pass);
+    if (pass.own_statistics) {
+      loops::norm_guess_means(device_, pass);
+      sweeps_.sum_values(pass);
+    }
     loops::norm_statistics(device_, pass, T(op_.epsilon), parameter(call, 0), parameter(call, 1),
                            parameter(call, 2), parameter(call, 3));
     sweeps_.normalise(pass);

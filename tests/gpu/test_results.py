@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from peer.catalogue import FOR_TESTS
 from support import TWIN, assert_agrees_with_pytorch, events, weights_bytes
 
 
@@ -21,7 +22,8 @@ def test_check_passes_with_every_tile(gpu, sm, precision):
 def test_check_passes_for_cudnn(gpu):
     printed = gpu("main-cudnn")("check", "--on", "gpu", "--quick", "--backend", "cudnn").stdout
     assert printed.endswith(" 0 failed\n")
-    assert all(f"fp32 {kernel} " in printed for kernel in ("conv", "maxpool", "dense", "relu", "softmax"))
+    for kernel in ("conv", "maxpool", "avgpool", "dense", "activation", "lrn", "batchnorm", "lstm", "softmax"):
+        assert f"fp32 {kernel} " in printed
 
 
 @pytest.mark.parametrize(
@@ -39,6 +41,12 @@ def test_check_passes_for_cudnn(gpu):
 def test_three_steps_agree_with_pytorch(gpu, backend, devices, fuse):
     program = gpu("main-cudnn" if backend == "cudnn" else "main", devices)
     assert_agrees_with_pytorch(program, "--on", "gpu", "--backend", backend, "--devices", devices, "--fuse", fuse)
+
+
+@pytest.mark.parametrize(("program", "backend"), [("main", "tuned"), ("main-cudnn", "cudnn")])
+@pytest.mark.parametrize("model", [name for name in FOR_TESTS if name != "twin"])
+def test_a_twin_of_each_network_agrees_with_pytorch(gpu, model, program, backend):
+    assert_agrees_with_pytorch(gpu(program), "--on", "gpu", "--backend", backend, model=model)
 
 
 @pytest.mark.parametrize("devices", [1, 2, 4])

@@ -60,8 +60,8 @@ Outcome outcome_of(const Fault& forward, const Fault& weights = {}, bool admits_
   return check_kernel("dense", backend, host_device(), true).value();
 }
 
-void expect_failure(const Outcome& outcome, const std::string& cause) {
-  EXPECT_EQ(outcome.passed, 0);
+void expect_failure(const Outcome& outcome, const std::string& cause, Index passed = 0) {
+  EXPECT_EQ(outcome.passed, passed);
   EXPECT_THAT(outcome.failures, Each(HasSubstr(cause)));
 }
 
@@ -77,7 +77,8 @@ Fault spoil_outputs(float (*change)(float)) {
 TEST(Check, PassesASoundKernel) { EXPECT_THAT(outcome_of({}).failures, testing::IsEmpty()); }
 
 TEST(Check, CatchesAnErrorInTheLastBit) {
-  expect_failure(outcome_of(spoil_outputs([](float y) { return y * (1 + 0x1p-23F); })), "with integers");
+  constexpr Index kSigmoids = 1;  // Which have no exact answer.
+  expect_failure(outcome_of(spoil_outputs([](float y) { return y * (1 + 0x1p-23F); })), "with integers", kSigmoids);
 }
 
 TEST(Check, CatchesLostPrecision) {

@@ -24,7 +24,8 @@ struct SixteenLanes {
 constexpr Tiles kSixteenLanes = make_tiles<SixteenLanes>("sixteen lanes");
 
 TEST(CpuKernels, PassEveryCaseWithSixteenLanes) {
-  for (const char* kernel : {"conv", "maxpool", "dense"}) {
+  for (const char* kernel :
+       {"conv", "maxpool", "avgpool", "dense", "activation", "lrn", "batchnorm", "lstm"}) {
     const check::Outcome outcome =
         check::check_kernel(kernel, make_backend(kSixteenLanes), host_device(), false).value();
     EXPECT_THAT(outcome.failures, testing::IsEmpty()) << kernel;
@@ -35,9 +36,17 @@ check::Case random_convolution(std::uint64_t seed) {
   auto draw = [random = Random(seed, Random::Purpose::check), counter = 0](Index least, Index most) mutable {
     return least + random.below(most - least + 1, counter++);
   };
-  const Window window{draw(1, 5), draw(1, 3), draw(0, 3)};
-  const Shape input{draw(1, 20), window.size + draw(0, 9), window.size + draw(0, 9)};
-  const Conv conv{input, draw(1, 40), window, draw(0, 1) ? Activation::relu : Activation::none};
+  const auto slide = [&] {
+    return Slide{draw(1, 5), draw(1, 3), draw(0, 3), draw(0, 3), draw(0, 3) ? 1 : 2};
+  };
+  const Window window{draw(0, 3) ? Slide{} : Slide{draw(1, 3), draw(1, 2), draw(0, 1), draw(0, 1)}, slide(),
+                      slide()};
+  const Index groups = draw(0, 3) ? 1 : draw(2, 3);
+  const Shape input{groups * draw(1, 20), window.height.span() + draw(0, 9), window.width.span() + draw(0, 9),
+                    window.depth.size == 1 ? 1 : window.depth.size + draw(0, 2)};
+  const Conv conv{input,          groups * draw(1, 40),
+                  window,         draw(0, 1) ? Activation::relu : Activation::none,
+                  draw(0, 3) > 0, groups};
   check::Case test{"", {conv}, draw(1, 5), false, draw(0, 3) == 0};
   const Window pool{draw(2, 3), draw(1, 3), 1};
   if (draw(0, 1)) test.chain.emplace_back(MaxPool{conv.output(), pool});
@@ -60,6 +69,17 @@ TEST(CpuKernels, AreExactOnRandomConvolutions) {
           << tiles->name << ", seed " << seed;
     }
   }
+}
+
+TEST(CpuKernels, BatchNormKeepsItsDigitsBesideALargeMeanAndAFirstPixelThatStandsOut) {
+  const check::Case test{"", {BatchNorm{{3, 61, 67}}}, 5};
+  check::Inputs inputs(test, check::Numbers::reals, 1);
+  for (double& x : inputs.x) x = static_cast<float>(30 + x);
+  std::fill_n(inputs.x.begin(), 3, 300);
+  const Planner oracle(loops::make_backend<double>(host_device()), host_device());
+  const Planner tuned(make_backend(chosen_tiles()), host_device());
+  EXPECT_NO_THROW(check::compare(check::run_chain<float>(test, inputs, {}, tuned, host_device()),
+                                 check::run_chain<double>(test, inputs, {}, oracle, host_device()), 1e-5));
 }
 
 // A shorter job is cut differently, and may split its sum where the planned one didn't.

@@ -20,10 +20,28 @@ std::vector<NamedValues> run_oracle(const Case& test, const Inputs& inputs, cons
 
 /// The scalar whose gradient the backward pass computes.
 double objective(const Case& test, const Inputs& inputs) {
-  const std::vector<NamedValues> outputs = run_oracle(test, inputs, {.backward = false});
-  const Values& last = outputs.back().values;
-  if (outputs.size() > 1) return std::reduce(last.begin(), last.end()) / test.samples;
-  return std::inner_product(last.begin(), last.end(), inputs.dy.begin(), 0.0);
+  const std::vector<NamedValues> results = run_oracle(test, inputs);
+  if (is_loss(test.chain.back()))
+    return std::reduce(results[1].values.begin(), results[1].values.end()) / test.samples;
+  return std::inner_product(inputs.dy.begin(), inputs.dy.end(), results[0].values.begin(), 0.0);
+}
+
+/// In the order of their gradients. A running statistic is null, since what it gets is no derivative.
+std::vector<Values*> variables_of(const Case& test, Inputs& inputs) {
+  std::vector<Values*> variables;
+  const std::vector<TensorSpec> specs = inputs_of(test.chain.front());
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (specs[i].type == TensorSpec::Type::real)
+      variables.push_back(i == 0 ? &inputs.x : &inputs.others[i - 1]);
+  }
+  auto parameter = inputs.parameters.begin();
+  for (const Operation& operation : test.chain) {
+    for (const ParameterSpec& spec : parameters_of(operation)) {
+      variables.push_back(spec.is_statistic() ? nullptr : &*parameter);
+      ++parameter;
+    }
+  }
+  return variables;
 }
 
 TEST(Oracle, GradientsMatchFiniteDifferences) {
@@ -32,15 +50,14 @@ TEST(Oracle, GradientsMatchFiniteDifferences) {
   for (Case test : all_cases()) {
     SCOPED_TRACE(std::string(name_of(test.chain.front())) + ": " + test.name);
     test.samples = std::min<Index>(test.samples, 2);
-    test.first_layer = false;
+    test.first_layer = std::holds_alternative<Embedding>(test.chain.front());
     Inputs inputs(test, Numbers::reals, 1);
     const std::vector<NamedValues> results = run_oracle(test, inputs);
-    std::vector<Values*> variables{&inputs.x};
-    for (Values& parameter : inputs.parameters) variables.push_back(&parameter);
+    const std::vector<Values*> variables = variables_of(test, inputs);
 
     auto gradient = results.end() - std::ssize(variables);
     for (Values* variable : variables) {
-      for (std::size_t probe = 0; probe < kProbes; ++probe) {
+      for (std::size_t probe = 0; variable && probe < kProbes; ++probe) {
         const std::size_t i = probe * (variable->size() - 1) / (kProbes - 1);
         const double value = (*variable)[i];
         (*variable)[i] = value + kStep;
@@ -77,8 +94,28 @@ TEST(Oracle, LossOfAHopelessScoreStaysFinite) {
   const Case test{"", {SoftmaxLoss{{2}}}};
   Inputs inputs(test, Numbers::integers, 1);
   inputs.x = {5000, -5000};
-  inputs.labels = {1};
+  inputs.others = {{1}};
   EXPECT_THAT(run_oracle(test, inputs)[1].values, ElementsAre(10000));
+}
+
+TEST(Oracle, DropoutKeepsItsShareAndTheMeanButOnlyInTraining) {
+  const Case test{"", {Dropout{{10000}, 0.2}}};
+  Inputs inputs(test, Numbers::integers, 1);
+  std::ranges::fill(inputs.x, 1);
+  const Values y = run_oracle(test, inputs).front().values;
+  EXPECT_THAT(y, testing::Each(testing::AnyOf(0, 1.25)));
+  EXPECT_NEAR(std::ranges::count(y, 0), 2000, 150);
+  EXPECT_EQ(run_oracle(test, inputs, {.backward = false}).front().values, inputs.x);
+}
+
+TEST(Oracle, AMeanThatWouldDropEveryPathKeepsOne) {
+  const Case test{"", {Join{{1}, 3, false, true, 1}}};
+  Inputs inputs(test, Numbers::integers, 1);
+  inputs.x = {1};
+  inputs.others = {{10}, {100}};
+  EXPECT_THAT(run_oracle(test, inputs).front().values, ElementsAre(testing::AnyOf(1, 10, 100)));
+  EXPECT_THAT(run_oracle(test, inputs, {.backward = false}).front().values,
+              ElementsAre(testing::DoubleEq(37)));
 }
 
 }  // namespace

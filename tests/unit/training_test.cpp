@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/random.hpp"
 #include "data/classes.hpp"
+#include "data/synthetic.hpp"
 #include "io/model_file.hpp"
 
 namespace pragmanet {
@@ -30,12 +31,34 @@ TEST(Batches, OfAGivenSizeDropNoImage) {
   EXPECT_THAT(sizes_of(batches_of_size(65, 32)), ElementsAre(32, 32, 1));
 }
 
-TEST(OneCycle, RisesForATenthThenFallsTowardsZero) {
+std::vector<double> rates(const Recipe& recipe, Index batches) {
+  std::vector<double> all(recipe.epochs * batches);
+  for (Index step = 0; step < std::ssize(all); ++step) all[step] = recipe.rate_at(step, batches);
+  return all;
+}
+
+TEST(Schedule, OneCycleRisesForATenthThenFallsTowardsZero) {
   const Recipe recipe{.rate = 2, .schedule = Schedule::one_cycle};
   EXPECT_DOUBLE_EQ(recipe.rate_at(0, 100), 0.2);
   EXPECT_DOUBLE_EQ(recipe.rate_at(9, 100), 2);
   EXPECT_DOUBLE_EQ(recipe.rate_at(99, 100), 2.0 / 91);
   EXPECT_DOUBLE_EQ(recipe.rate_at(0, 1), 2);
+}
+
+TEST(Schedule, CosineWarmsUpStepByStep) {
+  const Recipe recipe{.epochs = 2, .rate = 12, .schedule = Schedule::cosine, .warm_up = 1};
+  EXPECT_THAT(rates(recipe, 3), Pointwise(testing::DoubleNear(1e-12), {4, 8, 12, 12, 9, 3}));
+}
+
+TEST(Schedule, StepRisesFromTheBaseRateToOneThatFollowsTheBatch) {
+  const Recipe recipe{.epochs = 5,
+                      .batch = 20,
+                      .rate = 1,
+                      .rate_batch = 4,
+                      .schedule = Schedule::step,
+                      .warm_up = 2,
+                      .milestones = {{3, 0.5}, {4, 0.25}}};
+  EXPECT_THAT(rates(recipe, 2), ElementsAre(1, 1, 3, 3, 5, 5, 2.5, 2.5, 1.25, 1.25));
 }
 
 TEST(Shuffle, IsAPermutationThatChangesEachEpoch) {
@@ -70,9 +93,12 @@ class SplitBatch : public testing::Test {
   std::vector<float> weights_with(Index devices, Index images, Index slice) const {
     Replicas replicas(model_, {.devices = std::vector(devices, host_device())},
                       {.training = slice * devices});
-    replicas.set_weights(initial_weights(model_.graph, 1));
-    replicas.set_training_images(images_);
-    for (const Index step : {0, 1}) replicas.step({0, images}, step, 0.05);
+    replicas.set_weights(initial_weights(model_.graph, model_.recipe));
+    replicas.set_training_samples(samples_);
+    for (const Index step : {0, 1}) {
+      replicas.begin_epoch(file_order(samples_.count), {{0, images}});
+      replicas.step({0, images}, step, 0.05);
+    }
     return replicas.weights();
   }
 
@@ -84,10 +110,12 @@ layers:
   - {name: b, type: conv, filters: 5, size: 3, padding: 1}
   - {name: c, type: maxpool, size: 2}
   - {name: d, type: relu}
+  - {name: drop, type: dropout, rate: 0.3}
   - {name: e, type: dense, outputs: 3}
   - {name: f, type: softmax})",
                              "test");
-  Images images_ = generate_images(model_.graph.input(), 23, 3, 1);
+  Samples samples_ = synthetic_samples(
+      {.shape = model_.graph.input(), .picture = model_.graph.input(), .outputs = 3}, 23, 0);
 };
 
 TEST_F(SplitBatch, UnequalSlicesGiveTheWholeBatchsStep) {

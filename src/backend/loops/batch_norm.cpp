@@ -4,16 +4,30 @@
 namespace pragmanet::loops {
 
 template <class T>
+void norm_guess_means(int device, const NormPass<T>& pass) {
+  constexpr Index kRows = 17;  // A prime, so that they seldom fall on the same pixel of each image.
+  const Index C = pass.channels, rows = pass.rows;
+  const T* x = pass.x;
+  T* facts = pass.facts;
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, facts)
+  for (Index c = 0; c < C; ++c) {
+    T sum = 0;
+    for (Index i = 0; i < kRows; ++i) sum += x[(2 * i + 1) * rows / (2 * kRows) * C + c];
+    facts[kMean * C + c] = sum / kRows;
+  }
+}
+
+template <class T>
 void norm_sum_values(int device, const NormPass<T>& pass) {
   const Index C = pass.channels, chunks = pass.chunks, length = pass.rows / chunks;
-  const T* x = pass.x;
+  const T *x = pass.x, *facts = pass.facts;
   T* sums = pass.sums;
-#pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(x, sums)
+#pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(x, facts, sums)
   for (Index chunk = 0; chunk < chunks; ++chunk) {
     for (Index c = 0; c < C; ++c) {
       double sum = 0, squares = 0;
       for (Index row = chunk * length; row < (chunk + 1) * length; ++row) {
-        const double d = x[row * C + c] - x[c];
+        const double d = x[row * C + c] - facts[kMean * C + c];
         sum += d;
         squares += d * d;
       }
@@ -29,10 +43,10 @@ void norm_statistics(int device, const NormPass<T>& pass, T epsilon, const T* sc
   const Index C = pass.channels, chunks = pass.chunks;
   const auto rows = static_cast<double>(pass.rows);
   const bool own = pass.own_statistics;
-  const T *x = pass.x, *sums = pass.sums;
+  const T* sums = pass.sums;
   T* facts = pass.facts;
 #pragma omp target teams distribute parallel for device(device) \
-    is_device_ptr(x, sums, facts, scale, shift, running_mean, running_variance)
+    is_device_ptr(sums, facts, scale, shift, running_mean, running_variance)
   for (Index c = 0; c < C; ++c) {
     double mean = running_mean[c], variance = running_variance[c];
     if (own) {
@@ -41,7 +55,7 @@ void norm_statistics(int device, const NormPass<T>& pass, T epsilon, const T* sc
         sum += sums[2 * chunk * C + c];
         squares += sums[(2 * chunk + 1) * C + c];
       }
-      mean = x[c] + sum / rows;
+      mean = facts[kMean * C + c] + sum / rows;
       variance = (squares - sum * sum / rows) / rows;
       if (variance < 0) variance = 0;
     }
@@ -149,6 +163,7 @@ void norm_data_gradient(int device, const NormPass<T>& pass) {
   }
 }
 
+FOR_FLOAT_AND_DOUBLE(norm_guess_means);
 FOR_FLOAT_AND_DOUBLE(norm_sum_values);
 FOR_FLOAT_AND_DOUBLE(norm_statistics);
 FOR_FLOAT_AND_DOUBLE(normalise);

@@ -111,8 +111,10 @@ struct NormPass {
   T* facts;  ///< [kNormFacts][channels]
 };
 
-/// The sums of d and d^2, where d is x less its first row. Without that shift, a variance would drown in a
-/// large mean.
+/// Guesses each mean from a few rows. Without that shift, a variance would drown in a large mean.
+template <class T>
+void norm_guess_means(int device, const NormPass<T>& pass);
+/// The sums of d and d^2, where d is x less the guess.
 template <class T>
 void norm_sum_values(int device, const NormPass<T>& pass);
 template <class T>

@@ -50,10 +50,10 @@ void for_each_row(const Pass& pass, const Body& body) {
 
 void sum_values(const Pass& pass) {
   sum_chunks(pass, [pass](Index at, float* sums, float* squares) {
-    const float* x = pass.x;
+    const float *x = pass.x, *guess = Facts(pass).mean;
 #pragma omp simd
     for (Index c = 0; c < pass.channels; ++c) {
-      const float d = x[at + c] - x[c];
+      const float d = x[at + c] - guess[c];
       sums[c] += d;
       squares[c] += d * d;
     }

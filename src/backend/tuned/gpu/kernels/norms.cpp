@@ -25,7 +25,7 @@ void sum_packs(int device, const Pass& pass, const Pack<float, N>* dy) {
 #pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, facts, sums)
   for (unsigned thread = 0; thread < threads; ++thread) {
     const unsigned c = thread % C, chunk = thread / C;
-    const Pack<float, N> centre = dy ? facts[kMean * C + c] : x[c], factor = facts[kFactor * C + c],
+    const Pack<float, N> centre = facts[kMean * C + c], factor = facts[kFactor * C + c],
                          shift = facts[kShift * C + c];
     Pack<float, N> sum = {}, moment = {};
     for (unsigned at = thread; at < count; at += threads) {
