@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", nargs="+", choices=list(catalogue.FOR_AGREEMENT), metavar="NAME", help="for agreement, if not all")
     add("--backends", nargs="+", default=["loops", "tuned"], help="for agreement")
     add("--devices", nargs="+", type=int, default=[1, 3], help="for agreement")
-    add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files to time on")
+    add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files of real images")
     add("--batch", type=int, default=1000, help="for timing")
     add("--fuse", choices=["on", "off"], default="off", help="for timing")
     add("--isa", choices=list(launch.HELD_TO), default="best", help="holds both sides to an instruction set")
@@ -51,6 +51,8 @@ def main() -> int:
     names = [] if arguments.only == "speed" else arguments.models or catalogue.FOR_AGREEMENT
     if failed := [name for name in names if not commands.check_agreement(arguments, name)]:
         raise RuntimeError(f"PragmaNet disagrees with PyTorch on every seed of {', '.join(failed)}")
+    if "candle-autoencoder" in names:
+        commands.compare_curves(arguments)
     if arguments.only != "agreement":
         commands.compare_speed(arguments)
     return 0

@@ -99,6 +99,11 @@ def make_problem(data: Data, shapes: dict[str, tuple[int, ...]], seed: int) -> P
     return Problem(data, inputs, truth, first_weights(shapes, seed))
 
 
+def losses_of(run: Path) -> Array:
+    events = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return np.array([event["loss"] for event in events if event["event"] == "step"])
+
+
 def run_program(
     program: Sequence[str], options: Sequence[str], model: Sequence[str], problem: Problem, folder: Path
 ) -> Result:
@@ -120,11 +125,10 @@ def run_program(
     order = ["--epochs", 1, "--batch", problem.batch, "--no-shuffle", "--no-augment", "--validation", 0]
     sgd = ["--optimizer", "sgd", "--schedule", "constant", "--lr", RATE, "--momentum", MOMENTUM, "--decay", DECAY]
     run("train", *model, *files, *order, *sgd)
-    events = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
     trained = load_file(folder / "run/model.safetensors")
     predictions = map(json.loads, run("predict", folder / "run", folder / "data/x_test.npy", "--json").splitlines())
     return Result(
-        np.array([event["loss"] for event in events if event["event"] == "step"]),
+        losses_of(folder / "run"),
         np.array([row.get("outputs") or list(row["probabilities"].values()) for row in predictions]),
         {name: trained[name].astype(np.float64) - first for name, first in problem.weights.items()},
     )

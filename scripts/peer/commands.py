@@ -1,4 +1,4 @@
-"""The three things that compare_pytorch.py does."""
+"""What compare_pytorch.py does."""
 
 import functools
 import json
@@ -9,6 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.numpy import save_file
 
@@ -47,6 +48,40 @@ def check_agreement(arguments: Namespace, name: str) -> bool:
         for devices in arguments.devices
     ]
     return all(verdicts)
+
+
+def compare_curves(arguments: Namespace) -> None:
+    """The autoencoder learns real images for an epoch on both sides, by its own recipe, from the same weights."""
+    batch, window, bound = 128, 20, 0.02
+    images = idx.read(arguments.data, "train-images")
+    images = images.reshape(len(images), -1)
+    network = NETWORKS["candle-autoencoder"](features=images.shape[1])
+    weights = agreement.first_weights(network.shapes(), seed=1)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        np.save(folder / "train.npy", images)
+        np.save(folder / "test.npy", images[:batch])
+        save_file(weights, folder / "first.safetensors")
+        command = [*arguments.program, "train", "candle-autoencoder", "--data", name, "--out", f"{name}/run"]
+        command += ["--init", f"{name}/first.safetensors", "--epochs=1", "--validation=0", "--no-shuffle"]
+        subprocess.run(command, check=True, capture_output=True)
+        ours = agreement.losses_of(folder / "run")
+
+    steps.set_weights(network, weights)
+    optimizer = network.optimizer(network.parameters(), lr=0.01)
+    theirs = []
+    for x in (torch.tensor(images) / 255).split(batch):
+        optimizer.zero_grad()
+        theirs.append(steps.add_gradients(network, x, x, devices=1))
+        optimizer.step()
+    curves = [np.add.reduceat(losses, range(0, len(ours), window)) for losses in (ours, np.array(theirs))]
+    apart = np.abs(curves[0] / curves[1] - 1).max()
+    print(f"\ncandle-autoencoder, {len(ours)} steps: the loss falls from {ours[0]:.4f} to {ours[-1]:.4f}")
+    print(
+        f"and is at most {apart:.2%} from PyTorch's over any {window} steps, and {np.abs(ours / theirs - 1).max():.2%} in one"
+    )
+    if not apart <= bound:
+        raise RuntimeError(f"the autoencoder's loss strays from PyTorch's by over {bound:.0%}")
 
 
 def bench(arguments: Namespace, folder: Path, threads: int) -> dict[str, Any]:

@@ -33,6 +33,7 @@ struct Request {
   bool training =
       false;  ///< Dropout drops, and batch norm takes its samples' statistics unless it is frozen.
   std::vector<Write> other_gradients;  ///< Of a join's or a concatenation's further inputs.
+  bool recurrent = false;              ///< Most of its calls will repeat.
 
   Write gradient_of(Index input) const {
     return input == 0                             ? input_gradient
@@ -64,6 +65,8 @@ struct Call {
   Index samples = 0;
   Index batch = 0;          ///< Samples in the whole batch, over all slices and devices.
   bool first_slice = true;  ///< Weight gradients overwrite in the first slice and add in later ones.
+  bool repeats =
+      false;  ///< The workspace was last used by this same pass, on these weights and as many samples.
 
   // All that a kernel's random numbers may depend on.
   std::uint64_t seed = 0;

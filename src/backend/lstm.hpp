@@ -41,9 +41,10 @@ class LstmKernel final : public Kernel {
                     {.slice = request.slice * length_,
                      .input_gradient = request.input_gradient,
                      .weight_gradient = request.weight_gradient}),
-        one_step_(
-            backend, {{op.hidden}, 4 * op.hidden, {}, false},
-            {.slice = request.slice, .input_gradient = request.backward() ? Write::overwrite : Write::skip}),
+        one_step_(backend, {{op.hidden}, 4 * op.hidden, {}, false},
+                  {.slice = request.slice,
+                   .input_gradient = request.backward() ? Write::overwrite : Write::skip,
+                   .recurrent = true}),
         all_steps_(backend, {{op.hidden}, 4 * op.hidden, {}, false},
                    {.slice = request.slice * length_, .weight_gradient = request.weight_gradient}) {
     const Index step = request.slice * op.hidden;
@@ -67,6 +68,7 @@ class LstmKernel final : public Kernel {
     loops::LstmStep<T> step = bind(call);
     from_input_.kernel->forward(from_input_.call);
     for (step.time = 0; step.time < length_; ++step.time) {
+      one_step_.call.repeats = step.time > 1;
       if (step.time > 0) one_step_.kernel->forward(one_step_.call);
       backend_.wait();
       cells_(step, true);
@@ -78,6 +80,7 @@ class LstmKernel final : public Kernel {
     loops::LstmStep<T> step = bind(call);
     for (step.time = length_ - 1; step.time >= 0; --step.time) {
       cells_(step, false);
+      one_step_.call.repeats = step.time < length_ - 1;
       if (step.time > 0) one_step_.kernel->data_gradient(one_step_.call);
       backend_.wait();
     }

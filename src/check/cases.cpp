@@ -142,6 +142,7 @@ std::vector<Case> all_cases() {
 
       {"peepholes", {Lstm{{3, 1, 4}, 9, true}}, 3, kQuick},
       {"last step only", {Lstm{{8, 1, 3}, 4, false, true}}, 2, kQuick, kFirstLayer},
+      {"several panels of weights", {Lstm{{3, 1, 3}, 131}}, 2},
       {"one step", {Lstm{{5, 1, 1}, 17, true, true}}, 2},
       {"many samples", {Lstm{{2, 1, 6}, 3, true}}, 301},
 

@@ -107,7 +107,7 @@ def test_a_leading_zero_is_not_octal(main, mnist):
         ((10, 10, 1, 1, 1, "--lr", "0,01"), 2, "--lr must be a number"),
         ((10, 10, 1, 1, 1, "--lr", "nan"), 2, "--lr must be a number"),
         ((10, 10, 1, 1, 1, "--sead", "3"), 2, "the nearest is --seed"),
-        ((10, 10, 1, 1, 1, "--backend", "mkl"), 2, "one of loops|tuned, not 'mkl'"),
+        ((10, 10, 1, 1, 1, "--backend", "mkl"), 2, "one of loops, tuned, not 'mkl'"),
         ((10, 10, 1, 1, 1, "--precision", "tf32"), 1, "use --precision fp32"),
     ],
 )

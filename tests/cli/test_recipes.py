@@ -43,12 +43,17 @@ def test_each_optimizer_takes_pytorchs_steps_on_clipped_gradients(main, method, 
     for count in range(1, 5):
         w, v, s = step(method, w, np.clip(2 * (x @ w.T - y).T @ x / y.size, -1, 1), v, s, count)
     np.testing.assert_allclose(load_file("run/model.safetensors")["fc.weight"], w, atol=2e-5)
+    assert main.json("eval", "run", "--data", "data")["mae"] == pytest.approx(np.abs(x @ w.T - y).mean(), abs=1e-4)
 
-    result, outputs = main.json("eval", "run", "--data", "data"), x @ w.T
-    assert result["mae"] == pytest.approx(np.abs(outputs - y).mean(), abs=1e-4)
-    assert result["pearson"] == pytest.approx(
-        np.mean([np.corrcoef(*pair)[0, 1] for pair in zip(outputs, y, strict=True)]), abs=1e-4
-    )
+
+def test_an_autoencoder_reports_the_mean_of_its_samples_correlations(main):
+    x = np.random.RandomState(0).rand(7, 19)
+    main("train", "candle-autoencoder", "--set=narrow=50", "--data", write_arrays("data", x, x), "--out", "run")
+    outputs = [
+        json.loads(line)["outputs"] for line in main("predict", "run", "data/x_test.npy", "--json").stdout.splitlines()
+    ]
+    correlations = [np.corrcoef(*pair)[0, 1] for pair in zip(outputs, x, strict=True)]
+    assert events("run", "test")[0]["pearson"] == pytest.approx(np.mean(correlations), abs=1e-5)
 
 
 NARROW = ["crescendonet", "--set=width=2", "--set=head=32", "--set=size=8", "--set=drop_path=0", "--data=synthetic"]

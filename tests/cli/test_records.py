@@ -70,7 +70,7 @@ def flipped(data, position):
     ids=["data", "length", "cut in data", "cut in length", "no example", "short input", "two labels"],
 )
 def test_a_bad_record_is_named_before_training(main, pack, third, cause):
-    splits(b"".join(RECORDS))
+    splits(RECORDS[0])
     write_file("data/train.tfrecord", pack(b"".join(RECORDS[:2]) + third))
     assert f"data/train.tfrecord, record 3, {cause}" in main.error("train", write_model(DENSE), "--data", "data")
 

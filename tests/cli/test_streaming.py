@@ -81,7 +81,7 @@ def test_a_padded_crop_reaches_over_the_edge(main):
 
 def test_a_zoomed_crop_stays_inside_the_image(main):
     seen, _ = inputs_seen(main, np.repeat([[1, 1, 1, 2, 2, 2]], 6, 0), "augment: {zoom: 0.1}", 4)
-    assert len(seen) > 10 and min(seen) >= 1 and max(seen) <= 4
+    assert len(seen) > 3 and (min(seen), max(seen)) == (1, 4)
 
 
 def test_flips_make_mirror_images_alike(main):

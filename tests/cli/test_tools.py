@@ -9,7 +9,7 @@ from support import TWIN
 
 def test_bench_prints_one_object_with_the_promised_keys(main):
     result = main.json("bench", TWIN, "--batch", 5, "--steps", 4, "--fuse", "off")
-    assert (result["parameters"], result["batch"], result["steps"], result["data"]) == (5229, 5, 4, "generated")
+    assert (result["parameters"], result["batch"], result["steps"], result["data"]) == (5229, 5, 4, "synthetic noise")
     assert result["ms_min"] <= result["ms_per_batch"] <= result["ms_max"]
     layers = {layer["name"]: layer for layer in result["layers"]}
     assert {"conv1", "pool1", "conv2", "pool2", "connect1", "connect2", "connect3", "softmax"} <= layers.keys()

@@ -9,12 +9,14 @@ namespace pragmanet::cpu {
 namespace {
 
 /// c [rows][columns] = a * b, for operands that are plain matrices or their transposes.
-Product plain_product(const Tiles& tiles, Loop a_rows, Loop a_depth, Loop b_depth, Loop b_columns) {
+Product plain_product(const Tiles& tiles, Loop a_rows, Loop a_depth, Loop b_depth, Loop b_columns,
+                      bool keeps_b) {
   return {tiles,
           {offsets({a_rows}), offsets({a_depth}), offsets({b_depth}), offsets({b_columns}),
            offsets({{a_rows.count, b_columns.count}})},
-          Product::ReadA::packed,
-          {}};
+          a_depth.stride == 1 ? Product::ReadA::in_place : Product::ReadA::packed,
+          {},
+          keeps_b};
 }
 
 class DenseKernel final : public Kernel {
@@ -23,9 +25,9 @@ class DenseKernel final : public Kernel {
       : tiles_(tiles),
         op_(op),
         request_(request),
-        forward_(plain_product(tiles, {N, I}, {I, 1}, {I, 1}, {O, I})),
-        weight_gradient_(plain_product(tiles, {O, 1}, {N, O}, {N, I}, {I, 1})),
-        data_gradient_(plain_product(tiles, {N, O}, {O, 1}, {O, I}, {I, 1})) {}
+        forward_(plain_product(tiles, {N, I}, {I, 1}, {I, 1}, {O, I}, request.recurrent)),
+        weight_gradient_(plain_product(tiles, {O, 1}, {N, O}, {N, I}, {I, 1}, false)),
+        data_gradient_(plain_product(tiles, {N, O}, {O, 1}, {O, I}, {I, 1}, request.recurrent)) {}
 
   Needs needs() const override {
     return {.workspace_bytes =
@@ -35,8 +37,9 @@ class DenseKernel final : public Kernel {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    forward_.run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue_for(op_.activation, t.b)},
-                 call.workspace);
+    forward_.run(
+        {t.x, t.w, t.y, call.samples, op_.input.size(), epilogue_for(op_.activation, t.b), call.repeats},
+        call.workspace);
     finish_activation(tiles_, op_.activation, call.samples * op_.outputs, t.y);
   }
 
@@ -56,7 +59,8 @@ class DenseKernel final : public Kernel {
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
     const bool add = request_.input_gradient == Write::add;
-    data_gradient_.run({t.dy, t.w, t.dx, call.samples, op_.outputs, {.add = add}}, call.workspace);
+    data_gradient_.run({t.dy, t.w, t.dx, call.samples, op_.outputs, {.add = add}, call.repeats},
+                       call.workspace);
   }
 
  private:

@@ -15,16 +15,29 @@ bool consecutive(const Index* offsets, Index count) {
   return true;
 }
 
-/// For a matrix whose rows are unbroken in memory: reads each in one sweep.
-void copy_rows(const MappedMatrix& matrix, Index rows, Index panel_count, Index width, float* panels) {
+/// Whether the columns lie in unbroken runs of `length`.
+bool in_runs(const Index* offsets, Index count, Index length) {
+  for (Index first = 0; first < count; first += length) {
+    if (!consecutive(offsets + first, length)) return false;
+  }
+  return true;
+}
+
+/// For columns that lie in runs of N: reads each row in one sweep.
+template <Index N>
+void copy_rows(const MappedMatrix& matrix, Index rows, Index columns, const Panels& panels) {
   constexpr Index kRowsAhead = 4;  // Rows may lie pages apart, where the processor doesn't prefetch.
+  const auto [data, width, panel_rows] = panels;
   for (Index row = 0; row < rows; ++row) {
-    const float* from = matrix.data + (matrix.rows[row] + matrix.columns[0]);
-    const float* ahead = matrix.data + (matrix.rows[least(row + kRowsAhead, rows - 1)] + matrix.columns[0]);
-    for (Index i = 0; i < panel_count * width; i += 16) __builtin_prefetch(ahead + i);
-    for (Index panel = 0; panel < panel_count; ++panel, from += width) {
-      float* to = panels + (panel * rows + row) * width;
-      for (Index i = 0; i < width; i += 4) store(to + i, load<4>(from + i));
+    const float* from = matrix.data + matrix.rows[row];
+    const float* ahead = matrix.data + matrix.rows[least(row + kRowsAhead, rows - 1)];
+    float* to = data + row * width;
+    for (Index first = 0; first < columns; first += width, to += panel_rows * width) {
+      for (Index i = 0; i < least(width, columns - first); i += N) {
+        const Index column = matrix.columns[first + i];
+        __builtin_prefetch(ahead + column);
+        __builtin_memcpy(to + i, from + column, N * sizeof(float));
+      }
     }
   }
 }
@@ -67,16 +80,21 @@ void pack_quad(const MappedMatrix& matrix, Index rows, Index columns, bool rows_
 
 }  // namespace
 
-void pack_panels(const MappedMatrix& matrix, Index rows, Index columns, Index width, float* panels) {
+void pack_panels(const MappedMatrix& matrix, Index rows, Index columns, const Panels& panels) {
   if (rows == 0) return;
+  const Index width = panels.width;
   Index column = 0;
-  if (consecutive(matrix.columns, columns)) {
-    copy_rows(matrix, rows, columns / width, width, panels);
-    column = columns / width * width;
-  }
+  const auto copy_runs = [&]<Index N>() {
+    if (column > 0 || width % N != 0 || !in_runs(matrix.columns, columns / N * N, N)) return;
+    column = columns / N * N;
+    copy_rows<N>(matrix, rows, column, panels);
+  };
+  copy_runs.operator()<16>();
+  copy_runs.operator()<12>();
+  copy_runs.operator()<4>();
   const bool rows_consecutive = consecutive(matrix.rows, rows);
   for (; column < round_up(columns, width); column += 4) {
-    float* to = panels + column / width * rows * width + column % width;
+    float* to = panels.data + column / width * panels.rows * width + column % width;
     pack_quad(matrix.from(0, least(column, columns)), rows, columns - column, rows_consecutive, width, to);
   }
 }

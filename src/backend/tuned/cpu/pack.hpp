@@ -4,8 +4,15 @@
 
 namespace pragmanet::cpu {
 
-/// Copies `matrix` [rows][columns] to panels [columns / width][rows][width], padding the last with zeros.
-/// `width` is a multiple of 4. Runs on one thread.
-void pack_panels(const MappedMatrix& matrix, Index rows, Index columns, Index width, float* panels);
+/// [any number][rows][width]
+struct Panels {
+  float* data;
+  Index width;  ///< A multiple of 4.
+  Index rows;
+};
+
+/// Copies `matrix` [rows][columns] to the first rows of the panels, padding the last panel's columns with
+/// zeros. Runs on one thread.
+void pack_panels(const MappedMatrix& matrix, Index rows, Index columns, const Panels& panels);
 
 }  // namespace pragmanet::cpu

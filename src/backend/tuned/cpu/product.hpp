@@ -38,8 +38,9 @@ class Product {
     packed,    ///< For rows or columns that lie far apart, and would evict each other from the cache.
   };
 
-  /// Its scratch arrays follow whatever `workspace` already holds.
-  Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace);
+  /// Its scratch arrays follow whatever `workspace` already holds. With `keeps_b` they have room for all of
+  /// b, which a job that repeats then needn't pack.
+  Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace, bool keeps_b = false);
 
   struct Job {
     const float* a;
@@ -48,6 +49,7 @@ class Product {
     Index rows;   ///< The first so many of the mapping's,
     Index depth;  ///< and likewise.
     Epilogue epilogue;
+    bool repeats = false;  ///< The workspace was last used for this b and these sizes.
   };
 
   void run(const Job& job, std::byte* workspace) const;
@@ -60,9 +62,9 @@ class Product {
 
   const Tiles& tiles_;
   Mapping mapping_;
-  bool pack_a_;
+  bool pack_a_, keeps_b_;
   Offsets packed_rows_, packed_depth_, partial_rows_;
-  Index packed_a_ = 0, partial_sums_ = 0;
+  Index packed_a_ = 0, partial_sums_ = 0, kept_b_ = 0;
   PerThread<float> packed_b_;
   Index workspace_bytes_ = 0;
 };

@@ -98,10 +98,10 @@ double spin(Index rounds) {
 #pragma GCC unroll 32
     for (auto& sum : sums) sum = sum * factor + factor;
   }
+  Vector<float, Isa::kLanes> total = {};  // Taking lanes from each sum would tie it to the low registers.
 #pragma GCC unroll 32
-  for (const auto& sum : sums) {
-    for (int lane = 0; lane < Isa::kLanes; ++lane) opaque = sum[lane];
-  }
+  for (const auto& sum : sums) total += sum;
+  for (int lane = 0; lane < Isa::kLanes; ++lane) opaque = total[lane];
   return 2.0 * kSums * Isa::kLanes * static_cast<double>(rounds);
 }
 
