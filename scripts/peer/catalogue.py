@@ -6,7 +6,8 @@ from typing import Any
 
 Settings = Mapping[str, Any]
 
-# Every layer at its full width, on smaller inputs, and with nothing left to chance.
+# On smaller inputs, with nothing left to chance, and at full width but for CrescendoNet. Its batch norms follow ReLUs,
+# and magnify one that rounding has tipped; at full width nearly every seed has some, in PyTorch's own fp32 too.
 FOR_AGREEMENT: dict[str, Settings] = {
     "pmam23": {},
     "smallnet": {},
@@ -14,7 +15,7 @@ FOR_AGREEMENT: dict[str, Settings] = {
     "googlenet": {"size": 53, "dropout": 0},
     "lstm": {"length": 20},
     "resnet18": {"size": 45},
-    "crescendonet": {"size": 9, "dropout": 0, "drop_path": 0},
+    "crescendonet": {"size": 16, "width": 16, "dropout": 0, "drop_path": 0},
     "cosmoflow": {"size": 13, "dropout": 0},
     "candle-autoencoder": {},
 }

@@ -51,8 +51,11 @@ def check_agreement(arguments: Namespace, name: str) -> bool:
 
 
 def compare_curves(arguments: Namespace) -> None:
-    """The autoencoder learns real images for an epoch on both sides, by its own recipe, from the same weights."""
-    batch, window, bound = 128, 20, 0.02
+    """The autoencoder learns real images for an epoch on both sides, from the same weights.
+
+    The rate is a tenth of its recipe's, which is chaotic: there PyTorch's own fp32 and fp64 curves part by over 2%.
+    """
+    batch, rate, bound = 128, 0.001, 0.02
     images = idx.read(arguments.data, "train-images")
     images = images.reshape(len(images), -1)
     network = NETWORKS["candle-autoencoder"](features=images.shape[1])
@@ -63,23 +66,27 @@ def compare_curves(arguments: Namespace) -> None:
         np.save(folder / "test.npy", images[:batch])
         save_file(weights, folder / "first.safetensors")
         command = [*arguments.program, "train", "candle-autoencoder", "--data", name, "--out", f"{name}/run"]
-        command += ["--init", f"{name}/first.safetensors", "--epochs=1", "--validation=0", "--no-shuffle"]
+        command += [
+            "--init",
+            f"{name}/first.safetensors",
+            "--epochs=1",
+            "--validation=0",
+            "--no-shuffle",
+            f"--lr={rate}",
+        ]
         subprocess.run(command, check=True, capture_output=True)
         ours = agreement.losses_of(folder / "run")
 
     steps.set_weights(network, weights)
-    optimizer = network.optimizer(network.parameters(), lr=0.01)
+    optimizer = network.optimizer(network.parameters(), lr=rate)
     theirs = []
     for x in (torch.tensor(images) / 255).split(batch):
         optimizer.zero_grad()
         theirs.append(steps.add_gradients(network, x, x, devices=1))
         optimizer.step()
-    curves = [np.add.reduceat(losses, range(0, len(ours), window)) for losses in (ours, np.array(theirs))]
-    apart = np.abs(curves[0] / curves[1] - 1).max()
+    apart = np.abs(ours / theirs - 1).max()
     print(f"\ncandle-autoencoder, {len(ours)} steps: the loss falls from {ours[0]:.4f} to {ours[-1]:.4f}")
-    print(
-        f"and is at most {apart:.2%} from PyTorch's over any {window} steps, and {np.abs(ours / theirs - 1).max():.2%} in one"
-    )
+    print(f"and is never more than {apart:.3%} from PyTorch's")
     if not apart <= bound:
         raise RuntimeError(f"the autoencoder's loss strays from PyTorch's by over {bound:.0%}")
 

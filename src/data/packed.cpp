@@ -28,7 +28,8 @@ bool has_word(const std::vector<std::string>& words, std::initializer_list<const
 /// Text could be anything, so in a folder it must also be named like data. CIFAR has no header at all.
 const Format* format_of(const Path& path, const DataRequest& request, bool named_by_user) {
   const std::vector<std::string> words = words_in(path.filename());
-  if (has_word(words, {"meta", "names", "readme", "license", "json", "html", "md", "tar"}) && !named_by_user)
+  if (has_word(words, {"meta", "names", "readme", "license", "json", "html", "md", "tar", "safetensors"}) &&
+      !named_by_user)
     return nullptr;
   if (has_word(words, {"bin"})) return &kCifar;
   if (has_word(words, {"tfrecord", "tfrecords", "tfrec"})) return &kTfRecords;

@@ -131,3 +131,10 @@ def test_synthetic_data_is_labelled_wherever_it_is_used(main):
     done = main("train", write_model(DENSE), "--data", "synthetic", "--out", "run")
     assert "data: synthetic noise" in done.stdout
     assert json.loads(Path("run/metrics.jsonl").read_text().splitlines()[0])["data"] == "synthetic noise"
+
+
+def test_a_run_may_be_kept_beside_its_data(main):
+    write_arrays("data", *make_digits(9, (12, 10)))
+    before = learnt(main, write_model(DENSE), "data")
+    Path("learnt").rename("data/run")
+    assert learnt(main, "model.yaml", "data") == before
