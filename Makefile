@@ -25,7 +25,7 @@ VARIANTS=file.cpp   kernels of your own (default: those in src/backend/variants/
 GPU_ARCH=sm_80      the cards to build for, with commas between (default: the one found, else sm_80,sm_90)
 OFFLOAD_FLAGS=...   replaces Clang's flags for NVIDIA, for another compiler or GPU
 TUNED_GPU=0         leaves out the GPU tiles, as the build does itself where they do not compile
-CXX, CPPFLAGS, CXXFLAGS, LDFLAGS, CUDA_HOME, CUDNN_ROOT and PKG_CONFIG_PATH are honoured.
+CXX, CPPFLAGS, CXXFLAGS, LDFLAGS, MPICXX, CUDA_HOME, CUDNN_ROOT, NCCL_ROOT and PKG_CONFIG_PATH are honoured.
 endef
 
 ARGS ?= 60000 10000 8 100 1
@@ -41,7 +41,7 @@ WITHOUT_PROBES := run setup test test-full test-gpu lint lint-full format clean 
 CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))
 quoted = '$(subst ','\'',$1)'
 SETTINGS := CXX=$(call quoted,$(CHOSEN_CXX)) $(foreach name,CPPFLAGS CXXFLAGS LDFLAGS PKG_CONFIG_PATH \
-  GPU_ARCH CUDA_HOME CUDNN_ROOT OFFLOAD_FLAGS TUNED_GPU WERROR,$(name)=$(call quoted,$($(name))))
+  GPU_ARCH CUDA_HOME CUDNN_ROOT NCCL_ROOT MPICXX OFFLOAD_FLAGS TUNED_GPU WERROR,$(name)=$(call quoted,$($(name))))
 
 ifneq ($(filter-out $(WITHOUT_PROBES),$(GOALS)),)
 include mk/build.mk

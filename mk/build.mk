@@ -15,6 +15,9 @@ endif
 ifneq ($(call wants,cudnn main-cudnn gpu-probes bundle tidy tidy/%),)
 $(call probe,cudnn)
 endif
+ifneq ($(call wants,all main experiment cudnn main-cudnn tidy tidy/%),)
+$(call probe,nccl)
+endif
 ifneq ($(call wants,host-offload main-host-offload),)
 $(call probe,x86)
 endif
@@ -24,20 +27,25 @@ TILE_SOURCES := $(wildcard src/backend/tuned/gpu/kernels/*.cpp)
 TILE_PLAN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/tuned/gpu/*.cpp))
 CUDNN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/cudnn/*.cpp))
 CODEC_SOURCES := $(wildcard src/data/codec/*.cpp)
+MPI_SOURCE := src/cluster/mpi/mpi.cpp
+NCCL_SOURCE := src/cluster/nccl/nccl.cpp
 X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
 VARIANTS ?= $(wildcard src/backend/variants/*.cpp)
 # A folder whose library wasn't found gives only its absent.cpp.
 WITHOUT_LIBRARY := $(if $(NVTX_FLAGS),,src/device/nvtx) $(if $(WITH_TABLES),,src/data/table) $(if $(WITH_TFRECORD),,src/data/tfrecord)
 ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(addsuffix /%,$(WITHOUT_LIBRARY)),$(sort $(shell find src -name '*.cpp')))
 SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
-  %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
+  $(MPI_SOURCE) $(NCCL_SOURCE) %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
 
 objects = $(patsubst %.cpp,$(OUT)/$1/%.o,$2)
 SHARED_OBJECTS := $(call objects,host,$(SHARED_SOURCES))
 NO_TILES := $(call objects,host,src/backend/tuned/gpu/absent.cpp)
 NO_CUDNN := $(call objects,host,src/backend/cudnn/absent.cpp)
 NO_OFFLOAD := $(call objects,host,$(LOOPS_SOURCES) src/device/runtime_host.cpp $(VARIANTS)) $(NO_TILES) $(OUT)/variants.stamp
-CODEC := $(if $(OPENCV_LIBS),$(OUT)/libpragmanet_images.so)
+PLUG_INS := $(if $(OPENCV_LIBS),$(OUT)/libpragmanet_images.so) $(if $(MPI_LIBS),$(OUT)/libpragmanet_mpi.so)
+GPU_PLUG_INS := $(PLUG_INS) $(if $(NCCL_LIBS),$(OUT)/libpragmanet_nccl.so)
+# A program would still find one that an earlier make built.
+$(shell rm -f $(if $(MPI_LIBS),,$(OUT)/libpragmanet_mpi.so) $(if $(NCCL_PROBLEM),$(OUT)/libpragmanet_nccl.so))
 
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 OPTIMISE := -std=c++20 -O3 -fopenmp
@@ -88,6 +96,17 @@ $(OUT)/build.inc: $(OUT)/build.stamp
 $(OUT)/libpragmanet_images.so: $(call objects,host,$(CODEC_SOURCES))
 	$(call say,link $@) $(COMPILER) -shared $^ $(LINK_FLAGS) $(OPENCV_LIBS) -lz -o $@
 
+# $(call link_rules,mpi,MPI): the plug-in for a library that joins ranks.
+define link_rules
+$(OUT)/$1.stamp: STAMP = $$($2_FLAGS) $$($2_LIBS)
+$(call objects,host,$($2_SOURCE)): FILE_FLAGS = -fPIC $$($2_FLAGS)
+$(call objects,host,$($2_SOURCE)): $(OUT)/$1.stamp
+$(OUT)/libpragmanet_$1.so: $(call objects,host,$($2_SOURCE))
+	$$(call say,link $$@) $$(COMPILER) -shared $$^ $$(LINK_FLAGS) $$($2_LIBS) $$(FMT_LIBS) -o $$@
+endef
+$(eval $(call link_rules,mpi,MPI))
+$(eval $(call link_rules,nccl,NCCL))
+
 # $(call offload_rules,gpu,GPU): the kernel library for one kind of device, from what its probe found.
 define offload_rules
 $(OUT)/$1.stamp: STAMP = $$($2_FLAGS) $$($2_LINK_FLAGS) $$($2_TARGETS) $$($2_TOOLKIT_VERSION) $$($2_NO_TILES)
@@ -122,13 +141,13 @@ $(eval $(call offload_rules,x86,X86))
 link_program = $(call say,link $@) $(COMPILER) -Wl,--push-state,--no-as-needed $(filter %.o %.so,$^) -Wl,--pop-state \
   $(NO_OFFLOAD_FLAG) $(LINK_FLAGS) $(FIND_OWN_LIBRARIES) $(LIBRARIES) -o $@
 
-$(BIN)main-omp-cpu: $(NO_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main-omp-cpu: $(NO_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(PLUG_INS)
 	$(link_program)
 
-$(BIN)main-host-offload: $(X86_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main-host-offload: $(X86_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(PLUG_INS)
 	$(link_program)
 
-$(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD),$(GPU_OFFLOAD)) $(NO_CUDNN) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD),$(GPU_OFFLOAD)) $(NO_CUDNN) $(SHARED_OBJECTS) | $(GPU_PLUG_INS)
 	$(link_program)
 	$(if $(GPU_FALLBACK),@echo $(call quoted,$@ was built for the host only: $(GPU_FALLBACK)))
 
@@ -145,7 +164,7 @@ $(CUDNN_OBJECTS) $(PROBES_OBJECT): FILE_FLAGS = $(CUDNN_FLAGS)
 $(CUDNN_OBJECTS) $(PROBES_OBJECT): $(OUT)/cudnn.stamp
 
 BUNDLE := $(OUT)/bundle
-$(BIN)main-cudnn $(BUNDLE)/main-cudnn: $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(SHARED_OBJECTS) | $(CODEC)
+$(BIN)main-cudnn $(BUNDLE)/main-cudnn: $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(SHARED_OBJECTS) | $(GPU_PLUG_INS)
 $(BIN)gpu-probes $(BUNDLE)/gpu-probes: $(PROBES_OBJECT) $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(WITHOUT_CLI)
 $(BIN)main-cudnn $(BIN)gpu-probes:
 	$(link_program) $(CUDNN_LIBS)
@@ -177,11 +196,12 @@ $(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
 $(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD) $(NO_CUDNN) $(WITHOUT_CLI)
 	$(link_program)
 
-TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp)))
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%) \
+  $(if $(MPI_LIBS),,$(MPI_SOURCE)) $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp)))
 .PHONY: tidy $(TIDY_TARGETS)
 tidy: $(TIDY_TARGETS)
 $(TIDY_TARGETS): tidy/%: $(OUT)/built_in_models.inc $(OUT)/build.inc
-	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) $(NVTX_FLAGS) \
+	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) $(NVTX_FLAGS) $(MPI_FLAGS) $(NCCL_FLAGS) \
 	  $(if $(IS_X86),-mavx512f) -fno-caret-diagnostics -DPRAGMANET_OFFLOAD_TARGETS='""' -DPRAGMANET_OFFLOAD_FLAGS='""'
 
 # Every program that this toolchain can build, and the unit tests.
@@ -198,6 +218,8 @@ config:
 	  'tables:' $(call quoted,$(if $(WITH_TABLES),on,off: libcsv was not found (make setup installs it))) \
 	  'TFRecord:' $(call quoted,$(if $(WITH_TFRECORD),on,off: it needs ISA-L and protobuf (make setup installs them))) \
 	  'NVTX:' $(call quoted,$(or $(NVTX_FLAGS),off: nvtx3/nvToolsExt.h was not found; set CUDA_HOME to name layers in nsys and ncu)) \
+	  'MPI:' $(call quoted,$(or $(MPI_LIBS),off: $(MPI_PROBLEM))) \
+	  'NCCL:' $(call quoted,$(or $(NCCL_LIBS),off: $(NCCL_PROBLEM))) \
 	  'GoogleTest:' $(call quoted,$(or $(GTEST_LIBS),off: not found (make test installs it))) \
 	  'GPU offload:' $(call quoted,$(if $(GPU_PROBLEM)$(GPU_FALLBACK),off: $(GPU_PROBLEM)$(GPU_FALLBACK),$(GPU_FLAGS))) \
 	  'CUDA toolkit:' $(call quoted,$(or $(GPU_TOOLKIT_VERSION),none)$(GPU_REJECTED)) \

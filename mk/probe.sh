@@ -75,3 +75,26 @@ why_no_tiles() {
     echo "$compiler cannot build the tiles ($(first_error))"
   fi
 }
+
+# emit_cuda_library NAME ROOT LINK_FLAGS SOURCE: succeeds if it builds with one of the CUDA toolkits.
+emit_cuda_library() {
+  local on_path toolkit root folder flags libraries
+  on_path=$(command -v nvcc)
+  for toolkit in "${CUDA_HOME:-}" "${on_path%/bin/nvcc}" /usr/local/cuda /usr; do
+    [[ -n $toolkit ]] || continue
+    flags='' libraries=''
+    for root in $2 "$toolkit" "$toolkit"/targets/*; do
+      [[ $root != /usr && -d $root/include ]] && flags+=" -isystem $root/include"
+      for folder in "$root/lib64" "$root/lib"; do
+        [[ $root != /usr && -d $folder ]] && libraries+=" -L$folder -Wl,-rpath,$folder"
+      done
+    done
+    # shellcheck disable=SC2086
+    if builds "$4" $flags $libraries $3; then
+      emit "$1_FLAGS" "$flags"
+      emit "$1_LIBS" "$libraries $3"
+      return 0
+    fi
+  done
+  return 1
+}

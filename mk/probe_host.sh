@@ -62,6 +62,25 @@ optional csv.h libcsv -lcsv && emit WITH_TABLES yes
 optional isa-l/crc.h libisal -lisal && optional google/protobuf/io/coded_stream.h protobuf-lite -lprotobuf-lite &&
   emit WITH_TFRECORD yes
 
+# Only MPI's C interface is used, so the flags that its wrapper shows suit any compiler.
+mpi_flags='-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX' mpi_libraries=''
+for word in $(${MPICXX:-mpicxx} -show 2>/dev/null); do
+  case $word in
+    -I*) mpi_flags+=" -isystem ${word#-I}" ;;
+    -L*) mpi_libraries+=" $word -Wl,-rpath,${word#-L}" ;;
+    -l*cxx) ;;
+    -l* | -Wl,* | -pthread) mpi_libraries+=" $word" ;;
+  esac
+done
+# shellcheck disable=SC2086
+if [[ -n $mpi_libraries ]] && builds '#include <mpi.h>
+int main() { return MPI_Finalize(); }' $mpi_flags $mpi_libraries; then
+  emit MPI_FLAGS "$mpi_flags"
+  emit MPI_LIBS "$mpi_libraries"
+else
+  emit MPI_PROBLEM "'${MPICXX:-mpicxx} -show' gave no flags that work; set MPICXX (make setup installs Open MPI)"
+fi
+
 # NVTX is only a header, and serves the host's programs too.
 nvtx_flags='' on_path=$(command -v nvcc)
 for root in "${CUDA_HOME:-}" "${on_path%/bin/nvcc}" /usr/local/cuda /usr; do
@@ -78,6 +97,7 @@ emit NO_OFFLOAD_FLAG "$(compile -foffload=disable -E -x c++ /dev/null >/dev/null
 emit IS_X86 "$(compile -dM -E -x c++ /dev/null | grep -o __x86_64__)"
 emit LIBRARY_FLAGS "$(xargs <<<"$flags")"
 emit LIBRARIES "$(xargs <<<"$libraries -ldl")"
+emit FMT_LIBS "$(package_libraries fmt || echo -lfmt)"
 emit OPENCV_FLAGS "$opencv_flags"
 emit OPENCV_LIBS "$opencv_libraries"
 # shellcheck disable=SC2086

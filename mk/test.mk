@@ -14,12 +14,12 @@ test-builds: setup
 	$(if $(BUILD),$(error the tests choose their own builds; leave BUILD out))
 	$(call stage,build,$(MAKE) $(SUBMAKE_JOBS) testable)
 	$(call stage,build with g++,$(MAKE) $(SUBMAKE_JOBS) BUILD=gcc CXX=g++ omp-cpu $(if $(FULL),build/gcc/unit-tests))
-	$(call stage,build with sanitizers,$(MAKE) $(SUBMAKE_JOBS) BUILD=sanitize CXXFLAGS='-O1 $(SANITIZE)' omp-cpu \
+	$(call stage,build with sanitizers,$(MAKE) $(SUBMAKE_JOBS) BUILD=sanitize MPICXX=none CXXFLAGS='-O1 $(SANITIZE)' omp-cpu \
 	  $(if $(FULL),build/sanitize/unit-tests))
 
 test: test-builds
 	$(call stage,unit tests,build/default/unit-tests --gtest_brief=1 --gtest_output=xml:$(REPORTS)/unit.xml)
-	$(call stage,program tests,$(call pytest,programs) tests/cli tests/builds tests/scripts $(if $(GPU_SIMULATOR),,tests/gpu))
+	$(call stage,program tests,$(call pytest,programs) tests/cli tests/cluster tests/builds tests/scripts $(if $(GPU_SIMULATOR),,tests/gpu))
 
 test-gpu: setup
 	$(call stage,GPU build,$(MAKE) $(SUBMAKE_JOBS) testable)

@@ -1,6 +1,6 @@
 # CosmoFlow, as in the MLPerf HPC benchmark: four parameters of a universe, from counts of its matter. 8,907,556 parameters.
 # Our choices: Keras's defaults (a slope of 0.3, Glorot's weights); and PyTorch's SGD, which differs from Keras's only
-# for a few steps after the rate changes. The benchmark's batch is 4 for each device.
+# for a few steps after the rate changes.
 version: 1
 name: cosmoflow
 parameters: {size: 128, width: 32, head: 128, dropout: 0.5, loss: squared_error}
@@ -25,6 +25,6 @@ layers:
   - {name: fc3, type: dense, outputs: 4, activation: tanh, scale: 1.2}
   - {name: loss, type: $loss}
 train:
-  {epochs: 128, batch: 4, lr: 0.001, lr_batch: 64, momentum: 0.9, decay: 0,
+  {epochs: 128, batch_per_device: 4, lr: 0.001, lr_batch: 64, momentum: 0.9, decay: 0,
    schedule: step, warm_up: 4, milestones: {33: 0.25, 65: 0.125},
    init: {conv: glorot-uniform, dense: glorot-uniform}, target: {mae: 0.124}}

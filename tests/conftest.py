@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("runs", "support")
 
 from support import ROOT, Program, write_digits  # noqa: E402
 

@@ -39,9 +39,8 @@ class Data:
     def draw(self, count: int, random: np.random.RandomState) -> tuple[Array, Array]:
         """Noise, and its labels or targets."""
         shape = (count, *self.shape)
-        inputs = (
-            random.rand(*shape) if self.element == "float32" else random.randint(0, self.bound, shape, self.element)
-        )  # type: ignore[call-overload]
+        reals = self.element == "float32"
+        inputs = random.rand(*shape) if reals else random.randint(0, self.bound, shape, np.dtype(self.element))
         truth = (
             random.randint(0, self.outputs, count) if self.classifies else random.uniform(-1, 1, (count, self.outputs))
         )

@@ -86,7 +86,11 @@ def read_folder(folder: Path) -> Run:
             totals += row["pass"] == "total"
             if row["pass"] != "total":
                 run.layer_samples[layer_of(row)][row["epoch"], row["batch"], row["device"]] += ms
-    if totals != len(steps) * len(run.about["devices"]):
+    devices = expected = 0  # A run may be resumed on another number of them.
+    for event in events:
+        devices = len(event["devices"]) if "devices" in event else devices
+        expected += devices if event["event"] == "step" else 0
+    if totals != expected:
         raise Unfinished(f"{folder}/timers.csv was cut short")
     return run
 

@@ -25,6 +25,7 @@ struct Conv {
 
   Shape output() const { return window.positions(input, filters); }
   Shape filter() const { return window.shape(input.channels / groups); }
+  bool operator==(const Conv&) const = default;
 };
 
 /// The border is minus infinity and narrower than the window. A tie goes to the first element; NaN wins.
@@ -34,6 +35,7 @@ struct MaxPool {
   Window window;
 
   Shape output() const { return window.positions(input, input.channels); }
+  bool operator==(const MaxPool&) const = default;
 };
 
 struct AveragePool {
@@ -43,6 +45,7 @@ struct AveragePool {
   bool counts_padding = true;  ///< In the divisor. An overhang never counts.
 
   Shape output() const { return window.positions(input, input.channels); }
+  bool operator==(const AveragePool&) const = default;
 };
 
 /// A fully connected layer: filters that cover the whole input, then bias and activation.
@@ -55,6 +58,7 @@ struct Dense {
   bool bias = true;
 
   Shape output() const { return {outputs}; }
+  bool operator==(const Dense&) const = default;
 };
 
 /// An activation that is a layer of its own.
@@ -64,6 +68,7 @@ struct Activate {
   Activation activation = Activation::relu;
 
   Shape output() const { return input; }
+  bool operator==(const Activate&) const = default;
 };
 
 /// Local response normalisation: y = x (k + alpha / size * the sum of x^2 over `size` channels round
@@ -75,6 +80,7 @@ struct Lrn {
   double alpha = 1e-4, beta = 0.75, k = 1;
 
   Shape output() const { return input; }
+  bool operator==(const Lrn&) const = default;
 };
 
 /// In training, zeroes elements at this rate and scales up the others.
@@ -85,6 +91,7 @@ struct Dropout {
   Index stream = 0;  ///< Of random numbers: each layer has its own.
 
   Shape output() const { return input; }
+  bool operator==(const Dropout&) const = default;
 };
 
 /// Normalises each channel, then scales, shifts, and applies any ReLU. Training uses the mean and variance of
@@ -99,6 +106,7 @@ struct BatchNorm {
   double epsilon = 1e-5;
 
   Shape output() const { return input; }
+  bool operator==(const BatchNorm&) const = default;
 };
 
 /// The sum or the mean of several inputs of one shape, and then any ReLU. In training a mean leaves out each
@@ -113,6 +121,7 @@ struct Join {
   Index stream = 0;
 
   Shape output() const { return input; }
+  bool operator==(const Join&) const = default;
 };
 
 /// Inputs that differ only in their channels, side by side.
@@ -122,6 +131,7 @@ struct Concat {
   std::vector<Index> channels;  ///< Of each.
 
   Shape output() const;
+  bool operator==(const Concat&) const = default;
 };
 
 /// The input has one channel, of whole numbers below `vocabulary`, and no gradient. Each picks a row.
@@ -133,6 +143,7 @@ struct Embedding {
   Index width = 1;
 
   Shape output() const { return input.with_channels(width); }
+  bool operator==(const Embedding&) const = default;
 };
 
 /// An LSTM along the input's width, from zeros. Gates lie in PyTorch's order: input, forget, cell, output.
@@ -146,6 +157,7 @@ struct Lstm {
   bool last_only = false;  ///< The output is the last step's alone.
 
   Shape output() const { return {hidden, 1, last_only ? 1 : input.width}; }
+  bool operator==(const Lstm&) const = default;
 };
 
 // A loss starts the backward pass, with the gradient of the batch's mean loss.
@@ -159,6 +171,7 @@ struct SoftmaxLoss {
   double smoothing = 0;
 
   Shape output() const { return input; }
+  bool operator==(const SoftmaxLoss&) const = default;
 };
 
 /// The mean squared or absolute difference from a target of the same size.
@@ -168,6 +181,7 @@ struct DistanceLoss {
   bool squared = true;
 
   Shape output() const { return input; }
+  bool operator==(const DistanceLoss&) const = default;
 };
 
 using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Lrn, Dropout, BatchNorm, Join,

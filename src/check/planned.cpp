@@ -13,6 +13,7 @@ void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, 
   std::set<std::pair<std::string, std::string>> passed;  // Back end and kernel.
   for (const Timer& timer : timers) {
     if (timer.pass == Pass::weight_gradient || timer.pass == Pass::data_gradient) continue;
+    if (timer.pass == Pass::reduce && timer.backend != "loops") continue;  // That is no kernel.
     const bool layer = timer.pass == Pass::forward;
     const std::string kernel(layer ? name_of(graph.layers()[timer.layers.begin].operation)
                              : timer.pass == Pass::update ? "update"

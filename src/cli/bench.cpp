@@ -5,6 +5,7 @@
 #include "check/planned.hpp"
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/host.hpp"
@@ -61,12 +62,13 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
   const std::optional<Spinner> spinner =
       executions.front().on_gpu() ? std::nullopt : std::optional(spinner_for(host_device()));
   const Stopwatch watch;
-  for (Index step = 0; step < steps && (all_steps || step <= kFewestSteps || watch.elapsed() < kPatienceMs);
-       ++step) {
+  const auto is_patient = [&] { return cluster::each_ranks(watch.elapsed()).front() < kPatienceMs; };
+  for (Index step = 0; step < steps && (all_steps || step <= kFewestSteps || is_patient()); ++step) {
     profile.before_step(step);
     for (Index i = 0; i < std::ssize(contenders); ++i) {
       contenders[i].set_weights(weights);  // Sparsity changes as a network learns, and the time with it.
       contenders[i].begin_epoch(file_order(data.train.count), {{0, data.train.count}});
+      cluster::wait_for_all();
       const StepResult& taken = contenders[i].step({0, data.train.count}, 0, model.recipe.rate_at(0, 1));
       if (!std::isfinite(taken.loss)) throw Error("the loss is not finite, so the times would mean nothing");
       result.times[i].add(taken);
@@ -83,7 +85,9 @@ void run_bench(const Options& options) {
   Model model = chosen_model(options);
   model.recipe.augmentation.reset();
   require_image_for_each_device(model.recipe.batch, options.devices);
-  const std::vector<Execution> executions = choose_executions(options);
+  std::vector<Execution> executions = choose_executions(options);
+  connect_ranks(executions.front(), options);
+  for (Execution& execution : executions) execution.link = executions.front().link;
   const std::optional<Baseline> baseline(options.baseline);
   const StartingPoint start(options);
   const DataSet data = batch_for(options, model, start);

@@ -2,6 +2,7 @@
 
 #include "backend/planner.hpp"
 #include "backend/registry.hpp"
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/model_file.hpp"
@@ -46,10 +47,47 @@ void require_sound(const Recipe& recipe, const Model& model) {
   }
 }
 
+/// Collective. Prints where each rank is, and returns the labels of all their devices.
+std::vector<std::string> map_ranks(const std::vector<Device>& devices) {
+  const cluster::Place& place = cluster::place();
+  if (place.size == 1) return {};
+  std::string own;
+  for (const Device& device : devices) own += (own.empty() ? "" : "\n") + device.label();
+  const std::vector<std::string> ranks = cluster::gather_on_all(own),
+                                 hosts = cluster::gather_on_all(place.host + " with " +
+                                                                counted(host_threads(), "thread"));
+  std::vector<std::string> labels;
+  for (int rank = 0; rank < place.size; ++rank) {
+    notice(fmt::format("rank {} is on {}: {}", rank, hosts[rank], listed(split(ranks[rank], '\n'))));
+    std::ranges::copy(split(ranks[rank], '\n'), std::back_inserter(labels));
+  }
+  return labels;
+}
+
+void choose_batch(Recipe& recipe, const Options& options) {
+  if (options.batch && options.batch_per_device)
+    throw UsageError("give --batch or --batch-per-device, not both");
+  recipe.batch_per_device = options.batch ? 0 : options.batch_per_device.value_or(recipe.batch_per_device);
+  recipe.batch = recipe.batch_per_device > 0
+                     ? recipe.batch_per_device * options.devices * cluster::place().size
+                     : options.batch.value_or(recipe.batch);
+  if (options.rate) recipe.rate = *options.rate, recipe.rate_batch = 0;
+  recipe.rate_batch = options.rate_batch.value_or(recipe.rate_batch);
+}
+
 }  // namespace
 
+void connect_ranks(Execution& execution, const Options& options) {
+  if (cluster::place().size == 1) return;
+  std::vector<Device> homes(execution.devices.size());
+  for (Index i = 0; i < std::ssize(homes); ++i) homes[i] = execution.home(i);
+  execution.link = cluster::connect(homes, options.reduction);
+}
+
 std::vector<Execution> choose_executions(const Options& options, bool fuse_by_default) {
-  const std::vector<Device> devices = choose_devices(options.placement, static_cast<int>(options.devices));
+  const std::vector<Device> devices =
+      choose_devices(options.placement, static_cast<int>(options.devices), cluster::place().local_rank);
+  const std::vector<std::string> labels = map_ranks(devices);
   std::vector<Execution> executions;
   for (const std::string& backend :
        options.backends.empty() ? std::vector{default_backend()} : options.backends) {
@@ -58,7 +96,9 @@ std::vector<Execution> choose_executions(const Options& options, bool fuse_by_de
                           .options = {options.precision.value_or(Precision::fp32), options.deterministic,
                                       options.map_per_kernel},
                           .fuse = options.fuse.value_or(fuse_by_default),
-                          .timers = options.timers});
+                          .timers = options.timers,
+                          .traced = options.trace.has_value(),
+                          .labels = labels});
     require_kernels(executions.back(), !options.backends.empty());
   }
   return executions;
@@ -67,8 +107,7 @@ std::vector<Execution> choose_executions(const Options& options, bool fuse_by_de
 Model with_options(Model model, const Options& options) {
   Recipe& recipe = model.recipe;
   recipe.epochs = options.epochs.value_or(recipe.epochs);
-  recipe.batch = options.batch.value_or(recipe.batch);
-  if (options.rate) recipe.rate = *options.rate, recipe.rate_batch = 0;
+  choose_batch(recipe, options);
   recipe.rule.method = options.optimizer.value_or(recipe.rule.method);
   recipe.rule.momentum = options.momentum.value_or(recipe.rule.momentum);
   recipe.decay = options.decay.value_or(recipe.decay);
@@ -102,6 +141,7 @@ DataRequest data_request(const Options& options, const Model& model) {
   return {.root = options.data,
           .seed = model.recipe.seed,
           .stream = options.stream,
+          .memory = cluster::place().size > 1 ? cluster::memory_share() : available_host_memory(),
           .shape = model.graph.input(),
           .picture = model.picture,
           .any_size = model.follows_features,
@@ -131,6 +171,7 @@ TrainedModel load_trained_model(const Options& options) {
 }
 
 void require_image_for_each_device(Index batch, Index devices) {
+  devices *= cluster::place().size;
   if (devices > batch) {
     throw UsageError("{} devices cannot share a batch of {}; use fewer devices or larger batches", devices,
                      counted(batch, "image"));

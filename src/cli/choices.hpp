@@ -34,6 +34,10 @@ using pragmanet::fit_to_data;
 TrainedModel load_trained_model(const Options& options);
 
 /// Throws if some device would get no image of a batch.
+/// Collective. Gives it the link that training needs if there are other ranks.
+void connect_ranks(Execution& execution, const Options& options);
+
+/// `devices` are on each rank.
 void require_image_for_each_device(Index batch, Index devices);
 
 /// Where training starts: the weights of --init, or random ones.

@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/training_run.hpp"
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/model_file.hpp"
@@ -31,9 +32,9 @@ void run_experiment(const Options& options) {
     notice("with --timers off only total_batch and total_epoch are measured; layers print 0");
 
   ExperimentLog log(run.model());
-  log.begin(run.data(), run.read_ms(), options.batches, options.devices);
-  const Evaluation evaluation = run.run({&log}, 0);
-  ExperimentLog::end(run.write_ms(), evaluation.metric("accuracy"), run.setting().line());
+  log.begin(run.data(), run.read_ms(), options.batches, options.devices * cluster::place().size);
+  if (const std::optional<Evaluation> evaluation = run.run({&log}, 0))
+    ExperimentLog::end(run.write_ms(), evaluation->metric("accuracy"), run.setting().line());
 }
 
 }  // namespace pragmanet::cli

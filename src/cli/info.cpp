@@ -1,6 +1,7 @@
 #include "backend/registry.hpp"
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/image_files.hpp"
@@ -30,6 +31,8 @@ void print_build() {
   fmt::print("PragmaNet {}\n", kVersion);
   print_provenance(!offload_devices().empty() && offload_devices().front().kind == Device::Kind::gpu);
   fmt::print("NVTX:       {}\n", nvtx::is_linked() ? "on" : "off");
+  const std::string no_mpi = cluster::why_no_mpi();
+  fmt::print("MPI:        {}\n", no_mpi.empty() ? "on" : "off: " + no_mpi);
   fmt::print("offload to: {}\n", targets.empty() ? "nothing" : targets);
   fmt::print("threads:    {}\n", host_threads());
   print_device(host_device());
@@ -93,7 +96,8 @@ void run_info(const Options& options) {
     return print_model(model);
   }
   const DataSet data = load_data(data_request(options, model));
-  if (options.samples) write_sample_sheet(data.train, std::ssize(data.class_names), *options.samples);
+  if (options.samples && cluster::place().is_root())
+    write_sample_sheet(data.train, std::ssize(data.class_names), *options.samples);
   print_build();
   print_model(fit_to_data(model, data));
   fmt::print("data: {}, {} training and {} test samples{}\n", printable(data.name), data.train.count,

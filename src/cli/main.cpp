@@ -8,14 +8,13 @@
 #include <new>
 
 #include "cli/options.hpp"
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
-#include "core/text.hpp"
 
 namespace {
 
 int fail(int status, std::string_view cause) {
-  std::fflush(stdout);
-  std::fprintf(stderr, "error: %s\n", pragmanet::printable(cause).c_str());
+  pragmanet::cluster::fail(status, cause);
   return status;
 }
 
@@ -29,9 +28,11 @@ int main(int argc, char** argv) {
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails a write, which is reported.
   try {
+    cluster::join();
     if (const auto options = cli::parse_arguments(argc, argv)) options->command(*options);
     if (std::fflush(stdout) != 0 || std::ferror(stdout))
       throw Error("cannot write the output: {}", std::strerror(errno));
+    cluster::leave();
     return 0;
   } catch (const UsageError& error) {
     return fail(2, error.what());

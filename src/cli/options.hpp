@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/precision.hpp"
+#include "cluster/link.hpp"
 #include "core/files.hpp"
 #include "device/device.hpp"
 #include "nn/recipe.hpp"
@@ -30,7 +31,7 @@ struct Options {
   bool stream = false;
 
   // Where these are empty, the model's recipe holds.
-  std::optional<Index> epochs, batch;
+  std::optional<Index> epochs, batch, batch_per_device, rate_batch;
   std::optional<double> rate, momentum, decay, validation, target;
   std::optional<Method> optimizer;
   std::vector<std::string> frozen;
@@ -47,13 +48,16 @@ struct Options {
   bool timers = true;
   bool deterministic = false;
   bool map_per_kernel = false;
+  cluster::Reduction reduction = cluster::Reduction::automatic;
 
   std::optional<Path> trace, baseline;
   std::optional<Range> profile_steps;
   std::optional<Index> test_every;
 
   std::optional<Path> init, out;
-  bool overwrite = false;
+  bool overwrite = false, resume = false, mlperf_log = false;
+  Index checkpoint_every = 0;
+  std::optional<double> max_seconds;
 
   bool json = false;
   std::optional<Index> steps;

@@ -2,8 +2,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/training_run.hpp"
+#include "cluster/cluster.hpp"
 #include "core/text.hpp"
 #include "report/evaluation_report.hpp"
+#include "report/mlperf_log.hpp"
 #include "report/progress.hpp"
 #include "report/roofline.hpp"
 #include "train/training.hpp"
@@ -13,12 +15,14 @@ namespace pragmanet::cli {
 void run_train(const Options& options) {
   const Model model = chosen_model(options);
   require_image_for_each_device(model.recipe.batch, options.devices);
+  std::optional<MlperfLog> mlperf;
+  if (options.mlperf_log) mlperf.emplace();
   TrainingRun run(options, model, choose_execution(options), DataRequest::kAll, DataRequest::kAll);
   const DataSet& data = run.data();
-  run.prepare(batches_of_size(data.train.count, model.recipe.batch));
+  run.prepare(batches_of_size(data.train.count, run.model().recipe.batch));
 
   const Recipe& recipe = run.model().recipe;
-  if (recipe.batch < model.recipe.batch)
+  if (data.train.count < model.recipe.batch)
     notice(fmt::format("a batch is all {}", counted(recipe.batch, "training image")));
   fmt::print("{}: {} parameters, {}, {} training{} and {} test samples\n{}\n", model.name,
              run.model().graph.parameter_count(),
@@ -27,16 +31,25 @@ void run_train(const Options& options) {
              data.test.count, run.setting().line());
   if (model.classifies()) fmt::print("classes: {}\n", printable(listed(data.class_names)));
   fmt::print("{} at batch {}, {} at rate {} ({}){}, decay {}\n", counted(recipe.epochs, "epoch"),
-             recipe.batch, name_of(recipe.rule.method), recipe.rate, name_of(recipe.schedule),
+             recipe.batch, name_of(recipe.rule.method), recipe.peak_rate(), name_of(recipe.schedule),
              keeps_velocity(recipe.rule.method) ? fmt::format(", momentum {}", recipe.rule.momentum) : "",
              recipe.decay);
   std::fflush(stdout);
 
   Progress progress(recipe.epochs);
   StepTimes times;
-  const Evaluation evaluation = run.run({&progress, &times}, 1);
+  std::vector<Observer*> observers{&times};
+  if (cluster::place().is_root()) observers.push_back(&progress);
+  if (mlperf) {
+    mlperf->begin(run.model(), data.train.count,
+                  (data.validation.count > 0 ? data.validation : data.test).count);
+    observers.push_back(&*mlperf);
+  }
+  const std::optional<Evaluation> evaluation = run.run(observers, 1);
+  if (!evaluation) return;
   fmt::print("saved in {}\n", printable(run.folder().string()));
-  print_test(evaluation);
+  print_test(*evaluation);
+  if (times.is_empty()) return;
   fmt::print("\n");
   Roofline(run.setting().execution, times).print(times);
 }

@@ -1,5 +1,7 @@
 #include "core/files.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -39,11 +41,26 @@ void replace_file(const Path& path, std::string_view content) {
     std::filesystem::remove(partial, ignored);
     throw;
   }
+  // Or a power cut could undo the renaming. Not every file system can do this.
+  const int folder = open(std::filesystem::absolute(path).parent_path().c_str(), O_RDONLY);
+  fsync(folder);
+  close(folder);
 }
 
-OutputFile::OutputFile(Path path)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb"), std::fclose) {
+FileLock::FileLock(const Path& path) : file_(std::fopen(path.c_str(), "ae"), std::fclose) {
+  if (!file_) throw Error("cannot write {}: {}", path.string(), std::strerror(errno));
+  if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) == 0) return;
+  held_ = errno != EWOULDBLOCK;
+  if (held_)
+    notice(fmt::format("{} can't be locked ({}), so take care to start no other run on it", path.string(),
+                       std::strerror(errno)));
+}
+
+OutputFile::OutputFile(Path path, Index kept)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), kept > 0 ? "r+b" : "wb"), std::fclose) {
   if (!file_) fail();
+  if (kept > 0 && (ftruncate(fileno(file_.get()), kept) != 0 || std::fseek(file_.get(), kept, SEEK_SET) != 0))
+    fail();
 }
 
 void OutputFile::write(std::string_view content) {

@@ -27,7 +27,15 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-void notice(std::string_view message) { fmt::print(stderr, "notice: {}\n", printable(message)); }
+namespace {
+bool muted = false;
+}  // namespace
+
+void notice(std::string_view message) {
+  if (!muted) fmt::print(stderr, "notice: {}\n", printable(message));
+}
+
+void mute_notices() { muted = true; }
 
 std::string printable(std::string_view text) {
   std::string result;

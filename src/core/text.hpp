@@ -15,6 +15,9 @@ namespace pragmanet {
 /// Tells the user something that is no error, in one line on standard error.
 void notice(std::string_view message);
 
+/// For a rank whose notices another gives.
+void mute_notices();
+
 /// Escapes control characters, so that a user's text can neither break a line nor drive a terminal.
 std::string printable(std::string_view text);
 

@@ -8,7 +8,6 @@
 #include "data/idx.hpp"
 #include "data/packed.hpp"
 #include "data/synthetic.hpp"
-#include "device/host.hpp"
 
 namespace pragmanet {
 namespace {
@@ -112,7 +111,7 @@ DataSet load_data(const DataRequest& request) {
 }
 
 bool stays_in_memory(double bytes, const DataRequest& request) {
-  return !request.stream && bytes <= std::min(kMostResidentBytes, available_host_memory() / 2);
+  return !request.stream && bytes <= std::min(kMostResidentBytes, request.memory / 2);
 }
 
 Shape fit_shape(const Shape& found, const DataRequest& request, const std::string& place) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/samples.hpp"
+#include "device/host.hpp"
 
 namespace pragmanet {
 
@@ -27,6 +28,8 @@ struct DataRequest {
   double validation = 0;   ///< The share of the training samples to hold out for that.
   std::uint64_t seed = 1;  ///< Chooses what is held out.
   bool stream = false;     ///< Even if it would fit in memory.
+
+  double memory = available_host_memory();  ///< That this process may count on.
 
   // What the model takes.
   Shape shape;

@@ -1,12 +1,11 @@
 #include "data/image_files.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 
 #include "core/error.hpp"
+#include "core/plug_in.hpp"
 #include "core/text.hpp"
 #include "data/captured_errors.hpp"
 #include "data/codec/codec.hpp"
@@ -18,13 +17,12 @@ constexpr Index kLargestFile = Index{1} << 30;
 
 const ImageCodec& codec() {
   static const ImageCodec* const loaded = [] {
-    void* plug_in = dlopen("libpragmanet_images.so", RTLD_LAZY);
-    void* found = plug_in ? dlsym(plug_in, "pragmanet_image_codec") : nullptr;
+    const auto* found = from_plug_in<const ImageCodec>("libpragmanet_images.so", "pragmanet_image_codec");
     if (!found) {
       throw Error("pictures need OpenCV, and its plug-in did not load ({}); run 'make setup' and build again",
                   dlerror());
     }
-    return static_cast<const ImageCodec*>(found);
+    return found;
   }();
   return *loaded;
 }

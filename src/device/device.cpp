@@ -14,6 +14,8 @@
 namespace pragmanet {
 namespace {
 
+int chosen_threads = 0;  // OpenMP would keep the choice only for the thread that made it.
+
 bool offload_policy_is(std::string_view policy) {
   const char* value = std::getenv("OMP_TARGET_OFFLOAD");
   return value != nullptr && lower_case(value) == policy;
@@ -53,7 +55,14 @@ const Device& host_device() {
   return host;
 }
 
-int host_threads() { return std::min(omp_get_max_threads(), omp_get_thread_limit()); }
+int host_threads() {
+  return std::min(chosen_threads > 0 ? chosen_threads : omp_get_max_threads(), omp_get_thread_limit());
+}
+
+void set_host_threads(int threads) {
+  chosen_threads = threads;
+  omp_set_num_threads(threads);
+}
 
 const std::vector<Device>& offload_devices() {
   static const std::vector<Device> devices = find_offload_devices();
@@ -71,7 +80,7 @@ std::string why_no_gpu() {
   return fmt::format("the OpenMP runtime found no device for {}", targets);
 }
 
-std::vector<Device> choose_devices(Placement placement, int count) {
+std::vector<Device> choose_devices(Placement placement, int count, int local_rank) {
   const bool mandatory = offload_policy_is("mandatory");
   if (placement == Placement::cpu) {
     if (mandatory) throw Error("--on cpu contradicts OMP_TARGET_OFFLOAD=MANDATORY; drop one of them");
@@ -91,7 +100,9 @@ std::vector<Device> choose_devices(Placement placement, int count) {
         "{} devices were asked for, but this machine has {}; ask for fewer, or use --on cpu", count,
         counted(std::ssize(found), found.front().kind == Device::Kind::gpu ? "GPU" : "offload device"));
   }
-  return {found.begin(), found.begin() + count};
+  std::vector<Device> chosen(count);
+  for (Index i = 0; i < count; ++i) chosen[i] = found[(Index{local_rank} * count + i) % std::ssize(found)];
+  return chosen;
 }
 
 }  // namespace pragmanet

@@ -29,13 +29,17 @@ enum class Placement : std::uint8_t { automatic, cpu, gpu };
 const Device& host_device();
 int host_threads();
 
+/// In place of OpenMP's default, before any kernel is planned.
+void set_host_threads(int threads);
+
 /// The offload devices on which a region has been seen to run.
 const std::vector<Device>& offload_devices();
 
 /// Why `offload_devices` holds no GPU, and what to do about it.
 std::string why_no_gpu();
 
-/// A device for each of `count` replicas. The host can hold any number; an offload device holds one.
-std::vector<Device> choose_devices(Placement placement, int count);
+/// A device for each of `count` replicas. The host can hold any number; an offload device holds one. The
+/// ranks on a host take the devices that they see in turn, and start again if those run out.
+std::vector<Device> choose_devices(Placement placement, int count, int local_rank = 0);
 
 }  // namespace pragmanet

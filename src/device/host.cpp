@@ -58,6 +58,10 @@ std::string processor_name() { return field("/proc/cpuinfo", "model name").value
 
 int usable_processors() { return omp_get_num_procs(); }
 
+int installed_processors() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
+
+std::string processor_mask() { return field("/proc/self/status", "Cpus_allowed_list").value_or(""); }
+
 int socket_count() {
   std::set<std::string> sockets;
   std::ifstream lines("/proc/cpuinfo");

@@ -12,6 +12,10 @@ std::string processor_name();
 
 /// Hardware threads that this process may use.
 int usable_processors();
+int installed_processors();
+
+/// Which processors this thread may run on, as text.
+std::string processor_mask();
 
 int socket_count();
 Index largest_cache_bytes();

@@ -58,6 +58,17 @@ std::string driver_version() {
              : "";
 }
 
+std::shared_ptr<void> pinned_memory(int card, std::size_t bytes) {
+  void *context = nullptr, *memory = nullptr;
+  if (call("cuDevicePrimaryCtxRetain", &context, card) != kSuccess ||
+      call("cuCtxSetCurrent", context) != kSuccess || call("cuMemAllocHost_v2", &memory, bytes) != kSuccess)
+    return nullptr;
+  return {memory, [card](void* block) {
+            call("cuMemFreeHost", block);
+            call("cuDevicePrimaryCtxRelease_v2", card);
+          }};
+}
+
 void set_profiling(bool on) { call(on ? "cuProfilerStart" : "cuProfilerStop"); }
 
 void choose_way_of_waiting(int card) {

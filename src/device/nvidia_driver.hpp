@@ -2,6 +2,7 @@
 // build needs it.
 #pragma once
 
+#include <memory>
 #include <string>
 
 namespace pragmanet::nvidia {
@@ -14,6 +15,9 @@ int card_count();
 
 /// The newest CUDA that the driver runs, such as "12.4"; empty without a driver.
 std::string driver_version();
+
+/// Host memory that cards copy to directly, or null if the driver gives none.
+std::shared_ptr<void> pinned_memory(int card, std::size_t bytes);
 
 /// For a profiler that was told not to start by itself.
 void set_profiling(bool on);

@@ -1,4 +1,5 @@
 #include "io/recipe_reader.hpp"
+#include "io/layer_reader.hpp"
 
 #include <algorithm>
 
@@ -28,6 +29,7 @@ Initialiser initialiser(const Section& init, const std::string& key, Initialiser
 void read_rates(const Section& train, Recipe& recipe) {
   recipe.rate = train.number("lr", kNonNegative, recipe.rate);
   if (train.has("lr_batch")) recipe.rate_batch = train.number("lr_batch", kCount);
+  recipe.rate_by_root = train.choice<bool>("lr_scaling", {{"linear", false}, {"sqrt", true}}, false);
   recipe.schedule = train.choice("schedule", schedules_by_name(), recipe.schedule);
   recipe.warm_up = train.number("warm_up", kEpoch, 0);
   if (recipe.warm_up > 0 && recipe.schedule != Schedule::step && recipe.schedule != Schedule::cosine) {
@@ -75,12 +77,17 @@ std::optional<std::string> idle_pattern(const std::vector<std::string>& patterns
 }
 
 Recipe read_recipe(const Section& train, const Graph& graph) {
-  train.allow({"epochs", "batch", "optimizer", "lr",       "momentum",   "beta2",   "epsilon",
-               "clip",   "decay", "decayed",   "schedule", "lr_batch",   "warm_up", "milestones",
-               "freeze", "paths", "init",      "augment",  "validation", "target"});
+  train.allow({"epochs",    "batch", "optimizer", "lr",       "momentum",   "beta2",   "epsilon",
+               "clip",      "decay", "decayed",   "schedule", "lr_batch",   "warm_up", "milestones",
+               "freeze",    "paths", "init",      "augment",  "validation", "target",  "batch_per_device",
+               "lr_scaling"});
   Recipe recipe;
   recipe.epochs = train.number("epochs", kEpochCount, recipe.epochs);
-  recipe.batch = train.number("batch", kCount, recipe.batch);
+  if (train.has("batch") && train.has("batch_per_device"))
+    throw train.error_at("batch", "give batch or batch_per_device, not both");
+  recipe.batch_per_device = train.number("batch_per_device", kExtent, 0);
+  recipe.batch =
+      recipe.batch_per_device > 0 ? recipe.batch_per_device : train.number("batch", kCount, recipe.batch);
   UpdateRule& rule = recipe.rule;
   rule.method = train.choice("optimizer", methods_by_name(), rule.method);
   rule.momentum = train.number("momentum", kMomentum, rule.momentum);

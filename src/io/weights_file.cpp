@@ -28,6 +28,10 @@ std::vector<Index> pytorch_extents(const ParameterSpec& spec, const Graph& graph
   return extents;
 }
 
+Path file_at(const Path& path) {
+  return std::filesystem::is_directory(path) ? path / kWeightsFileName : path;
+}
+
 /// A number, or a list of them.
 Json per_channel(const std::vector<double>& values) {
   return values.size() == 1 ? Json(values.front()) : Json(values);
@@ -54,7 +58,16 @@ void for_each_weight(const Parameter& parameter, const Visit& visit) {
 
 }  // namespace
 
-void save_trained_model(const Path& path, const TrainedModel& trained) {
+void add_tensors(const Graph& graph, const std::vector<float>& flat, const std::string& prefix,
+                 TensorFile& file) {
+  for (const Parameter& parameter : graph.parameters()) {
+    StoredTensor& tensor = file.tensors[prefix + parameter.name];
+    tensor = {pytorch_extents(parameter.spec, graph), std::vector<float>(parameter.spec.size())};
+    for_each_weight(parameter, [&](Index ours, Index theirs) { tensor.values[theirs] = flat[ours]; });
+  }
+}
+
+TensorFile to_tensor_file(const TrainedModel& trained) {
   const Preprocessing& input = trained.model.preprocessing;
   const Json preprocessing{{"mean", per_channel(input.mean)},
                            {"deviation", per_channel(input.deviation)},
@@ -72,19 +85,17 @@ void save_trained_model(const Path& path, const TrainedModel& trained) {
                    {"classes", Json(trained.class_names).dump()},
                    {"preprocessing", preprocessing.dump()},
                    {"data", data.dump(-1, ' ', false, Json::error_handler_t::replace)}};
-  for (const Parameter& parameter : trained.model.graph.parameters()) {
-    StoredTensor& tensor = file.tensors[parameter.name];
-    tensor = {pytorch_extents(parameter.spec, trained.model.graph),
-              std::vector<float>(parameter.spec.size())};
-    for_each_weight(parameter,
-                    [&](Index ours, Index theirs) { tensor.values[theirs] = trained.weights[ours]; });
-  }
-  write_safetensors(path, file);
+  add_tensors(trained.model.graph, trained.weights, "", file);
+  return file;
 }
 
-WeightsFile::WeightsFile(const Path& path)
-    : path_(std::filesystem::is_directory(path) ? path / kWeightsFileName : path),
-      file_(read_safetensors(path_)) {
+void save_trained_model(const Path& path, const TrainedModel& trained) {
+  write_safetensors(path, to_tensor_file(trained));
+}
+
+WeightsFile::WeightsFile(const Path& path) : WeightsFile(file_at(path), read_safetensors(file_at(path))) {}
+
+WeightsFile::WeightsFile(Path path, TensorFile file) : path_(std::move(path)), file_(std::move(file)) {
   if (file_.metadata["producer"] != "pragmanet") {
     file_.metadata.clear();
   } else if (const std::string& version = file_.metadata[kVersionKey];
@@ -112,7 +123,10 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
   const std::vector<Parameter> parameters = graph.parameters();
   std::vector<std::string> stored;
   stored.reserve(file_.tensors.size());
-  for (const auto& entry : file_.tensors) stored.push_back(entry.first);
+  for (const auto& entry : file_.tensors) {
+    if (!file_.metadata.contains("checkpoint_version") || !entry.first.starts_with("optimizer/"))
+      stored.push_back(entry.first);
+  }
   for (const auto& [name, spec, offset] : parameters) {
     if (!file_.tensors.contains(name))
       throw Error("{} has no tensor '{}'; it has: {}", path_.string(), name, listed(stored));
@@ -130,12 +144,20 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
       throw Error("{} has the tensor '{}', which the model has no place for", path_.string(), name);
     }
   }
-  std::vector<float> weights(graph.flat_size());
+  return state_for(graph, "");
+}
+
+std::vector<float> WeightsFile::state_for(const Graph& graph, const std::string& prefix) const {
+  const std::vector<Parameter> parameters = graph.parameters();
+  if (!file_.tensors.contains(prefix + parameters.front().name)) return {};
+  std::vector<float> flat(graph.flat_size());
   for (const Parameter& parameter : parameters) {
-    const std::vector<float>& values = file_.tensors.at(parameter.name).values;
-    for_each_weight(parameter, [&](Index ours, Index theirs) { weights[ours] = values[theirs]; });
+    const auto found = file_.tensors.find(prefix + parameter.name);
+    if (found == file_.tensors.end() || std::ssize(found->second.values) != parameter.spec.size())
+      throw Error("{} is damaged: '{}' does not fit its model", path_.string(), prefix + parameter.name);
+    for_each_weight(parameter, [&](Index ours, Index theirs) { flat[ours] = found->second.values[theirs]; });
   }
-  return weights;
+  return flat;
 }
 
 Model WeightsFile::stored_model() const {

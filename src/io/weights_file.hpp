@@ -10,12 +10,18 @@ namespace pragmanet {
 
 inline constexpr const char* kWeightsFileName = "model.safetensors";
 
+/// Adds a tensor for each parameter in a flat buffer, with the prefix before its name.
+void add_tensors(const Graph& graph, const std::vector<float>& flat, const std::string& prefix,
+                 TensorFile& file);
+
+TensorFile to_tensor_file(const TrainedModel& trained);
 void save_trained_model(const Path& path, const TrainedModel& trained);
 
 /// Weights from a file, ours or PyTorch's, or from a run's folder.
 class WeightsFile {
  public:
   explicit WeightsFile(const Path& path);
+  WeightsFile(Path path, TensorFile file);
 
   /// The classes that the file has room for, if it has the last weights of `graph`; otherwise 0.
   Index outputs_for(const Graph& graph) const;
@@ -30,6 +36,9 @@ class WeightsFile {
 
   /// The graph's flat buffer. Names and shapes must match exactly, and every weight must be finite.
   std::vector<float> weights_for(const Graph& graph) const;
+
+  /// What `add_tensors` wrote under this prefix, for the file's own graph. Empty if it wrote nothing.
+  std::vector<float> state_for(const Graph& graph, const std::string& prefix) const;
 
   /// `model` describes a file that doesn't describe itself.
   TrainedModel trained_model(const std::optional<Model>& model) const;

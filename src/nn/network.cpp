@@ -179,7 +179,7 @@ void Network::forward(const Slice& slice) {
   }
 }
 
-void Network::backward() {
+void Network::backward(const std::function<void(Index)>& on_final) {
   for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
     Kernel& kernel = *stage->planned.kernel;
     bool begun = false;
@@ -192,6 +192,9 @@ void Network::backward() {
       timeline_.note(timer, kernel.shortcut());
     };
     run(stage->weight_timer, &Kernel::weight_gradient);
+    for (const Parameter& parameter : graph_.layers()[stage->layers.begin].parameters) {
+      if (on_final && !parameter.spec.is_statistic()) on_final(parameter.flat().end);
+    }
     run(stage->data_timer, &Kernel::data_gradient);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "backend/planner.hpp"
@@ -46,7 +47,8 @@ class Network {
   void forward(const Slice& slice);
 
   /// From the loss to the gradient of every parameter, after `forward` of the same slice.
-  void backward();
+  /// on_final(end) is told each time that the flat gradient has been queued up to a further end.
+  void backward(const std::function<void(Index)>& on_final = {});
 
   template <class T>
   T* tensor(Index id) const {

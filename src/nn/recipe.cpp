@@ -53,8 +53,13 @@ const std::map<std::string, Method>& methods_by_name() {
 std::string name_of(Schedule schedule) { return name_in(schedules_by_name(), schedule); }
 std::string name_of(Method method) { return name_in(methods_by_name(), method); }
 
+double Recipe::peak_rate() const {
+  if (rate_batch == 0) return rate;
+  return rate_by_root ? rate * std::sqrt(1.0 * batch / rate_batch) : rate * batch / rate_batch;
+}
+
 double Recipe::rate_at(Index step, Index batches) const {
-  const double peak = rate_batch > 0 ? rate * batch / rate_batch : rate;
+  const double peak = peak_rate();
   const Index steps = epochs * batches, epoch = step / batches;
   if (schedule == Schedule::constant) return peak;
   if (schedule == Schedule::step) {

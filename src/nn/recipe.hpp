@@ -49,12 +49,14 @@ struct Target {
 struct Recipe {
   Index epochs = 1;
   Index batch = 100;
+  Index batch_per_device = 0;  ///< If not 0, `batch` follows the size of the job.
   UpdateRule rule;
   double decay = 1e-4;
   std::vector<std::string> decayed{"*"};  ///< Patterns of parameters.
 
   double rate = 1e-4;
-  Index rate_batch = 0;  ///< If not 0, `rate` is for this batch size, and the peak follows the real one.
+  Index rate_batch = 0;       ///< If not 0, `rate` is for this batch size, and the peak follows the real one.
+  bool rate_by_root = false;  ///< It follows the square root of their ratio.
   Schedule schedule = Schedule::constant;
   Index warm_up = 0;                   ///< Epochs, before `step` or `cosine`.
   std::map<Index, double> milestones;  ///< From these epochs on, `step` takes such a share of the peak.
@@ -71,11 +73,26 @@ struct Recipe {
   std::uint64_t seed = 1;
   bool shuffle = true;
 
+  double peak_rate() const;
+
   /// For step `step`, counted from 0, with `batches` in each epoch. It is never zero, so no step is wasted.
   double rate_at(Index step, Index batches) const;
 
   /// For each layer.
   std::vector<bool> frozen_in(Index epoch, const Graph& graph) const;
+};
+
+/// How far a run has come.
+struct Position {
+  Index epoch = 0, batch = 0;  ///< The next to be taken. After an epoch's last batch comes its end.
+  double loss = 0, ms = 0;     ///< The epoch's, so far.
+  bool reached_target = false;
+};
+
+/// Flat buffers, which are empty if the method doesn't keep them.
+struct OptimizerState {
+  std::vector<float> velocity, squares;
+  Index updates = 0;
 };
 
 /// A flat buffer. docs/models.md says how each kind of parameter starts.

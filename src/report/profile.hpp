@@ -23,7 +23,7 @@ class Profile final : public Observer {
 
  private:
   Range wanted_;
-  Index executions_;
+  Index executions_, tracks_each_ = 0;
   bool on_gpu_;
   std::optional<Trace> trace_;
   std::optional<Capture> capture_;

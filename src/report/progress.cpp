@@ -27,15 +27,17 @@ Progress::Progress(Index epochs) : epochs_(epochs), terminal_(isatty(STDERR_FILE
 void Progress::on_step(const StepEvent& event) {
   images_ += event.result.images;
   loss_ += event.result.loss * event.result.images;
+  ++taken_;
   const Index done = event.step + 1;
-  const bool due = terminal_ ? event.step == 0 || since_shown_.elapsed() >= kRedrawMs
+  const bool due = terminal_ ? taken_ == 1 || since_shown_.elapsed() >= kRedrawMs
                              : done % ceil_div(event.steps, kPlainLines) == 0;
   if (!due) return;
 
   const double share = static_cast<double>(done) / event.steps;
-  const std::string figures = fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} images/s  {} left", 100 * share,
-                                          loss_ / images_, 1000 * images_ / since_shown_.lap(),
-                                          minutes_and_seconds(since_start_.elapsed() * (1 / share - 1)));
+  const std::string figures =
+      fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} images/s  {} left", 100 * share, loss_ / images_,
+                  1000 * images_ / since_shown_.lap(),
+                  minutes_and_seconds(since_start_.elapsed() * (event.steps - done) / taken_));
   if (terminal_) {
     fmt::print(stderr, "\repoch {}/{} [{:<{}}] {}\x1b[K", event.epoch + 1, epochs_,
                std::string(std::llround(share * kBarWidth), '#'), kBarWidth, figures);

@@ -20,6 +20,7 @@ class Progress final : public Observer {
   Index epochs_;
   bool terminal_;
   Stopwatch since_start_, since_shown_;
+  Index taken_ = 0;   // Steps, since it started.
   Index images_ = 0;  // Since the last showing, and
   double loss_ = 0;   // the sum of their losses.
 };

@@ -53,6 +53,17 @@ void print_ceilings(const Ceilings& ceilings) {
       ceilings.memory_gbs, ceilings.launch_us);
 }
 
+void print_waits(const StepTimes& times) {
+  if (times.ranks().empty()) return;
+  Table table({"rank", "ms waited a step", "steps in which it was waited for"}, 1);
+  for (std::size_t i = 0; i < times.ranks().size(); ++i) {
+    const StepTimes::Rank& rank = times.ranks()[i];
+    table.add({std::to_string(i), fmt::format("{:.3f}", estimate(rank.waited_ms).median),
+               std::to_string(rank.slowest)});
+  }
+  table.print();
+}
+
 }  // namespace
 
 Roofline::Roofline(const Execution& execution, const StepTimes& times)
@@ -104,6 +115,7 @@ void Roofline::print(const StepTimes& times) const {
       fmt::print("a row is the mean over {} devices, each on its share of the batch\n", times.devices());
     print_ceilings(*ceilings_);
   }
+  print_waits(times);
   print_step_time(times);
 }
 
@@ -120,6 +132,8 @@ Json Roofline::json(const StepTimes& times) const {
               {"bytes_moved", times.bytes_moved()},
               {"layers", by_layer(kernels)},
               {"kernels", Json::array()}};
+  for (const StepTimes::Rank& rank : times.ranks())
+    result["waits"].push_back({{"ms", estimate(rank.waited_ms).median}, {"slowest", rank.slowest}});
   if (!ceilings_) return result;
   result["peak_gflops"] = ceilings_->gflops(precision_);
   result["ceilings"] = {{"fma_gflops", ceilings_->fma_gflops},

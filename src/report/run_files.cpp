@@ -1,68 +1,40 @@
 #include "report/run_files.hpp"
 
-#include <array>
-#include <ctime>
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
-#include "core/error.hpp"
 #include "core/text.hpp"
-#include "io/weights_file.hpp"
 
 namespace pragmanet {
 namespace {
 
 constexpr int kMetricsVersion = 1;
 constexpr int kTimersVersion = 1;
-constexpr const char* kMetricsFileName = "metrics.jsonl";
-constexpr const char* kTimersFileName = "timers.csv";
 
-/// False if it was there already.
-bool create_folder(const Path& folder) {
-  std::error_code error;
-  const bool created = std::filesystem::create_directories(folder, error);
-  if (error)
-    throw Error("cannot create the folder {}: {}; name another with --out", folder.string(), error.message());
-  return created;
+OutputFile reopen(const Path& path, const LogBytes& kept) {
+  if (!kept.contains(path.filename())) return OutputFile(path);
+  std::error_code missing;
+  const auto size = static_cast<Index>(std::filesystem::file_size(path, missing));
+  if (!missing && size >= kept.at(path.filename())) return OutputFile(path, kept.at(path.filename()));
+  notice(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path.string()));
+  return OutputFile(path, missing ? 0 : static_cast<Index>(read_file(path, size).rfind('\n') + 1));
 }
 
 }  // namespace
 
-void require_no_earlier_run(const Path& folder) {
-  for (const char* name : {kWeightsFileName, kMetricsFileName, kTimersFileName}) {
-    if (std::error_code unreadable; std::filesystem::exists(folder / name, unreadable)) {
-      throw Error("{} holds an earlier run's {}; name another folder with --out, or give --overwrite",
-                  folder.string(), name);
-    }
-  }
+RunFiles::RunFiles(const Path& folder, const LogBytes& kept)
+    : metrics_(reopen(folder / kMetricsFileName, kept)), timers_(reopen(folder / kTimersFileName, kept)) {}
+
+LogBytes RunFiles::sync() {
+  metrics_.sync();
+  timers_.sync();
+  return {{kMetricsFileName, metrics_.size()}, {kTimersFileName, timers_.size()}};
 }
 
-void require_no_run_file(const Path& folder, const Path& path) {
-  for (const char* name : {kWeightsFileName, kMetricsFileName, kTimersFileName}) {
-    if (std::filesystem::weakly_canonical(folder / name) == std::filesystem::weakly_canonical(path))
-      throw Error("{} is one of the run's own files; choose another name", path.string());
-  }
-}
-
-Path create_run_folder(const std::optional<Path>& wanted, const std::string& model) {
-  if (wanted) {
-    create_folder(*wanted);
-    return *wanted;
-  }
-  const std::time_t now = std::time(nullptr);
-  std::array<char, 32> time{};
-  std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", std::localtime(&now));
-  for (int attempt = 1;; ++attempt) {
-    Path folder =
-        fmt::format("runs/{}{}-{}", time.data(), attempt > 1 ? fmt::format(".{}", attempt) : "", model);
-    if (create_folder(folder)) return folder;
-  }
-}
-
-RunFiles::RunFiles(const Path& folder, const Model& model, const DataSet& data, Index batches,
-                   const Setting& setting)
-    : timed_(setting.execution.timers),
-      metrics_(folder / kMetricsFileName),
-      timers_(folder / kTimersFileName) {
+void RunFiles::on_start(const Model& model, const DataSet& data, Index batches, Index step,
+                        const Setting& setting) {
+  timed_ = setting.execution.timers;
   const Recipe& recipe = model.recipe;
   nlohmann::ordered_json run{{"event", "run"},
                              {"format_version", kMetricsVersion},
@@ -83,8 +55,10 @@ RunFiles::RunFiles(const Path& folder, const Model& model, const DataSet& data, 
                              {"seed", recipe.seed},
                              {"shuffle", recipe.shuffle}};
   run.update(setting.json());
+  if (metrics_.size() > 0) run.update({{"event", "resume"}, {"step", step}});
   metrics_.write(json_line(run));
-  timers_.write("format_version,epoch,batch,device,images,layer,pass,backend,ms\n");
+  if (timers_.size() == 0)
+    timers_.write("format_version,epoch,batch,device,images,layer,pass,backend,ms,rank\n");
 }
 
 void RunFiles::on_step(const StepEvent& event) {
@@ -102,10 +76,10 @@ void RunFiles::on_step(const StepEvent& event) {
     const std::string start =
         fmt::format("{},{},{},{},{}", kTimersVersion, event.epoch, event.batch, device, step.images);
     for (const Timer& timer : step.timers.first(timed_ ? step.timers.size() : 0)) {
-      rows += fmt::format("{},{},{},{},{:.4f}\n", start, csv_cell(timer.name), name_of(timer.pass),
-                          timer.backend, timer.ms);
+      rows += fmt::format("{},{},{},{},{:.4f},{}\n", start, csv_cell(timer.name), name_of(timer.pass),
+                          timer.backend, timer.ms, step.rank);
     }
-    rows += fmt::format("{},all,total,,{:.4f}\n", start, step.ms);
+    rows += fmt::format("{},all,total,,{:.4f},{}\n", start, step.ms, step.rank);
   }
   timers_.write(rows);
 }

@@ -1,4 +1,4 @@
-// A run's folder, and its metrics.jsonl and timers.csv. docs/formats.md defines both.
+// A run's metrics.jsonl and timers.csv. docs/formats.md defines both.
 #pragma once
 
 #include <optional>
@@ -6,31 +6,27 @@
 
 #include "core/files.hpp"
 #include "data/data_set.hpp"
+#include "report/run_folder.hpp"
 #include "report/setting.hpp"
 #include "train/evaluation.hpp"
 
 namespace pragmanet {
 
-/// Throws if the folder holds any of a run's files.
-void require_no_earlier_run(const Path& folder);
-
-/// Throws if `path` is one of the files that a run writes into the folder.
-void require_no_run_file(const Path& folder, const Path& path);
-
-/// Creates the folder asked for or, if none was, a new runs/<time>-<model>.
-Path create_run_folder(const std::optional<Path>& wanted, const std::string& model);
-
 class RunFiles final : public Observer {
  public:
-  RunFiles(const Path& folder, const Model& model, const DataSet& data, Index batches,
-           const Setting& setting);
+  /// Whatever they hold beyond `kept`, which is from a checkpoint, goes: those steps will be taken again.
+  RunFiles(const Path& folder, const LogBytes& kept);
 
+  /// Puts them on the disk, for a checkpoint.
+  LogBytes sync();
+
+  void on_start(const Model& model, const DataSet& data, Index batches, Index step, const Setting& setting);
   void on_step(const StepEvent& event) override;
   void on_epoch(const EpochEvent& event) override;
   void on_test(const Evaluation& evaluation);
 
  private:
-  bool timed_;
+  bool timed_ = false;
   OutputFile metrics_, timers_;
 };
 

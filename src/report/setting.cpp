@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cluster/cluster.hpp"
 #include "core/text.hpp"
 #include "pragmanet/version.hpp"
 #include "report/provenance.hpp"
@@ -34,21 +35,28 @@ std::string Setting::line() const {
   } else if (devices.size() > 1) {
     where += fmt::format(" as {} replicas in turn", devices.size());
   }
+  if (cluster::place().size > 1) {
+    where += fmt::format(" on the first of {} ranks{}", cluster::place().size,
+                         execution.link ? " over " + execution.link->name() : "");
+  }
   return printable(fmt::format("device: {}, back end: {}, precision: {}, threads: {}, data: {}", where,
                                backend, name_of(execution.options.precision), host_threads(), data));
 }
 
 nlohmann::ordered_json Setting::json() const {
-  nlohmann::ordered_json setting{{"version", kVersion},
-                                 {"devices", labels_of(execution.devices)},
-                                 {"backend", backend},
-                                 {"precision", name_of(execution.options.precision)},
-                                 {"threads", host_threads()},
-                                 {"fuse", execution.fuse},
-                                 {"timers", execution.timers},
-                                 {"map", execution.options.map_per_kernel ? "per-kernel" : "resident"},
-                                 {"slice", slice},
-                                 {"data", data}};
+  nlohmann::ordered_json setting{
+      {"version", kVersion},
+      {"devices", execution.labels.empty() ? labels_of(execution.devices) : execution.labels},
+      {"ranks", cluster::place().size},
+      {"reduce", execution.link ? execution.link->name() : "none"},
+      {"backend", backend},
+      {"precision", name_of(execution.options.precision)},
+      {"threads", host_threads()},
+      {"fuse", execution.fuse},
+      {"timers", execution.timers},
+      {"map", execution.options.map_per_kernel ? "per-kernel" : "resident"},
+      {"slice", slice},
+      {"data", data}};
   setting.update(provenance(execution.on_gpu()));
   return setting;
 }

@@ -10,11 +10,17 @@ void StepTimes::add(const StepResult& step) {
     devices_ = std::ssize(step.devices);
     timers_.assign(step.devices.front().timers.begin(), step.devices.front().timers.end());
     timer_ms_.resize(timers_.size());
-    for (const DeviceStep& device : step.devices) bytes_moved_ += device.bytes_moved();
+    for (const DeviceStep& device : step.devices) bytes_moved_ += device.bytes_moved;
   }
   if (step.images != images_ ||
       !std::ranges::equal(timers_, step.devices.front().timers, {}, &Timer::label, &Timer::label))
     return;
+  if (!step_ms_.empty() && step.ranks.size() > 1) {
+    ranks_.resize(step.ranks.size());
+    for (std::size_t i = 0; i < ranks_.size(); ++i)
+      ranks_[i].waited_ms.push_back(static_cast<float>(step.ranks[i].waited_ms));
+    ++ranks_[std::ranges::min_element(step.ranks, {}, &RankStep::waited_ms) - step.ranks.begin()].slowest;
+  }
   step_ms_.push_back(static_cast<float>(step.ms()));
   for (std::size_t i = 0; i < timers_.size(); ++i) {
     double sum = 0;

@@ -33,12 +33,19 @@ class StepTimes final : public Observer {
   void on_step(const StepEvent& event) override { add(event.result); }
   void add(const StepResult& step);
 
+  bool is_empty() const { return step_ms_.empty(); }
   Index images() const { return images_; }
   Index devices() const { return devices_; }
   Index bytes_moved() const { return bytes_moved_; }
   Index steady_steps() const { return std::max<Index>(std::ssize(step_ms_) - 1, 0); }
   double warm_up_ms() const { return step_ms_.front(); }
   std::vector<float> step_ms() const { return steady(step_ms_); }
+
+  struct Rank {
+    std::vector<float> waited_ms;  ///< In each steady step.
+    Index slowest = 0;             ///< In so many of them, the others waited for it.
+  };
+  const std::vector<Rank>& ranks() const { return ranks_; }
 
   /// In the order of the step; none if the timers were off.
   std::vector<KernelTime> kernels() const;
@@ -52,6 +59,7 @@ class StepTimes final : public Observer {
   std::vector<Timer> timers_;
   std::vector<std::vector<float>> timer_ms_;  // [timer][step]
   std::vector<float> step_ms_;
+  std::vector<Rank> ranks_;
 };
 
 }  // namespace pragmanet

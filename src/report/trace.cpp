@@ -15,7 +15,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kHead = R"({"otherData":{"producer":"pragmanet",)";
 constexpr std::string_view kTail = "\n]}\n";
-constexpr int kRank = 0;
 
 std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -30,44 +29,54 @@ const Path& unless_precious(const Path& path) {
   return path;
 }
 
-std::string naming(const char* what, Index track, const std::string& name) {
+std::string naming(const char* what, Index rank, Index track, const std::string& name) {
   return text_of(
-      {{"ph", "M"}, {"name", what}, {"pid", kRank}, {"tid", track + 1}, {"args", {{"name", name}}}});
+      {{"ph", "M"}, {"name", what}, {"pid", rank}, {"tid", track + 1}, {"args", {{"name", name}}}});
 }
 
 }  // namespace
 
-Trace::Trace(const Path& path, const std::vector<std::string>& tracks, Index largest_file)
+Trace::Trace(const Path& path, const std::vector<std::vector<std::string>>& tracks, Index largest_file)
     : path_(path), file_(unless_precious(path)), room_(largest_file - std::ssize(kTail)) {
   Json about{{"format_version", 1}, {"origin_ns", origin_ns_}};
   about.update(provenance(false));
-  std::string text = fmt::format("{}{},\"traceEvents\":[\n{}", kHead, text_of(about).substr(1),
-                                 naming("process_name", 0, fmt::format("rank {}", kRank)));
-  for (Index track = 0; track < std::ssize(tracks); ++track)
-    text += ",\n" + naming("thread_name", track, tracks[track]);
+  std::string text = fmt::format("{}{},\"traceEvents\":[", kHead, text_of(about).substr(1));
+  for (Index rank = 0; rank < std::ssize(tracks); ++rank) {
+    text += (rank == 0 ? "\n" : ",\n") + naming("process_name", rank, 0, fmt::format("rank {}", rank));
+    for (Index track = 0; track < std::ssize(tracks[rank]); ++track)
+      text += ",\n" + naming("thread_name", rank, track, tracks[rank][track]);
+  }
   append(text);
 }
 
 void Trace::add(Index step, const StepResult& result, Index first_track) {
   if (room_ < 0) return;
   std::string events;
-  Index track = first_track;
+  Index rank = 0, track = 0;
   // Microseconds with three decimals are whole nanoseconds, so rounding never breaks the nesting.
   const auto add_span = [&](const Span& span, const std::string& arguments) {
     constexpr std::array kCategories{"step", "phase", "kernel", "transfer"};
-    const Index start = span.ns.begin - origin_ns_, length = span.ns.size();
+    // Another host's clock is known only nearly, and could put a span before the origin.
+    const Index start = std::max<Index>(span.ns.begin - origin_ns_, 0),
+                length = std::max<Index>(span.ns.end - origin_ns_, 0) - start;
     events += fmt::format(
         ",\n"
         R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03}{}}})",
-        kCategories[static_cast<std::size_t>(span.kind)], text_of(span.name), kRank, track + 1, start / 1000,
-        start % 1000, length / 1000, length % 1000, arguments);
+        kCategories[static_cast<std::size_t>(span.kind)], text_of(span.name), rank, first_track + track + 1,
+        start / 1000, start % 1000, length / 1000, length % 1000, arguments);
   };
-  for (const DeviceStep& device : result.devices) {
-    add_span({"step", Span::Kind::step, 0, result.ns},
-             fmt::format(R"(,"args":{{"step":{},"images":{}}})", step, device.images));
-    for (const Span& span : device.track)
+  const auto add_track = [&](const Track& spans) {
+    for (const Span& span : spans)
       add_span(span, span.bytes > 0 ? fmt::format(R"(,"args":{{"bytes":{}}})", span.bytes) : "");
-    ++track;
+  };
+  const Index each = std::ssize(result.devices) / std::max<Index>(std::ssize(result.ranks), 1);
+  for (const DeviceStep& device : result.devices) {
+    add_span({"step", Span::Kind::step, 0, result.ranks.empty() ? result.ns : result.ranks[rank].ns},
+             fmt::format(R"(,"args":{{"step":{},"images":{}}})", step, device.images));
+    add_track(device.track);
+    if (++track < each || result.ranks.empty()) continue;
+    add_track(result.ranks[rank].link);
+    ++rank, track = 0;
   }
   if (std::ssize(events) <= room_) return append(events);
   room_ = -1;

@@ -14,10 +14,11 @@ class Trace {
  public:
   static constexpr Index kLargestFile = 100'000'000;
 
-  /// Replaces an earlier trace, but no other file. A track is a device.
-  Trace(const Path& path, const std::vector<std::string>& tracks, Index largest_file = kLargestFile);
+  /// Replaces an earlier trace, but no other file. A rank has these tracks.
+  Trace(const Path& path, const std::vector<std::vector<std::string>>& tracks,
+        Index largest_file = kLargestFile);
 
-  /// The step's devices are the tracks from `first_track` on.
+  /// A rank's devices, and then any link, are its tracks from `first_track` on.
   void add(Index step, const StepResult& result, Index first_track);
 
  private:

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/host.hpp"
@@ -63,7 +64,7 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
                     .predicted = std::vector<std::int32_t>(model.classifies() ? samples.count : 0),
                     .outputs = std::vector<float>(samples.count * kept)};
   std::vector<std::array<float, 3>> scores(samples.count);  // The loss, and two metrics.
-  replicas.score(samples, [&](Index n, Values output, Values target, float loss) {
+  const Range own = replicas.score(samples, [&](Index n, Values output, Values target, float loss) {
     std::copy_n(output.begin(), kept, result.outputs.begin() + n * kept);
     if (model.classifies()) {
       result.predicted[n] = static_cast<std::int32_t>(std::ranges::max_element(output) - output.begin());
@@ -74,6 +75,9 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
                    static_cast<float>(correlation(output, target))};
     }
   });
+  cluster::complete(scores, own);
+  if (model.classifies()) cluster::complete(result.predicted, own);
+  if (keep_outputs) cluster::complete(result.outputs, {own.begin * kept, own.end * kept});
   const auto mean = [&](Index which) {
     double sum = 0;
     for (const auto& score : scores) sum += score[which];

@@ -14,20 +14,25 @@ struct DeviceStep {
   double ms = 0;  ///< All its work, without its waits for other devices.
   std::span<const Timer> timers;
   Track track;
+  Index bytes_moved = 0;  ///< Through copies: to the device, from it, and from its peers.
+  Index rank = 0;
+};
 
-  /// Through copies: to the device, from it, and from its peers.
-  Index bytes_moved() const {
-    Index bytes = 0;
-    for (const Span& span : track) bytes += span.bytes;
-    return bytes;
-  }
+struct RankStep {
+  Range ns;
+  double waited_ms = 0;  ///< For the sum of the gradients, once its own were ready. The slowest waits least.
+  Track link;
 };
 
 struct StepResult {
   Index images = 0;
-  double loss = 0;  ///< The batch's mean, before the update.
-  Range ns;         ///< By the wall clock, over all devices.
+  double loss = 0;        ///< The batch's mean, before the update.
+  Index faulty_rank = 0;  ///< If that isn't finite, the first rank whose part isn't.
+  Range ns;               ///< By the wall clock, over all devices.
+
+  // Rank 0 has everybody's, and another rank only its own.
   std::vector<DeviceStep> devices;
+  std::vector<RankStep> ranks;  ///< None without other ranks.
 
   double ms() const { return to_ms(ns.size()); }
 };
@@ -55,6 +60,7 @@ struct EpochEvent {
 class Observer {
  public:
   virtual ~Observer() = default;
+  virtual void before_epoch(Index /*epoch*/) {}
   virtual void before_step(Index /*step*/) {}
   virtual void on_step(const StepEvent&) {}
   virtual void on_epoch(const EpochEvent&) {}

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "cluster/link.hpp"
 #include "core/index.hpp"
 #include "device/device.hpp"
 
@@ -16,11 +17,16 @@ struct Execution {
   BackendOptions options;
   bool fuse = true;
   bool timers = true;
+  bool traced = false;                  ///< Rank 0 wants the other ranks' spans.
+  std::shared_ptr<cluster::Link> link;  ///< For training with other ranks.
+  std::vector<std::string> labels;      ///< Of the devices of all ranks, if there are others.
 
   bool on_gpu() const { return devices.front().kind == Device::Kind::gpu; }
 
   /// Where a replica's tensors live.
-  const Device& home(Index rank) const { return options.map_per_kernel ? host_device() : devices[rank]; }
+  const Device& home(Index replica) const {
+    return options.map_per_kernel ? host_device() : devices[replica];
+  }
 };
 
 /// The most samples that a replica, or all together, will be given at once; 0 where it will be given none.

@@ -16,13 +16,13 @@ void for_each_slice(Range share, Index largest, const Body& body) {
 
 }  // namespace
 
-Replica::Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices,
+Replica::Replica(const Model& model, const Execution& execution, Index number, const Workload& slices,
                  const std::vector<bool>& frozen)
     : model_(model),
-      home_(execution.home(rank)),
-      rank_(rank),
+      home_(execution.home(number)),
+      number_(number),
       slices_(slices),
-      planner_(execution.backend, execution.devices[rank], execution.options),
+      planner_(execution.backend, execution.devices[number], execution.options),
       timeline_(execution.timers) {
   const Index flat = model.graph.flat_size(), replicas = std::ssize(execution.devices);
   weights_ = arena_.reserve<float>(flat);
@@ -35,7 +35,9 @@ Replica::Replica(const Model& model, const Execution& execution, Index rank, con
     training_.emplace(model.graph, planner_, Network::Options{slices_.training, execution.fuse, true, frozen},
                       timeline_);
     loss_timer_ = timeline_.add({"loss", Pass::loss, "loops", {}, {.bytes_per_sample = sizeof(float)}});
-    if (replicas > 1) {
+    if (execution.link) {
+      reduce_timer_ = timeline_.add({"gradients", Pass::reduce, execution.link->name(), {}, {}});
+    } else if (replicas > 1) {
       // Over its `replicas` calls it fetches 2 - 1 / replicas gradients.
       const Cost cost{.bytes_per_call = (2 - 1.0 / replicas) * bytes_of<float>(flat) / replicas};
       reduce_timer_ = timeline_.add({"gradients", Pass::reduce, "loops", {}, cost});
@@ -75,13 +77,32 @@ std::vector<float> Replica::weights() const {
   return download(home_, floats(weights_), model_.graph.flat_size());
 }
 
-void Replica::compute(Range share, Range batch, Index step) {
+void Replica::set_optimizer_state(const OptimizerState& state) {
+  if (velocity_ != kAbsent) upload(home_, floats(velocity_), state.velocity);
+  if (squares_ != kAbsent) upload(home_, floats(squares_), state.squares);
+  updates_ = state.updates;
+}
+
+OptimizerState Replica::optimizer_state() const {
+  const auto fetch = [&](Index state) {
+    return download(home_, floats(state), state == kAbsent ? 0 : model_.graph.flat_size());
+  };
+  return {fetch(velocity_), fetch(squares_), updates_};
+}
+
+void Replica::compute(Range share, Range batch, Index step, Exchange* exchange) {
   timeline_.reset();
   loss_ = 0;
+  const Index flat = model_.graph.flat_size();
+  auto announce = [&, buckets = Index{0}](Index end) mutable {
+    if (!exchange || (end < flat && end / cluster::kBucket == buckets)) return;
+    buckets = end / cluster::kBucket;
+    timeline_.wait();
+    exchange->announce(number_, end);
+  };
   if (share.size() == 0) {
-    timeline_.run(reduce_timer_, nullptr,
-                  [&] { loops::fill_zeros(home_.id, floats(gradients_), model_.graph.flat_size()); });
-    return;
+    timeline_.run(reduce_timer_, nullptr, [&] { loops::fill_zeros(home_.id, floats(gradients_), flat); });
+    return announce(flat);
   }
   Network& network = training_.value();
   double* const sums = array_at<double>(memory_.data(), loss_sums_);
@@ -90,7 +111,12 @@ void Replica::compute(Range share, Range batch, Index step) {
     const Slice going{slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin};
     timeline_.run(gather_timer_, nullptr, [&] { feed_.value().next(going, network); });
     network.forward(going);
-    network.backward();
+    if (slice.end < share.end) {
+      network.backward();
+    } else {
+      network.backward(std::ref(announce));
+      announce(flat);
+    }
     timeline_.run(loss_timer_, nullptr, [&] {
       loops::sum_losses(home_.id, network.tensor<float>(model_.graph.losses()), slice.size(), sums, !first);
     });
@@ -102,16 +128,16 @@ void Replica::compute(Range share, Range batch, Index step) {
   });
 }
 
-Range Replica::part_of(Index rank, Peers peers) const {
-  return Range{0, model_.graph.flat_size()}.part(rank, std::ssize(peers));
+Range Replica::part_of(Index number, Peers peers) const {
+  return Range{0, model_.graph.flat_size()}.part(number, std::ssize(peers));
 }
 
 void Replica::reduce(Peers peers) {
-  const Range mine = part_of(rank_, peers);
+  const Range mine = part_of(number_, peers);
   timeline_.run(reduce_timer_, nullptr, [&] {
     for (Index turn = 0; turn < std::ssize(peers); ++turn) {
-      const Replica& peer = *peers[(rank_ + turn) % peers.size()];  // Everybody starts at a different peer.
-      copy_bytes(home_, floats(parts_) + peer.rank_ * mine.size(), peer.home_,
+      const Replica& peer = *peers[(number_ + turn) % peers.size()];  // Everybody starts at a different peer.
+      copy_bytes(home_, floats(parts_) + peer.number_ * mine.size(), peer.home_,
                  peer.floats(peer.gradients_) + mine.begin, bytes_of<float>(mine.size()));
     }
     loops::sum_parts(home_.id, floats(parts_), std::ssize(peers), mine.size(),
@@ -119,10 +145,14 @@ void Replica::reduce(Peers peers) {
   });
 }
 
+void Replica::reduce(Exchange& exchange) {
+  timeline_.run(reduce_timer_, nullptr, [&] { exchange.wait(); });
+}
+
 void Replica::update(Peers peers, double rate) {
   for (Index turn = 1; turn < std::ssize(peers); ++turn) {
-    const Replica& peer = *peers[(rank_ + turn) % peers.size()];
-    const Range theirs = part_of(peer.rank_, peers);
+    const Replica& peer = *peers[(number_ + turn) % peers.size()];
+    const Range theirs = part_of(peer.number_, peers);
     timeline_.run(reduce_timer_, nullptr, [&] {
       copy_bytes(home_, floats(gradients_) + theirs.begin, peer.home_,
                  peer.floats(peer.gradients_) + theirs.begin, bytes_of<float>(theirs.size()));

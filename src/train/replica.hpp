@@ -9,6 +9,7 @@
 #include "nn/model.hpp"
 #include "nn/network.hpp"
 #include "nn/optimizer.hpp"
+#include "train/exchange.hpp"
 #include "train/execution.hpp"
 #include "train/feed.hpp"
 
@@ -23,8 +24,8 @@ class Replica {
  public:
   using Peers = std::span<const std::unique_ptr<Replica>>;
 
-  /// It is number `rank` of the execution's replicas.
-  Replica(const Model& model, const Execution& execution, Index rank, const Workload& slices,
+  /// It is at `number` among the execution's replicas.
+  Replica(const Model& model, const Execution& execution, Index number, const Workload& slices,
           const std::vector<bool>& frozen);
 
   Index bytes() const { return arena_.bytes(); }
@@ -33,6 +34,9 @@ class Replica {
   /// Also forgets the optimizer's state.
   void set_weights(const std::vector<float>& weights);
   std::vector<float> weights() const;
+  void set_optimizer_state(const OptimizerState& state);
+  OptimizerState optimizer_state() const;
+  float* gradients() const { return floats(gradients_); }
 
   void set_training_samples(const Samples& samples) {
     feed_.emplace(home_, samples, model_, slices_.training, true);
@@ -43,11 +47,13 @@ class Replica {
 
   // The phases of a step. Every replica must finish one before any starts the next.
 
-  /// The gradient of the batch's mean loss that is due to `share`. Both are positions in the order.
-  void compute(Range share, Range batch, Index step);
-  /// Adds up its own part of all the replicas' gradients, in their order.
+  /// The gradient of the batch's mean loss that is due to `share`. Both are positions in the order. Any
+  /// exchange is told as it becomes final.
+  void compute(Range share, Range batch, Index step, Exchange* exchange);
+  /// Adds up its own part of all the replicas' gradients, in their order; or waits for the whole sum.
   void reduce(Peers peers);
-  /// Fetches the other parts, and steps the weights.
+  void reduce(Exchange& exchange);
+  /// Fetches the other parts from any peers, and steps the weights.
   void update(Peers peers, double rate);
 
   /// The sum over its share, in the latest step.
@@ -66,11 +72,11 @@ class Replica {
   float* floats(Index offset) const {
     return offset == kAbsent ? nullptr : array_at<float>(memory_.data(), offset);
   }
-  Range part_of(Index rank, Peers peers) const;
+  Range part_of(Index number, Peers peers) const;
 
   const Model& model_;
   Device home_;
-  Index rank_;
+  Index number_;
   Workload slices_;
   Planner planner_;
   Timeline timeline_, untimed_{false};

@@ -1,8 +1,13 @@
 #include "train/replicas.hpp"
 
+#include <cmath>
+#include <numeric>
+
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/host.hpp"
+#include "train/identity.hpp"
 
 namespace pragmanet {
 namespace {
@@ -12,6 +17,10 @@ void require_memory(const Model& model, const Execution& execution, bool trainin
   const Index count = std::ssize(execution.devices);
   require_host_memory(bytes_each * count, fmt::format("{} {} on {}", training ? "training" : "running",
                                                       model.name, counted(count, "device")));
+  if (bytes_each * count > cluster::memory_share()) {
+    throw Error("{} needs {} of memory on each rank, but a rank's share is {}; start fewer on a node",
+                model.name, byte_size(bytes_each * count), byte_size(cluster::memory_share()));
+  }
 }
 
 }  // namespace
@@ -30,10 +39,11 @@ Replicas::Replicas(const Model& model, Execution execution, const Workload& work
       frozen_(model.recipe.frozen_in(0, model.graph)),
       workers_(std::ssize(execution_.devices), !execution_.devices.front().is_host()) {
   plan();
+  if (execution_.link) exchange_.emplace(*execution_.link, model.graph.flat_size());
 }
 
 void Replicas::plan() {
-  const Index count = std::ssize(execution_.devices);
+  const Index count = std::ssize(execution_.devices) * cluster::place().size;
   const Workload share{ceil_div(workload_.training, count), ceil_div(workload_.inference, count),
                        workload_.data_bytes};
   const Index wanted = std::min(std::max(share.training, share.inference),
@@ -53,22 +63,30 @@ void Replicas::plan() {
       if (slice == 1) throw;
     }
   }
-  result_.devices.clear();
-  for (const auto& replica : replicas_) result_.devices.push_back({.timers = replica->timers()});
+  require_same_plan();
+  if (execution_.link) other_ranks_.emplace(execution_.traced);
+}
+
+void Replicas::require_same_plan() const {
+  require_same_on_all_ranks({{"number of devices", std::to_string(replicas_.size())},
+                             {"number of parameters", std::to_string(model_.graph.parameter_count())},
+                             {"kind of device", execution_.on_gpu() ? "a GPU" : "a processor"},
+                             {"back end", front().backend().name()},
+                             {"number of kernels", std::to_string(front().timers().size())}});
 }
 
 void Replicas::place(const Workload& slices) {
   const bool training = slices.training > 0;
   replicas_.clear();
   require_room_for(model_, execution_, training);
-  for (Index rank = 0; rank < std::ssize(execution_.devices); ++rank) {
-    replicas_.push_back(std::make_unique<Replica>(model_, execution_, rank, slices, frozen_));
-    if (rank == 0) require_memory(model_, execution_, training, front().bytes());
+  for (Index number = 0; number < std::ssize(execution_.devices); ++number) {
+    replicas_.push_back(std::make_unique<Replica>(model_, execution_, number, slices, frozen_));
+    if (number == 0) require_memory(model_, execution_, training, front().bytes());
   }
-  workers_.run([&](Index rank) {
-    const Device& device = replicas_[rank]->home();
+  workers_.run([&](Index number) {
+    const Device& device = replicas_[number]->home();
     const Buffer room_for_data(device, device.is_host() ? 0 : slices.data_bytes);
-    replicas_[rank]->allocate();
+    replicas_[number]->allocate();
   });
 }
 
@@ -82,59 +100,104 @@ void Replicas::freeze(const std::vector<bool>& frozen) {
 }
 
 void Replicas::set_weights(const std::vector<float>& weights) {
-  workers_.run([&](Index rank) { replicas_[rank]->set_weights(weights); });
+  const bool alone = cluster::place().size == 1;
+  std::vector<float> roots = alone ? std::vector<float>{} : weights;
+  cluster::broadcast(roots);
+  workers_.run([&](Index number) { replicas_[number]->set_weights(alone ? weights : roots); });
+}
+
+void Replicas::set_optimizer_state(OptimizerState state) {
+  for (std::vector<float>* values : {&state.velocity, &state.squares}) cluster::broadcast(*values);
+  state.updates = cluster::each_ranks(state.updates).front();
+  workers_.run([&](Index number) { replicas_[number]->set_optimizer_state(state); });
+}
+
+Range Replicas::share_of(Range samples, Index number) const {
+  const Index count = std::ssize(replicas_);
+  return samples.part(cluster::place().rank * count + number, cluster::place().size * count);
 }
 
 void Replicas::set_training_samples(const Samples& samples) {
   training_samples_ = &samples;
-  workers_.run([&](Index rank) { replicas_[rank]->set_training_samples(samples); });
+  workers_.run([&](Index number) { replicas_[number]->set_training_samples(samples); });
 }
 
 void Replicas::begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches) {
-  workers_.run([&](Index rank) {
+  workers_.run([&](Index number) {
     std::vector<std::int32_t> sequence;
     for (const Range& batch : batches) {
-      const Range share = batch.part(rank, std::ssize(replicas_));
+      const Range share = share_of(batch, number);
       sequence.insert(sequence.end(), order.begin() + share.begin, order.begin() + share.end);
     }
-    replicas_[rank]->begin_epoch(std::move(sequence));
+    replicas_[number]->begin_epoch(std::move(sequence));
   });
+}
+
+double Replicas::mean_loss(Index samples) {
+  double own = 0;
+  for (const auto& replica : replicas_) own += replica->loss() / samples;
+  const std::vector<double> parts = cluster::each_ranks(own);
+  const auto faulty = std::ranges::find_if_not(parts, [](double part) { return std::isfinite(part); });
+  result_.faulty_rank = faulty == parts.end() ? 0 : faulty - parts.begin();
+  return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 
 const StepResult& Replicas::step(Range batch, Index step, double rate) {
-  const Index count = std::ssize(replicas_);
-  for (Index rank = 0; rank < count; ++rank) {
-    result_.devices[rank].images = batch.part(rank, count).size();
-    result_.devices[rank].ms = 0;
-    result_.devices[rank].track.clear();
+  result_.images = batch.size();
+  result_.devices.resize(replicas_.size());
+  std::vector<float*> gradients;
+  for (Index number = 0; number < std::ssize(replicas_); ++number) {
+    DeviceStep& device = result_.devices[number];
+    device = {share_of(batch, number).size(), 0, replicas_[number]->timers(),
+              std::move(device.track),        0, cluster::place().rank};
+    device.track.clear();
+    gradients.push_back(replicas_[number]->gradients());
   }
-  const auto phase = [&](const char* name, const auto& work) {
-    workers_.run([&](Index rank) {
-      DeviceStep& device = result_.devices[rank];
+  const auto phase = [&](const char* name, bool is_work, const auto& body) {
+    workers_.run([&](Index number) {
+      DeviceStep& device = result_.devices[number];
       const Recording recording(device.track);
-      device.ms += record({name, Span::Kind::phase}, [&] { work(*replicas_[rank], rank); });
+      const double ms = record({name, Span::Kind::phase}, [&] { body(*replicas_[number], number); });
+      if (is_work) device.ms += ms;
     });
   };
+  Exchange* const exchange = exchange_ ? &*exchange_ : nullptr;
+  const Replica::Peers peers = exchange ? Replica::Peers{} : replicas_;
+  double waited_ms = 0;
   whole_.clear();
   const Recording recording(whole_);
   record({"step", Span::Kind::step}, [&] {
-    phase("compute",
-          [&](Replica& replica, Index rank) { replica.compute(batch.part(rank, count), batch, step); });
-    if (count > 1) phase("reduce", [&](Replica& replica, Index) { replica.reduce(replicas_); });
-    phase("update", [&](Replica& replica, Index) { replica.update(replicas_, rate); });
+    if (exchange) exchange->begin(gradients);
+    phase("compute", true, [&](Replica& replica, Index number) {
+      replica.compute(share_of(batch, number), batch, step, exchange);
+    });
+    const Stopwatch watch;
+    if (exchange)
+      phase("wait for the ranks", false, [&](Replica& replica, Index) { replica.reduce(*exchange); });
+    waited_ms = watch.elapsed();
+    if (peers.size() > 1) phase("reduce", true, [&](Replica& replica, Index) { replica.reduce(peers); });
+    phase("update", true, [&](Replica& replica, Index) { replica.update(peers, rate); });
+    result_.loss = mean_loss(batch.size());
   });
 
   result_.ns = whole_.front().ns;
-  result_.images = batch.size();
-  result_.loss = 0;
-  for (const auto& replica : replicas_) result_.loss += replica->loss() / batch.size();
+  const auto bytes_on = [](const Track& track) {
+    return std::transform_reduce(track.begin(), track.end(), Index{0}, std::plus{},
+                                 std::mem_fn(&Span::bytes));
+  };
+  for (DeviceStep& device : result_.devices) device.bytes_moved = bytes_on(device.track);
+  if (!exchange) return result_;
+  result_.devices.front().bytes_moved += bytes_on(exchange->track());
+  result_.ranks = {{result_.ns, waited_ms, exchange->track()}};
+  other_ranks_.value().add_to(result_);
   return result_;
 }
 
-void Replicas::score(const Samples& samples, const Scorer& scorer) {
-  workers_.run([&](Index rank) {
-    replicas_[rank]->score(samples, Range{0, samples.count}.part(rank, std::ssize(replicas_)), scorer);
-  });
+Range Replicas::score(const Samples& samples, const Scorer& scorer) {
+  require_same_on_all_ranks({{"number of samples to test on", std::to_string(samples.count)}});
+  const Range all{0, samples.count};
+  workers_.run([&](Index number) { replicas_[number]->score(samples, share_of(all, number), scorer); });
+  return {share_of(all, 0).begin, share_of(all, std::ssize(replicas_) - 1).end};
 }
 
 }  // namespace pragmanet

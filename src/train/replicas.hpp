@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "train/events.hpp"
+#include "train/other_ranks.hpp"
 #include "train/replica.hpp"
 #include "train/workers.hpp"
 
@@ -13,14 +14,17 @@ namespace pragmanet {
 /// are made, and before planning, which builds tables as large as a sample.
 void require_room_for(const Model& model, const Execution& execution, bool training);
 
-/// A model on all its devices, which cooperate on each batch and hold identical weights.
+/// A model on this rank's devices. Those of all ranks cooperate on each batch and hold identical weights, so
+/// whatever isn't const is collective.
 class Replicas {
  public:
   /// Halves the slices until a device has room, and refuses, with the size, a job that can't fit at all.
   /// Weights come afterwards.
   Replicas(const Model& model, Execution execution, const Workload& workload);
 
+  /// All get rank 0's. New weights start the optimizer afresh.
   void set_weights(const std::vector<float>& weights);
+  void set_optimizer_state(OptimizerState state);
   std::vector<float> weights() const { return front().weights(); }
 
   /// Plans again if other layers were frozen before, and then starts the optimizer afresh.
@@ -35,8 +39,8 @@ class Replicas {
   /// The result lasts until the next.
   const StepResult& step(Range batch, Index step, double rate);
 
-  /// Each device calls the scorer for its own share, perhaps at the same time.
-  void score(const Samples& samples, const Scorer& scorer);
+  /// Each device calls the scorer for its own share, perhaps at the same time. Returns this rank's samples.
+  Range score(const Samples& samples, const Scorer& scorer);
 
   const Model& model() const { return model_; }
   const Replica& front() const { return *replicas_.front(); }
@@ -44,6 +48,9 @@ class Replicas {
  private:
   void plan();
   void place(const Workload& slices);
+  void require_same_plan() const;
+  Range share_of(Range samples, Index number) const;
+  double mean_loss(Index samples);
 
   const Model& model_;
   Execution execution_;
@@ -54,6 +61,8 @@ class Replicas {
   Workers workers_;
   Track whole_;
   StepResult result_;
+  std::optional<OtherRanks> other_ranks_;
+  std::optional<Exchange> exchange_;  // It ends before the memory that it works on.
 };
 
 }  // namespace pragmanet

@@ -3,10 +3,52 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/random.hpp"
 
 namespace pragmanet {
+
+namespace {
+
+void require_finite_loss(const StepEvent& event) {
+  if (std::isfinite(event.result.loss)) return;
+  throw Error(
+      "the loss is not finite{} at step {} (epoch {}, batch {}, all counted from 0); lower the rate with "
+      "--lr",
+      cluster::place().size > 1 ? fmt::format(" on rank {}", event.result.faulty_rank) : "", event.step,
+      event.epoch, event.batch);
+}
+
+/// Takes what is left of the epoch's steps, and returns false if it had to stop.
+bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
+                const Course& course, const std::vector<Observer*>& observers, Position& at) {
+  const Recipe& recipe = replicas.model().recipe;
+  const Index count = std::ssize(batches);
+  Stopwatch watch;
+  replicas.begin_epoch(epoch_order(samples, recipe, at.epoch), {batches.begin() + at.batch, batches.end()});
+  while (at.batch < count) {
+    const Index step = at.epoch * count + at.batch;
+    const double rate = recipe.rate_at(step, count);
+    for (Observer* observer : observers) observer->before_step(step);
+    const StepEvent event{
+        at.epoch, at.batch, step, recipe.epochs * count, rate, replicas.step(batches[at.batch], step, rate)};
+    require_finite_loss(event);
+    for (Observer* observer : observers) observer->on_step(event);
+    const bool stop = course.must_stop();
+    at.loss += event.result.loss * event.result.images / batches.back().end;
+    at.ms += watch.lap();
+    ++at.batch;
+    if (stop || (course.save_every > 0 && (step + 1) % course.save_every == 0 && at.batch < count)) {
+      course.save(at, stop);
+      watch.lap();
+    }
+    if (stop) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 std::vector<Range> batches_of_size(Index images, Index size) {
   std::vector<Range> batches(ceil_div(images, size));
@@ -30,37 +72,30 @@ std::vector<std::int32_t> epoch_order(const Samples& samples, const Recipe& reci
   return order;
 }
 
-Evaluation train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
-                 const Testing& testing, const std::vector<Observer*>& observers) {
+std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
+                                const Testing& testing, const Course& course,
+                                const std::vector<Observer*>& observers) {
   const Recipe& recipe = replicas.model().recipe;
-  const Index images = batches.back().end, steps = recipe.epochs * std::ssize(batches);
+  Position at = course.start;
+  if (at.epoch >= recipe.epochs || at.reached_target) {
+    course.save(at, true);
+    return evaluate(replicas, testing.samples);
+  }
   replicas.set_training_samples(samples);
-  for (Index epoch = 0, step = 0;; ++epoch) {
-    replicas.freeze(recipe.frozen_in(epoch, replicas.model().graph));
-    const Stopwatch watch;
-    replicas.begin_epoch(epoch_order(samples, recipe, epoch), batches);
-    double loss = 0;
-    for (Index batch = 0; batch < std::ssize(batches); ++batch, ++step) {
-      const double rate = recipe.rate_at(step, std::ssize(batches));
-      for (Observer* observer : observers) observer->before_step(step);
-      const StepResult& result = replicas.step(batches[batch], step, rate);
-      if (!std::isfinite(result.loss)) {
-        throw Error(
-            "the loss is not finite at step {} (epoch {}, batch {}, all counted from 0); lower the rate with "
-            "--lr",
-            step, epoch, batch);
-      }
-      loss += result.loss * result.images / images;
-      for (Observer* observer : observers) observer->on_step({epoch, batch, step, steps, rate, result});
-    }
-    const double ms = watch.elapsed();
-    const bool last = epoch + 1 == recipe.epochs,
-               tested = last || (testing.every > 0 && (epoch + 1) % testing.every == 0);
+  while (true) {
+    replicas.freeze(recipe.frozen_in(at.epoch, replicas.model().graph));
+    for (Observer* observer : observers) observer->before_epoch(at.epoch);
+    if (!take_steps(replicas, samples, batches, course, observers, at)) return std::nullopt;
+    const bool last = at.epoch + 1 == recipe.epochs,
+               tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
     const bool reached = tested && recipe.target && test.reaches(*recipe.target);
-    const EpochEvent event{epoch,        recipe.epochs, images, loss, ms, tested ? &test : nullptr,
+    const EpochEvent event{at.epoch,     recipe.epochs, batches.back().end,
+                           at.loss,      at.ms,         tested ? &test : nullptr,
                            testing.name, reached};
     for (Observer* observer : observers) observer->on_epoch(event);
+    at = {.epoch = at.epoch + 1, .reached_target = reached};
+    course.save(at, true);
     if (last || reached) return test;
   }
 }

@@ -25,8 +25,19 @@ struct Testing {
   Index every = 0;
 };
 
-/// Follows the model's recipe, and returns the last test. Throws at the first loss that isn't finite.
-Evaluation train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
-                 const Testing& testing, const std::vector<Observer*>& observers);
+/// Where a run starts, and how it is kept from being lost.
+struct Course {
+  Position start;
+  Index save_every = 0;             ///< Steps, besides the end of each epoch; or 0.
+  std::function<bool()> must_stop;  ///< Asked after every step.
+  /// It is `at_rest` after an epoch, or when the run ends.
+  std::function<void(const Position&, bool at_rest)> save;
+};
+
+/// Follows the model's recipe, and returns the last test, or nothing if it had to stop. Throws at the first
+/// loss that isn't finite.
+std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
+                                const Testing& testing, const Course& course,
+                                const std::vector<Observer*>& observers);
 
 }  // namespace pragmanet

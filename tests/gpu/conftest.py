@@ -21,9 +21,9 @@ def gpu(gpu_build):
     """gpu(program, devices) is a program with so many cards at hand."""
     cards = 0 if SIMULATOR else gpu_build("info").stdout.count("device:     GPU")
 
-    def on_cards(program="main", devices=1, sm=90, stats=False):
-        vendor = program != "main"
-        if vendor and (problem := probed("cudnn", "CUDNN_PROBLEM")):
+    def on_cards(program="main", devices=1, sm=90, stats=False, vendor=False):
+        vendor |= program != "main"
+        if program != "main" and (problem := probed("cudnn", "CUDNN_PROBLEM")):
             pytest.skip(problem)
         if SIMULATOR:
             options = ["--devices", devices, "--sm", sm, *["--vendor"] * vendor, *["--stats"] * stats]

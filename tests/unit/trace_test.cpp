@@ -11,7 +11,7 @@ namespace {
 TEST(Trace, StopsAtAWholeStepBelowItsLimitAndSaysSoOnce) {
   constexpr Index kLimit = 8000;
   const Path path = testing::TempDir() + "trace-" + std::to_string(getpid());
-  Trace trace(path, {"only"}, kLimit);
+  Trace trace(path, {{"only"}}, kLimit);
   const Range ns{now_ns(), now_ns() + 5};
   const StepResult step{.ns = ns, .devices = {{.track = {{"kernel", Span::Kind::kernel, 0, ns}}}}};
   testing::internal::CaptureStderr();

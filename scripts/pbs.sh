@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Trains under PBS Professional or OpenPBS, and submits itself again until the run is complete. From the project's folder:
+#   ARGS='MODEL [OPTION...]' qsub -l select=4:mpiprocs=4:ngpus=4 -l walltime=2:00:00 scripts/pbs.sh
+# qsub passes no arguments to a script, so they may come in ARGS, quoted as in a shell.
+# PRAGMANET_PROGRAM names another program than ./main.
+#PBS -N pragmanet
+#PBS -r y
+#PBS -j oe
+#PBS -V
+set -euo pipefail
+cd "${PBS_O_WORKDIR:?submit this with qsub}"
+(($# > 0)) || eval "set -- ${ARGS:-}"
+(($# > 0)) || { echo 'error: give a model, and any options of train, in ARGS' >&2 && exit 2; }
+
+out=runs/pbs-${PBS_JOBID%%.*} previous=''
+for word; do
+  [[ $previous != --out && $word != --out=* ]] || out=${word#--out=}
+  previous=$word
+done
+
+# qstat folds long lines.
+asked_for() { qstat -f "$PBS_JOBID" | sed -z 's/\n\t//g' | sed -n "s/^ *$1 = //p"; }
+walltime=$(asked_for Resource_List.walltime)
+IFS=: read -r hours minutes seconds <<<"${walltime:?the job has no walltime}"
+allowed=$((10#$hours * 3600 + 10#$minutes * 60 + 10#$seconds))
+
+# PBS sends no warning, so the program watches the clock.
+mpiexec "${PRAGMANET_PROGRAM:-./main}" train --max-time $((allowed - (allowed > 1200 ? 120 : allowed / 10))) "$@" --out "$out" --resume
+[[ $(tail -n 1 "$out/metrics.jsonl") != '{"event":"test"'* ]] || exit 0
+account=$(asked_for Account_Name)
+ARGS=$(printf '%q ' "$@" --out "$out") qsub -q "$PBS_QUEUE" ${account:+-A "$account"} \
+  -l "select=$(asked_for Resource_List.select)" -l "walltime=$walltime" scripts/pbs.sh

@@ -1,0 +1,85 @@
+#include "cluster/link.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "cluster/cluster.hpp"
+#include "core/error.hpp"
+#include "core/plug_in.hpp"
+#include "core/text.hpp"
+#include "device/memory.hpp"
+#include "device/nvidia_driver.hpp"
+
+namespace pragmanet::cluster {
+namespace {
+
+/// A rank adds up its own devices' buckets on the host, and MPI does the rest.
+class MpiLink final : public Link {
+ public:
+  explicit MpiLink(std::vector<Device> devices) : devices_(std::move(devices)) {
+    if (devices_.front().kind == Device::Kind::gpu)
+      memory_ = std::static_pointer_cast<float>(
+          nvidia::pinned_memory(devices_.front().id, bytes_of<float>(2 * kBucket)));
+    pinned_ = memory_ != nullptr;
+    if (!pinned_) memory_.reset(new float[2 * kBucket], std::default_delete<float[]>());
+  }
+
+  std::string name() const override { return "mpi"; }
+  bool is_pinned() const { return pinned_; }
+
+  void sum(std::span<float* const> buckets, Index count, const Pause& pause) override {
+    float *const own = memory_.get(), *const other = own + count;
+    const Index bytes = bytes_of<float>(count);
+    for (std::size_t i = 0; i < buckets.size(); ++i) {
+      copy_bytes(host_device(), i == 0 ? own : other, devices_[i], buckets[i], bytes);
+      if (i > 0) std::transform(own, own + count, other, own, std::plus{});
+    }
+    transport().start_sum(memory_, static_cast<int>(count));
+    while (!transport().sum_is_done()) {
+      if (!pause()) return;
+    }
+    for (std::size_t i = 0; i < buckets.size(); ++i)
+      copy_bytes(devices_[i], buckets[i], host_device(), other, bytes);
+  }
+
+ private:
+  std::vector<Device> devices_;
+  std::shared_ptr<float> memory_;
+  bool pinned_ = false;
+};
+
+const Nccl* nccl() { return from_plug_in<const Nccl>("libpragmanet_nccl.so", "pragmanet_nccl"); }
+
+bool on_all_ranks(bool own) { return std::ranges::min(each_ranks<int>(own)) == 1; }
+
+/// The same on all ranks. NCCL itself would answer two ranks on one card with only "invalid usage".
+std::string why_no_nccl(const std::vector<Device>& devices) {
+  if (!on_all_ranks(devices.front().kind == Device::Kind::gpu)) return "the gradients are not on GPUs";
+  if (!on_all_ranks(nccl() != nullptr)) return "NCCL is not built in, or did not load";
+  std::set<std::string> cards;
+  for (const Device& device : devices) {
+    for (const std::string& card : gather_on_all(nccl()->bus_address(device.id) + " on " + place().host)) {
+      if (!cards.insert(card).second) return "ranks share the GPU at " + card;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::shared_ptr<Link> connect(const std::vector<Device>& devices, Reduction wanted) {
+  const std::string reason = wanted == Reduction::mpi ? "--reduce asks for it" : why_no_nccl(devices);
+  if (reason.empty()) {
+    std::string ticket = place().is_root() ? nccl()->new_ticket() : "";
+    broadcast(ticket);
+    notice("NCCL sums the gradients");
+    return nccl()->connect(devices, place().rank, place().size, ticket);
+  }
+  if (wanted == Reduction::nccl) throw Error("--reduce asks for NCCL, but {}", reason);
+  auto link = std::make_shared<MpiLink>(devices);
+  notice(fmt::format("MPI sums the gradients{}, since {}",
+                     link->is_pinned() ? " through pinned host memory" : "", reason));
+  return link;
+}
+
+}  // namespace pragmanet::cluster

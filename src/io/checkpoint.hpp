@@ -1,0 +1,35 @@
+// checkpoint.safetensors: a weights file, with all else that a run needs to go on. docs/formats.md defines
+// it.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "io/weights_file.hpp"
+
+namespace pragmanet {
+
+inline constexpr const char* kCheckpointFileName = "checkpoint.safetensors";
+
+/// What must be the same for a run to be the same, by names that a message can use.
+using Facts = std::map<std::string, std::string>;
+
+/// How long each of a run's growing files is.
+using LogBytes = std::map<std::string, Index>;
+
+struct Checkpoint {
+  TrainedModel trained;
+  OptimizerState optimizer;
+  Position position;
+  Index batch = 0;
+  Facts facts;
+  LogBytes log_bytes;
+};
+
+/// Leaves any earlier one whole if it fails.
+void save_checkpoint(const Path& path, const Checkpoint& checkpoint);
+
+/// Refuses one that is damaged, or from a newer format.
+Checkpoint load_checkpoint(const Path& path);
+
+}  // namespace pragmanet

@@ -1,0 +1,119 @@
+#include "train/identity.hpp"
+
+#include <zlib.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cluster/cluster.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace pragmanet {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string text_of(const Json& value) {
+  return value.is_string() ? value.get<std::string>()
+                           : value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <class T>
+std::string checksum(const std::vector<T>& values) {
+  return fmt::format("{:08x}",
+                     crc32_z(0, reinterpret_cast<const Bytef*>(values.data()), values.size() * sizeof(T)));
+}
+
+}  // namespace
+
+Facts facts_of(const Model& model, const DataSet& data, Index batches) {
+  const Recipe& recipe = model.recipe;
+  const UpdateRule& rule = recipe.rule;
+  const std::optional<Augmentation>& augment = recipe.augmentation;
+  const bool ends_on_time = recipe.schedule == Schedule::cosine || recipe.schedule == Schedule::one_cycle;
+  const Json facts{{"number of training samples", data.train.count},
+                   {"shape of a sample", to_string(data.train.shape)},
+                   {"training labels' checksum", checksum(data.train.labels)},
+                   {"unit of shuffling", !recipe.shuffle           ? "none"
+                                         : data.train.runs.empty() ? "a sample"
+                                                                   : "a streamed gzip file"},
+                   {"seed", recipe.seed},
+                   {"size of a batch", recipe.batch},
+                   {"number of steps in an epoch", batches},
+                   {"schedule", name_of(recipe.schedule) +
+                                    (ends_on_time ? " over " + counted(recipe.epochs, "epoch") : "")},
+                   {"rate", recipe.peak_rate()},
+                   {"warm-up", recipe.warm_up},
+                   {"list of milestones", recipe.milestones},
+                   {"optimizer", name_of(rule.method)},
+                   {"momentum", rule.momentum},
+                   {"second beta", rule.beta2 ? Json(*rule.beta2) : Json("the default")},
+                   {"epsilon", rule.epsilon},
+                   {"clip", fmt::format("{}", rule.clip)},
+                   {"decay", recipe.decay},
+                   {"list of what decays", recipe.decayed},
+                   {"list of frozen layers", recipe.frozen},
+                   {"list of paths that take turns", recipe.path_wise ? Json(recipe.paths) : Json("none")},
+                   {"augmentation", augment ? fmt::format("pad {}, flip {}, zoom {}", augment->pad,
+                                                          augment->flip, augment->zoom)
+                                            : "none"}};
+  Facts texts;
+  for (const auto& [name, value] : facts.items()) texts[name] = text_of(value);
+  return texts;
+}
+
+Facts contents_of(const Samples& samples) {
+  constexpr Index kFew = 8;  // The first ones, since a gzip file can't be leapt through.
+  const Index few = std::min(kFew, samples.count);
+  std::vector<std::uint8_t> values(few * samples.sample_bytes());
+  std::vector<float> targets(few * samples.target_size);
+  const Samples::Reader read = samples.reader();
+  for (Index n = 0; n < few; ++n)
+    read(n, &values[n * samples.sample_bytes()], targets.data() + n * samples.target_size);
+  Facts facts{{"training set's first samples' checksum", checksum(values) + checksum(targets)}};
+  if (!samples.is_streamed())
+    facts["training set's checksum"] = checksum(samples.values) + checksum(samples.targets);
+  return facts;
+}
+
+std::optional<std::string> difference(const Facts& found, const Facts& expected) {
+  std::optional<std::string> all;
+  for (const auto& [name, value] : found) {
+    const auto other = expected.find(name);
+    if (other == expected.end() || other->second == value) continue;
+    all = (all ? *all + "; " : "") + fmt::format("the {} is {}, not {}", name, value, other->second);
+  }
+  return all;
+}
+
+std::optional<std::string> difference(const Model& found, const Model& expected) {
+  const std::vector<Layer>&ours = found.graph.layers(), &theirs = expected.graph.layers();
+  const auto [own, other] = std::ranges::mismatch(ours, theirs, [](const Layer& a, const Layer& b) {
+    return a.name == b.name && a.operation == b.operation && a.inputs == b.inputs;
+  });
+  if (own == ours.end() && other == theirs.end()) {
+    if (found.preprocessing == expected.preprocessing) return std::nullopt;
+    return "the input's mean, deviation, logarithm, --transpose or --label-offset differs";
+  }
+  if (found.name != expected.name) return fmt::format("the model is {}, not {}", found.name, expected.name);
+  // Each ends on its only loss, so neither is the start of the other.
+  if (own->name != other->name)
+    return fmt::format("the model has the layer '{}', not '{}'", own->name, other->name);
+  const Shape shape = outputs_of(own->operation).front().shape,
+              other_shape = outputs_of(other->operation).front().shape;
+  if (shape == other_shape) return fmt::format("the layer '{}' has other settings or inputs", own->name);
+  return fmt::format("the layer '{}' gives {}, not {}", own->name, to_string(shape), to_string(other_shape));
+}
+
+void require_same_on_all_ranks(const Facts& own) {
+  std::string packed;
+  Json::to_cbor(own, packed);
+  cluster::broadcast(packed);
+  const std::vector<std::string> found =
+      cluster::gather_on_all(difference(own, Json::from_cbor(packed)).value_or(""));
+  for (std::size_t rank = 0; rank < found.size(); ++rank) {
+    if (!found[rank].empty()) throw Error("rank {} is not like rank 0: {}", rank, found[rank]);
+  }
+}
+
+}  // namespace pragmanet
