@@ -101,7 +101,9 @@ class LstmKernel final : public Kernel {
   /// A dense layer with no activation, which therefore keeps no state and has nothing to begin.
   struct Product {
     Product(Backend& backend, const Dense& op, const Request& request)
-        : kernel(backend.plan(std::vector<Operation>{op}, request)), call{.inputs = {{}}, .outputs = {{}}} {
+        : call{.inputs = {{}}, .outputs = {{}}} {
+      const Operation alone = op;
+      kernel = backend.plan({&alone, 1}, request);
       call.parameters.resize(op.bias ? 2 : 1);
     }
 

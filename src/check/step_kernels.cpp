@@ -66,7 +66,7 @@ double check_gather(const Device& device) {
                      positions = holding<std::int32_t>(device, order);
   const GuardedArray batch(device, bytes_of<float>(std::ssize(x))),
       batch_labels(device, bytes_of<float>(std::ssize(order)));
-  const GuardedArray factors = holding<float>(device, {0.5, -3});
+  const GuardedArray factors = holding<float>(device, {6, 0.5});
   const loops::StoredSamples stored{.values = all_pixels.data(),
                                     .shape = {1, 1, kSize},
                                     .truth = array_at<std::int32_t>(all_labels.data(), 0),

@@ -62,6 +62,7 @@ int host_threads() {
 void set_host_threads(int threads) {
   chosen_threads = threads;
   omp_set_num_threads(threads);
+  omp_set_teams_thread_limit(threads);
 }
 
 const std::vector<Device>& offload_devices() {

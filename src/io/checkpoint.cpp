@@ -41,7 +41,7 @@ void save_checkpoint(const Path& path, const Checkpoint& checkpoint) {
                       {"batch_size", batch},
                       {"facts", facts},
                       {"log_bytes", log_bytes}};
-  file.metadata["checkpoint_version"] = kFormatVersion;
+  file.metadata["checkpoint_version"] = std::string(kFormatVersion);
   file.metadata["progress"] = progress.dump(-1, ' ', false, Json::error_handler_t::replace);
   file.metadata["checksum"] = checksum_of(file);
   write_safetensors(path, file);

@@ -5,7 +5,7 @@
 namespace pragmanet {
 namespace {
 
-/// A scale and a shift for each channel.
+/// A centre and a scale for each channel.
 std::vector<float> factors_for(const Preprocessing& input, Element element, bool tokens) {
   const double range = element == Element::uint8 && !tokens && !input.logarithm ? 255 : 1;
   std::vector<float> factors;
@@ -13,7 +13,7 @@ std::vector<float> factors_for(const Preprocessing& input, Element element, bool
     const double mean = input.mean[c % input.mean.size()],
                  deviation = input.deviation[c % input.deviation.size()];
     factors.insert(factors.end(),
-                   {static_cast<float>(1 / (range * deviation)), static_cast<float>(-mean / deviation)});
+                   {static_cast<float>(range * mean), static_cast<float>(1 / (range * deviation))});
   }
   return factors;
 }

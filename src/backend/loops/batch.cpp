@@ -22,7 +22,7 @@ void gather_batch(int device, const StoredSamples& stored, const Batch& batch) {
     for (Index i = 0; i < size; ++i) {
       const float value = value_at(values, element, order[n] * size + i);
       const float* factor = channels > 1 ? factors + 2 * (i % channels) : factors;
-      x[n * size + i] = (logarithm ? std::log(1 + value) : value) * factor[0] + factor[1];
+      x[n * size + i] = ((logarithm ? std::log(1 + value) : value) - factor[0]) * factor[1];
       for (Index k = i; k < truth_size; k += size)
         truth[n * truth_size + k] = all_truth[order[n] * truth_size + k];
     }
@@ -74,7 +74,7 @@ void gather_crops(int device, const StoredSamples& stored, const Batch& batch, c
           }
           const float* factor = per_channel ? factors + 2 * c : factors;
           x[((n * P + p) * Q + q) * C + c] =
-              (logarithm ? std::log(1 + value) : value) * factor[0] + factor[1];
+              ((logarithm ? std::log(1 + value) : value) - factor[0]) * factor[1];
         }
         for (Index k = 0; p + q == 0 && k < truth_size; ++k)
           truth[n * truth_size + k] = all_truth[order[n] * truth_size + k];

@@ -9,14 +9,15 @@
 
 namespace pragmanet::loops {
 
-/// Samples as they were stored, and how they become a network's input: x = value * scale + shift.
+/// Samples as they were stored, and how they become a network's input: x = (value - centre) * scale. That
+/// form has no multiply-add to fuse, and so gives the same bits on every device.
 struct StoredSamples {
   const void* values = nullptr;  ///< [samples][shape.size()]
   Element element = Element::uint8;
   Shape shape;
   const std::int32_t* truth = nullptr;  ///< [samples][truth_size]: a label, or the bits of targets.
   Index truth_size = 1;
-  const float* factors = nullptr;  ///< [factor_count][scale, shift], for one channel or for each.
+  const float* factors = nullptr;  ///< [factor_count][centre, scale], for one channel or for each.
   Index factor_count = 1;
   bool logarithm = false;  ///< The value is first replaced by ln(1 + value).
 };

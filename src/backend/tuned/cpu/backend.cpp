@@ -1,5 +1,7 @@
 #include "backend/tuned/cpu/backend.hpp"
 
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "backend/lstm.hpp"
@@ -15,11 +17,12 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(const Tiles& tiles) : tiles_(tiles) {}
 
   std::string name() const override { return "tuned"; }
-  std::string description() const override { return name() + " (" + tiles_.name + ")"; }
+  std::string description() const override { return fmt::format("{} ({})", name(), tiles_.name); }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
-    const bool pooled = run.size() > 1 && std::holds_alternative<MaxPool>(run[1]);
-    return std::visit([&](const auto& op) { return plan_one(op, request, pooled); }, run.front());
+    const auto* conv = std::get_if<Conv>(&run.front());
+    if (conv) return choose_conv(*conv, request, run.size() > 1 && std::holds_alternative<MaxPool>(run[1]));
+    return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
   }
 
   std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
@@ -29,18 +32,18 @@ class CpuBackend final : public Backend {
 
  private:
   template <class Op>
-  std::unique_ptr<Kernel> plan_one(const Op& op, const Request& request, bool) {
+  std::unique_ptr<Kernel> plan_one(const Op& op, const Request& request) {
     if constexpr (requires { plan_kernel(tiles_, op, request); }) return plan_kernel(tiles_, op, request);
     return nullptr;
   }
 
-  std::unique_ptr<Kernel> plan_one(const Conv& op, const Request& request, bool pooled) {
+  std::unique_ptr<Kernel> choose_conv(const Conv& op, const Request& request, bool pooled) {
     std::unique_ptr<Kernel> kernel = plan_thin_conv(tiles_, op, request);
     if (!kernel && pooled) kernel = plan_sparse_conv(tiles_, op, request);
     return kernel ? std::move(kernel) : plan_conv(tiles_, op, request);
   }
 
-  std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request, bool) {
+  std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {
     return LstmKernel<float>::plan(*this, host_device().id, op, request,
                                    [this](const loops::LstmStep<float>& step, bool forward) {
                                      for_each_range(step.samples, 32 * step.width, [&](Range samples) {

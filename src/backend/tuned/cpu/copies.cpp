@@ -61,7 +61,7 @@ class JoinKernel final : public Planned<Join> {
       float* y = Tensors<float>(call).y + piece.begin;
       for (Index i = 0; i < op_.count; ++i)
         pass_on(piece.size(), weights_[i], input(call, i) + piece.begin, y, i > 0);
-      if (op_.relu) tiles_.activate(Activation::relu, piece.size(), y, y);
+      if (op_.relu) tiles_.activate({Activation::Kind::relu}, piece.size(), y, y);
     });
   }
 

@@ -57,7 +57,7 @@ class SparseConvKernel final : public ConvKernel {
     const Index size = op_.output().size();
     std::atomic<bool> fits = true;
     for_each_piece(call.samples, [&](Index n, int) {
-      const float* gate = op_.activation == Activation::relu ? t.y + n * size : nullptr;
+      const float* gate = op_.activation.kind == Activation::Kind::relu ? t.y + n * size : nullptr;
       if (fits && !tiles_.compact({t.dy + n * size, gate, pixels_, op_.filters, entries(call, n), capacity_,
                                    starts(call, n)})) {
         fits = false;
