@@ -2,6 +2,7 @@
 # Trains under PBS Professional or OpenPBS, and submits itself again until the run is complete. From the project's folder:
 #   ARGS='MODEL [OPTION...]' qsub -l select=4:mpiprocs=4:ngpus=4 -l walltime=2:00:00 scripts/pbs.sh
 # qsub passes no arguments to a script, so they may come in ARGS, quoted as in a shell.
+# The next job gets the same queue, account, select and walltime; put any other request in a directive below.
 # PRAGMANET_PROGRAM names another program than ./main.
 #PBS -N pragmanet
 #PBS -r y

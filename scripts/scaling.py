@@ -61,7 +61,7 @@ def samples_per_second(arguments: argparse.Namespace, kind: str, ranks: int) -> 
         result = json.loads(output)
         if kind != "independent" and result["ranks"] != ranks:
             raise RuntimeError(f"the launcher started {result['ranks']} ranks, not {ranks}; put {{ranks}} in it")
-        total += 1000 * batch / result["ms_per_batch"]
+        total += 1000 * result["batch"] / result["ms_per_batch"]
     return total
 
 

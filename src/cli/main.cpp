@@ -8,6 +8,7 @@
 #include <new>
 
 #include "cli/options.hpp"
+#include "cli/stopping.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 
@@ -27,6 +28,7 @@ int main(int argc, char** argv) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails a write, which is reported.
+  cli::Stopping::hold_warnings();
   try {
     cluster::join();
     if (const auto options = cli::parse_arguments(argc, argv)) options->command(*options);

@@ -17,8 +17,6 @@ std::atomic<int> received = 0;
 
 void hold(int signal) {
   struct sigaction action{};
-  sigaction(signal, nullptr, &action);
-  if (action.sa_handler == SIG_IGN) return;  // As a shell leaves SIGINT for a job in the background.
   action.sa_handler = [](int number) { received = number; };
   action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
   sigaction(signal, &action, nullptr);
@@ -26,7 +24,7 @@ void hold(int signal) {
 
 }  // namespace
 
-Stopping::Stopping(std::optional<double> seconds) : seconds_(seconds) { hold(SIGUSR1); }
+void Stopping::hold_warnings() { hold(SIGUSR1); }
 
 void Stopping::start_training() {
   for (const int signal : {SIGTERM, SIGINT}) hold(signal);

@@ -10,8 +10,11 @@ namespace pragmanet::cli {
 /// Decides when a run must save and end before its last step: at a signal, or ahead of a time limit.
 class Stopping {
  public:
-  /// `seconds` count from the program's start. From here on SIGUSR1 is held for the first step.
-  explicit Stopping(std::optional<double> seconds);
+  /// From here on a scheduler's warning, SIGUSR1, is held until a step has been taken.
+  static void hold_warnings();
+
+  /// `seconds` count from the program's start.
+  explicit Stopping(std::optional<double> seconds) : seconds_(seconds) {}
 
   /// From here on SIGTERM and SIGINT are held too, though a second SIGINT ends the program at once.
   void start_training();

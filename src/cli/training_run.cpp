@@ -11,6 +11,8 @@
 namespace pragmanet::cli {
 namespace {
 
+constexpr double kSlowDiskBytesPerMs = 100e3;  // Assumed until a save has been timed.
+
 RunFolder::Earlier earlier_runs_fate(const Options& options) {
   using enum RunFolder::Earlier;
   if (options.resume && options.overwrite) throw UsageError("give --resume or --overwrite, not both");
@@ -81,8 +83,8 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   model_.recipe.batch = batches_.front().size();
   require_image_for_each_device(model_.recipe.batch, options_.devices);
   facts_ = facts_of(model_, data_, std::ssize(batches_));
+  if (folder_ || !data_.train.is_streamed()) facts_.merge(contents_of(data_.train));
   require_same_on_all_ranks(facts_);
-  if (folder_) facts_.merge(contents_of(data_.train));
   if (resumed_) require_same_run();
   connect_ranks(execution_, options_);
   replicas_.emplace(
@@ -95,8 +97,10 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   setting_.emplace(execution_, *replicas_, data_.name);
   if (folder_) folder_->create(model_.name);
   if (folder_ && options_.trace) folder_->require_not_own(*options_.trace);
-  profile_.emplace(std::vector{execution_}, model_.recipe.epochs * std::ssize(batches_),
-                   options_.profile_steps, options_.trace);
+  const Index steps = model_.recipe.epochs * std::ssize(batches_);
+  const bool traced_earlier = steps_before(position_) >= options_.profile_steps.value_or(Range{0, steps}).end;
+  profile_.emplace(std::vector{execution_}, steps, options_.profile_steps,
+                   traced_earlier ? std::nullopt : options_.trace);
   if (folder_) {
     folder_->occupy();
     files_.emplace(folder(), resumed_ ? resumed_->log_bytes : LogBytes{});
@@ -144,14 +148,17 @@ std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Ind
         if (files_) save(position, at_rest);
         cluster::wait_for_all();  // Or the other ranks would count it as a wait in their next step.
       }};
+  const Method method = model_.recipe.rule.method;
+  const int copies = 2 + keeps_velocity(method) + keeps_squares(method);
+  stopping_.note_saving(copies * bytes_of<float>(model_.graph.flat_size()) / kSlowDiskBytesPerMs);
   stopping_.start_training();
   std::optional<Evaluation> evaluation =
       train(replicas_.value(), data_.train, batches_, testing, course, observers);
   if (!evaluation) {
-    const std::string news =
-        fmt::format("stopped by {} after {}, and saved; the same command goes on with --resume{}",
-                    stopping_.reason(), counted(steps_before(position_), "step"),
-                    options_.out ? "" : " --out " + cluster::gather_on_all(folder().string()).front());
+    const std::string news = fmt::format(
+        "stopped by {} after {}, and saved; the same command goes on with --resume{}{}", stopping_.reason(),
+        counted(steps_before(position_), "step"), options_.overwrite ? " in place of --overwrite" : "",
+        options_.out ? "" : " --out " + cluster::gather_on_all(folder().string()).front());
     if (!stopping_.was_planned()) throw Error("{}", news);
     notice(news);
     return std::nullopt;

@@ -31,32 +31,34 @@ Facts facts_of(const Model& model, const DataSet& data, Index batches) {
   const UpdateRule& rule = recipe.rule;
   const std::optional<Augmentation>& augment = recipe.augmentation;
   const bool ends_on_time = recipe.schedule == Schedule::cosine || recipe.schedule == Schedule::one_cycle;
-  const Json facts{{"number of training samples", data.train.count},
-                   {"shape of a sample", to_string(data.train.shape)},
-                   {"training labels' checksum", checksum(data.train.labels)},
-                   {"unit of shuffling", !recipe.shuffle           ? "none"
-                                         : data.train.runs.empty() ? "a sample"
-                                                                   : "a streamed gzip file"},
-                   {"seed", recipe.seed},
-                   {"size of a batch", recipe.batch},
-                   {"number of steps in an epoch", batches},
-                   {"schedule", name_of(recipe.schedule) +
-                                    (ends_on_time ? " over " + counted(recipe.epochs, "epoch") : "")},
-                   {"rate", recipe.peak_rate()},
-                   {"warm-up", recipe.warm_up},
-                   {"list of milestones", recipe.milestones},
-                   {"optimizer", name_of(rule.method)},
-                   {"momentum", rule.momentum},
-                   {"second beta", rule.beta2 ? Json(*rule.beta2) : Json("the default")},
-                   {"epsilon", rule.epsilon},
-                   {"clip", fmt::format("{}", rule.clip)},
-                   {"decay", recipe.decay},
-                   {"list of what decays", recipe.decayed},
-                   {"list of frozen layers", recipe.frozen},
-                   {"list of paths that take turns", recipe.path_wise ? Json(recipe.paths) : Json("none")},
-                   {"augmentation", augment ? fmt::format("pad {}, flip {}, zoom {}", augment->pad,
-                                                          augment->flip, augment->zoom)
-                                            : "none"}};
+  const Json facts{
+      {"number of training samples", data.train.count},
+      {"shape of a sample", to_string(data.train.shape)},
+      {"training labels' checksum", checksum(data.train.labels)},
+      {"unit of shuffling", !recipe.shuffle           ? "none"
+                            : data.train.runs.empty() ? "a sample"
+                                                      : "a gzip file (with --stream, or too little memory)"},
+      {"seed", recipe.seed},
+      {"size of a batch", recipe.batch},
+      {"number of steps in an epoch", batches},
+      {"schedule",
+       name_of(recipe.schedule) + (ends_on_time ? " over " + counted(recipe.epochs, "epoch") : "")},
+      {"rate", recipe.peak_rate()},
+      {"target", recipe.target ? fmt::format("{} {}", recipe.target->metric, recipe.target->value) : "none"},
+      {"warm-up", recipe.warm_up},
+      {"list of milestones", recipe.milestones},
+      {"optimizer", name_of(rule.method)},
+      {"momentum", rule.momentum},
+      {"second beta", rule.beta2 ? Json(*rule.beta2) : Json("the default")},
+      {"epsilon", rule.epsilon},
+      {"clip", fmt::format("{}", rule.clip)},
+      {"decay", recipe.decay},
+      {"list of what decays", recipe.decayed},
+      {"list of frozen layers", recipe.frozen},
+      {"list of paths that take turns", recipe.path_wise ? Json(recipe.paths) : Json("none")},
+      {"augmentation",
+       augment ? fmt::format("pad {}, flip {}, zoom {}", augment->pad, augment->flip, augment->zoom)
+               : "none"}};
   Facts texts;
   for (const auto& [name, value] : facts.items()) texts[name] = text_of(value);
   return texts;

@@ -11,6 +11,9 @@ namespace pragmanet {
 
 namespace {
 
+constexpr double kPreciousMs =
+    10'000;  // An epoch this long is saved before its test too, which nothing interrupts.
+
 void require_finite_loss(const StepEvent& event) {
   if (std::isfinite(event.result.loss)) return;
   throw Error(
@@ -39,7 +42,7 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
     at.loss += event.result.loss * event.result.images / batches.back().end;
     at.ms += watch.lap();
     ++at.batch;
-    if (stop || (course.save_every > 0 && (step + 1) % course.save_every == 0 && at.batch < count)) {
+    if (stop || (course.save_every > 0 && (step + 1) % course.save_every == 0)) {
       course.save(at, stop);
       watch.lap();
     }
@@ -88,6 +91,7 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
     if (!take_steps(replicas, samples, batches, course, observers, at)) return std::nullopt;
     const bool last = at.epoch + 1 == recipe.epochs,
                tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
+    if (tested && at.ms > kPreciousMs) course.save(at, false);
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
     const bool reached = tested && recipe.target && test.reaches(*recipe.target);
     const EpochEvent event{at.epoch,     recipe.epochs, batches.back().end,

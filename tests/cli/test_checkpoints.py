@@ -12,7 +12,18 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from runs import RESTLESS, assert_same_run, history, kill_and_resume, started, steps_logged, wait_until
-from support import DATA, TWIN, events, make_digits, notices, weights_bytes, write_arrays, write_digits, write_file
+from support import (
+    DATA,
+    TWIN,
+    events,
+    make_digits,
+    notices,
+    weights_bytes,
+    write_arrays,
+    write_digits,
+    write_file,
+    write_model,
+)
 
 TRAIN = ["train", RESTLESS, "--data", "digits"]
 ONE_STEP = ["--max-time", 0.001]
@@ -47,7 +58,7 @@ def test_a_signal_saves_the_last_step_and_says_how_to_go_on(main, name, status):
     with started(main, *train, "--epochs", 10**6, "--out", "run") as child:
         wait_until(lambda: steps_logged("run") > 2)
         child.send_signal(getattr(signal, name))
-        assert child.wait() == status
+        assert child.wait(60) == status
         assert f"stopped by {name} after {steps_logged('run')} steps" in child.stderr.read().splitlines()[-1]
     steps = steps_logged("run")
     epochs = ["--epochs", steps // 9 + 2]
@@ -108,6 +119,7 @@ def other_model(old, new):
         (lambda: [*TRAIN, "--data", write_digits(Path("other"), (12, 10), classes=3)], "the classes are 0, 1, 2, not"),
         (lambda: [*TRAIN, *other_pixels()], "the training set's checksum is"),
         (lambda: [*TRAIN, "--seed", 2], "the seed is 2, not 1"),
+        (lambda: [*TRAIN, "--target", 0.5], "the target is accuracy 0.5, not none"),
         (lambda: [*TRAIN, "--batch", 8], "the size of a batch is 8, not 7"),
         (lambda: [*TRAIN, "--optimizer", "sgd"], "the optimizer is sgd, not adam"),
         (lambda: [*TRAIN, "--epochs", 5], "cosine over 5 epochs, not cosine over 4 epochs"),
@@ -168,6 +180,30 @@ def test_a_full_disk_is_reported_and_keeps_the_previous_checkpoint(main):
     main(*TRAIN, "--out", "run", "--resume")
     main(*TRAIN, "--out", "whole")
     assert_same_run("run", "whole")
+
+
+def test_a_checkpoint_that_is_due_comes_before_a_test_that_fails(main):
+    x, y = make_digits(20, (12, 10))
+    write_arrays("data", x / 255, y)
+    np.save("data/x_test.npy", np.full(x.shape, 3e38))
+    train = ["train", TWIN, "--data", "data", "--batch", 10, "--checkpoint-every", 2, "--out", "run", "--resume"]
+    assert "not finite" in main.error(*train)
+    np.save("data/x_test.npy", x / 255)
+    assert notices(main(*train), "resuming after 2 steps")
+
+
+def test_a_later_job_keeps_the_trace_of_steps_that_it_does_not_take(main):
+    train = [*TRAIN, "--trace", "trace.json", "--profile-steps", "0:1", "--out", "run", "--resume"]
+    main(*train, *ONE_STEP)
+    trace = Path("trace.json").read_text()
+    main(*train)
+    assert "conv forward" in trace and Path("trace.json").read_text() == trace
+
+
+def test_the_time_limit_allows_for_a_first_save_that_is_large(main):
+    model = write_model(["name: a, type: dense, outputs: 100000", "name: b, type: dense, outputs: 10"])
+    done = main("train", model, "--data", "digits", "--batch", 1, "--optimizer", "adam", "--max-time", 4)
+    assert notices(done, "after 1 step")  # Its 208 MB are allowed twice 2 seconds.
 
 
 def test_a_log_that_was_cut_keeps_its_whole_lines(main):

@@ -186,6 +186,14 @@ def test_ranks_with_different_data_are_refused(main):
     )
 
 
+def test_ranks_whose_data_differs_in_one_pixel_are_refused(main):
+    x, y = make_digits(20, (12, 10))
+    write_arrays("fresh", x, y)
+    x[-1, 0, 0] += 1
+    write_arrays("stale", x, y)
+    assert "the training set's checksum" in with_own_data(main, "fresh", "stale").error(*TRAIN)
+
+
 def test_a_rank_streams_only_its_own_samples_and_a_bad_one_ends_all_in_mid_step(main):
     for folder in ("first", "second"):
         write_pictures(f"{folder}/train", "ab", 10)
