@@ -158,7 +158,7 @@ def test_a_damaged_checkpoint_is_refused(main, spoil, cause):
 
 
 def test_a_checkpoint_of_version_1_still_resumes(main):
-    stored = DATA / "formats/checkpoint-1"
+    stored = DATA / "checkpoints/1"
     shutil.copytree(stored, "run")
     write_arrays("data", np.arange(12).reshape(6, 2) / 8, np.arange(6) % 2)
     assert notices(main("train", "run/model.yaml", "--data", "data", "--out", "run", "--resume"), "after 1 step")

@@ -150,9 +150,14 @@ def test_a_failed_save_is_reported_and_keeps_the_old_weights(main, digits):
     main(*arguments)
     before = weights_bytes("run")
     error = main.error(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000)))
-    assert "cannot write run/model.safetensors" in error
+    assert "cannot write run/checkpoint.safetensors" in error
     assert Path("run/replaced.safetensors").read_bytes() == before
-    assert {file.name for file in Path("run").iterdir()} == {"replaced.safetensors", "metrics.jsonl", "timers.csv"}
+    assert {file.name for file in Path("run").iterdir()} == {
+        "replaced.safetensors",
+        "replaced-checkpoint.safetensors",
+        "metrics.jsonl",
+        "timers.csv",
+    }
 
 
 def test_a_full_standard_output_is_an_error(main):
