@@ -20,7 +20,7 @@ def gpu_build():
 def gpu(gpu_build):
     """gpu(program, devices) is a program with so many cards at hand."""
     if SIMULATOR:
-        Program(SIMULATOR, "--vendor", "--")("true")  # Its first run may build it, and say so.
+        Program(SIMULATOR, "--vendor", "--").attempt("true")  # Its first run may build it, and say so.
     cards = 0 if SIMULATOR else gpu_build("info").stdout.count("device:     GPU")
 
     def on_cards(program="main", devices=1, sm=90, stats=False, vendor=False):
