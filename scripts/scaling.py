@@ -30,7 +30,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--independent", action="store_true", help="also time as many unconnected runs, side by side on this host")
     add("--rounds", type=int, default=3, help="turns that each point gets; the median counts (default: %(default)s)")
     add("--out", type=Path, default=Path("scaling"), help="for scaling.csv and scaling.svg (default: %(default)s)")
-    arguments, arguments.others = parser.parse_known_args()
+    arguments, others = parser.parse_known_args()
+    arguments.others = others
     if min(*arguments.ranks, arguments.batch, arguments.threads, arguments.rounds) < 1:
         parser.error("counts must be at least 1")
     return arguments

@@ -11,8 +11,7 @@ namespace pragmanet {
 
 namespace {
 
-constexpr double kPreciousMs =
-    10'000;  // An epoch this long is saved before its test too, which nothing interrupts.
+constexpr Index kLongEpoch = 100;  // In steps. It is saved before its test too, which nothing interrupts.
 
 void require_finite_loss(const StepEvent& event) {
   if (std::isfinite(event.result.loss)) return;
@@ -91,7 +90,7 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
     if (!take_steps(replicas, samples, batches, course, observers, at)) return std::nullopt;
     const bool last = at.epoch + 1 == recipe.epochs,
                tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
-    if (tested && at.ms > kPreciousMs) course.save(at, false);
+    if (tested && at.batch >= kLongEpoch) course.save(at, false);
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
     const bool reached = tested && recipe.target && test.reaches(*recipe.target);
     const EpochEvent event{at.epoch,     recipe.epochs, batches.back().end,

@@ -78,7 +78,8 @@ TEST(Check, PassesASoundKernel) { EXPECT_THAT(outcome_of({}).failures, testing::
 
 TEST(Check, CatchesAnErrorInTheLastBit) {
   constexpr Index kSigmoids = 1;  // Which have no exact answer.
-  expect_failure(outcome_of(spoil_outputs([](float y) { return y * (1 + 0x1p-23F); })), "with integers", kSigmoids);
+  expect_failure(outcome_of(spoil_outputs([](float y) { return y * (1 + 0x1p-23F); })), "with integers",
+                 kSigmoids);
 }
 
 TEST(Check, CatchesLostPrecision) {
