@@ -176,7 +176,7 @@ Samples ImageLoader::stream(const std::vector<LabelledFile>& files) const {
       }
     }
   };
-  samples.open = [read] { return read; };
+  samples.open = [read] { return Samples::Reader(read); };
   return samples;
 }
 

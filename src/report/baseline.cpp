@@ -78,7 +78,8 @@ double common_change_of_share(const Times& before, const Times& now) {
   std::ranges::sort(changes);
   double passed = 0;
   for (const auto& [value, share] : changes) {
-    if ((passed += share) >= weight / 2) return value;
+    passed += share;
+    if (passed >= weight / 2) return value;
   }
   return 0;
 }

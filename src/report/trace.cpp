@@ -18,7 +18,7 @@ constexpr std::string_view kTail = "\n]}\n";
 
 std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-const Path& unless_precious(const Path& path) {
+Path unless_precious(Path path) {
   std::string start(kHead.size(), '\0');
   if (std::error_code missing;
       std::filesystem::is_regular_file(path, missing) && !std::filesystem::is_empty(path)) {

@@ -10,9 +10,11 @@
 #include "backend/operation.hpp"
 #include "backend/update.hpp"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name can't have them.
 #define FOR_FLOAT_AND_DOUBLE(function)                \
   template decltype(function<float>) function<float>; \
   template decltype(function<double>) function<double>
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace pragmanet::loops {
 

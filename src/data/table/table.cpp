@@ -37,6 +37,7 @@ void require_width(const Row& row, const Columns& columns, const Path& path) {
 
 std::vector<std::string> input_names(const Columns& columns) {
   std::vector<std::string> names;
+  names.reserve(columns.inputs.size());
   for (const Index column : columns.inputs)
     names.push_back(columns.names.empty() ? "" : lower_case(columns.names[column]));
   return names;

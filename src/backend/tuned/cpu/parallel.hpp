@@ -32,7 +32,7 @@ void for_each_range(Index count, Index item_size, const Body& body) {
 /// to[i] = value(i), or +=, in vectors on one thread.
 template <class Value>
 void write_or_add(bool add, Index count, float* to, const Value& value) {
-  if (add) {
+  if (add) {  // NOLINT(bugprone-branch-clone): it can't see into the directives.
 #pragma omp simd
     for (Index i = 0; i < count; ++i) to[i] += value(i);
   } else {
