@@ -32,7 +32,8 @@ NCCL_SOURCE := src/cluster/nccl/nccl.cpp
 X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
 VARIANTS ?= $(wildcard src/backend/variants/*.cpp)
 # A folder whose library wasn't found gives only its absent.cpp.
-WITHOUT_LIBRARY := $(if $(NVTX_FLAGS),,src/device/nvtx) $(if $(WITH_TABLES),,src/data/table) $(if $(WITH_TFRECORD),,src/data/tfrecord)
+WITHOUT_LIBRARY := $(if $(NVTX_FLAGS),,src/device/nvtx) $(if $(WITH_TABLES),,src/data/table) $(if $(WITH_TFRECORD),,src/data/tfrecord) \
+  $(if $(WITH_ONNX),,src/io/onnx) $(if $(WITH_PROTOBUF),,src/io/lbann)
 ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(addsuffix /%,$(WITHOUT_LIBRARY)),$(sort $(shell find src -name '*.cpp')))
 SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
   $(MPI_SOURCE) $(NCCL_SOURCE) %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
@@ -76,7 +77,7 @@ $(call objects,host,src/backend/tuned/cpu/tiles/portable.cpp): FILE_FLAGS = -ffp
 $(call objects,host,$(CODEC_SOURCES)): FILE_FLAGS = -fPIC $(OPENCV_FLAGS)
 $(call objects,host,src/device/nvtx/nvtx.cpp): FILE_FLAGS = $(NVTX_FLAGS)
 # Nothing in these folders is hot, and their libraries' templates are slow to optimise.
-$(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o $(call objects,host,$(wildcard src/io/*_reader.cpp)): FILE_FLAGS = -O1
+$(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o $(call objects,host,$(wildcard src/io/*_reader.cpp src/io/*/*.cpp)): FILE_FLAGS = -O1
 
 $(OUT)/host/src/io/built_in_models.o: $(OUT)/built_in_models.inc
 $(OUT)/built_in_models.inc: $(wildcard models/*.yaml) models
@@ -217,6 +218,8 @@ config:
 	  'OpenCV:' $(call quoted,$(or $(OPENCV_LIBS),off: not found; pictures cannot be read (make setup installs it))) \
 	  'tables:' $(call quoted,$(if $(WITH_TABLES),on,off: libcsv was not found (make setup installs it))) \
 	  'TFRecord:' $(call quoted,$(if $(WITH_TFRECORD),on,off: it needs ISA-L and protobuf (make setup installs them))) \
+	  'ONNX:' $(call quoted,$(if $(WITH_ONNX),on,off: it needs protobuf and libonnx-dev (make setup installs them))) \
+	  'LBANN files:' $(call quoted,$(if $(WITH_PROTOBUF),on,off: protobuf was not found (make setup installs it))) \
 	  'NVTX:' $(call quoted,$(or $(NVTX_FLAGS),off: nvtx3/nvToolsExt.h was not found; set CUDA_HOME to name layers in nsys and ncu)) \
 	  'MPI:' $(call quoted,$(or $(MPI_LIBS),off: $(MPI_PROBLEM))) \
 	  'NCCL:' $(call quoted,$(or $(NCCL_LIBS),off: $(NCCL_PROBLEM))) \

@@ -59,8 +59,11 @@ optional() {
   has_header "$1" $own_flags && builds '' -shared $own_libraries && flags+=" $own_flags" libraries+=" $own_libraries"
 }
 optional csv.h libcsv -lcsv && emit WITH_TABLES yes
-optional isa-l/crc.h libisal -lisal && optional google/protobuf/io/coded_stream.h protobuf-lite -lprotobuf-lite &&
-  emit WITH_TFRECORD yes
+if optional google/protobuf/text_format.h protobuf -lprotobuf; then
+  emit WITH_PROTOBUF yes
+  optional isa-l/crc.h libisal -lisal && emit WITH_TFRECORD yes
+  optional onnx/onnx-ml.pb.h onnx -lonnx_proto && emit WITH_ONNX yes
+fi
 
 # Only MPI's C interface is used, so the flags that its wrapper shows suit any compiler.
 mpi_flags='-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX' mpi_libraries=''

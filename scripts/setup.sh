@@ -32,9 +32,10 @@ wanted_packages() {
     [[ -n $(value_of GTEST_LIBS "$found") ]] || echo libgtest-dev libgmock-dev
     [[ -n $(value_of WITH_TABLES "$found") ]] || echo libcsv-dev
     [[ -n $(value_of WITH_TFRECORD "$found") ]] || echo libisal-dev libprotobuf-dev
+    [[ -n $(value_of WITH_ONNX "$found") ]] || echo libonnx-dev libprotobuf-dev
     [[ -n $(value_of MPI_LIBS "$found") ]] || echo libopenmpi-dev openmpi-bin
     echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv
-    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf
+    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf libonnx-testdata cmake
   fi
 }
 

@@ -190,7 +190,7 @@ DataRequest StartingPoint::request(const Options& options, const Model& model) c
 }
 
 std::vector<float> StartingPoint::weights(const Model& model) const {
-  return file_ ? file_->weights_for(model.graph) : initial_weights(model.graph, model.recipe);
+  return file_ ? file_->weights_for(model.graph) : model.starting_weights();
 }
 
 void StartingPoint::report_differences(const Model& model,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +38,10 @@ struct Model {
   Recipe recipe;
   bool follows_data = false;      ///< Whether the last layer is as wide as the data has classes,
   bool follows_features = false;  ///< and the input as wide as its samples.
+  std::shared_ptr<const std::vector<float>> weights;  ///< Any that came with it, in the graph's flat layout.
+  std::vector<std::string> class_names;               ///< Likewise.
+
+  std::vector<float> starting_weights() const { return weights ? *weights : initial_weights(graph, recipe); }
 
   /// The numbers in a prediction: one for each class, if there are classes.
   Index outputs() const { return graph.output().size(); }
