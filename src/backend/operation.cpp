@@ -62,6 +62,8 @@ std::vector<TensorSpec> inputs_of(const Operation& operation) {
   if (std::holds_alternative<SoftmaxLoss>(operation)) return {{first}, {Shape{}, Type::label}};
   if (std::holds_alternative<DistanceLoss>(operation)) return {{first}, {first, Type::target}};
   if (std::holds_alternative<Embedding>(operation)) return {{first, Type::token}};
+  if (const auto* product = std::get_if<Multiply>(&operation))
+    return {{first}, {product->per_channel ? Shape{first.channels} : first}};
   const auto* join = std::get_if<Join>(&operation);
   std::vector<TensorSpec> inputs(join ? join->count : 1, {first});
   if (const auto* concat = std::get_if<Concat>(&operation)) {

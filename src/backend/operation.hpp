@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -25,6 +26,7 @@ struct Conv {
 
   Shape output() const { return window.positions(input, filters); }
   Shape filter() const { return window.shape(input.channels / groups); }
+  bool is_depthwise() const { return groups > 1 && groups == input.channels && groups == filters; }
   bool operator==(const Conv&) const = default;
 };
 
@@ -71,6 +73,29 @@ struct Activate {
   bool operator==(const Activate&) const = default;
 };
 
+/// Constant arithmetic: y = scale x + shift, held between two bounds. No gradient passes at a bound.
+struct Rescale {
+  static constexpr std::string_view kName = "rescale";
+  static constexpr float kUnbounded = std::numeric_limits<float>::infinity();
+  Shape input;
+  std::vector<float> scale, shift;  ///< [channels]
+  float least = -kUnbounded, most = kUnbounded;
+
+  Shape output() const { return input; }
+  bool operator==(const Rescale&) const = default;
+};
+
+/// A border of one value.
+struct Pad {
+  static constexpr std::string_view kName = "pad";
+  Shape input;
+  Window window;  ///< Only its padding counts.
+  float value = 0;
+
+  Shape output() const { return window.padded(input); }
+  bool operator==(const Pad&) const = default;
+};
+
 /// Local response normalisation: y = x (k + alpha / size * the sum of x^2 over `size` channels round
 /// x)^-beta.
 struct Lrn {
@@ -104,6 +129,7 @@ struct BatchNorm {
   Shape input;
   bool relu = false;
   double epsilon = 1e-5;
+  double momentum = 0.1;  ///< The share of the way that a running statistic moves in a step.
 
   Shape output() const { return input; }
   bool operator==(const BatchNorm&) const = default;
@@ -122,6 +148,16 @@ struct Join {
 
   Shape output() const { return input; }
   bool operator==(const Join&) const = default;
+};
+
+/// The product of two inputs, element by element.
+struct Multiply {
+  static constexpr std::string_view kName = "multiply";
+  Shape input;
+  bool per_channel = false;  ///< The second has one pixel, which serves all of the first's.
+
+  Shape output() const { return input; }
+  bool operator==(const Multiply&) const = default;
 };
 
 /// Inputs that differ only in their channels, side by side.
@@ -184,8 +220,8 @@ struct DistanceLoss {
   bool operator==(const DistanceLoss&) const = default;
 };
 
-using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Lrn, Dropout, BatchNorm, Join,
-                               Concat, Embedding, Lstm, SoftmaxLoss, DistanceLoss>;
+using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Rescale, Pad, Lrn, Dropout,
+                               BatchNorm, Join, Multiply, Concat, Embedding, Lstm, SoftmaxLoss, DistanceLoss>;
 
 /// One sample's worth of an input or output.
 struct TensorSpec {

@@ -69,6 +69,16 @@ std::vector<Case> all_cases() {
       {"sequence", {Conv{{7, 1, 29}, 13, {{}, {}, {5, 2, 8, 0, 2}}, kTanh}}, 3},
       {"groups of whole quads, long sums", {Conv{{264, 3, 4}, 264, {3, 1, 1}, kRelu, true, 2}}, 2},
       {"a group for each channel", {Conv{{5, 7, 6}, 10, {3, 1, 1}, kNone, true, 5}}, 3},
+      {"depthwise", {Conv{{21, 5, 6}, 21, {3, 2, 1}, kRelu, true, 21}}, 2, kQuick},
+      {"depthwise, dilated and lopsided",
+       {Conv{{83, 9, 11}, 83, {{}, {3, 2, 0, 3, 2}, {2, 3, 2, 1, 4}}, kNone, kNoBias, 83}},
+       2},
+      {"depthwise, many pixels", {Conv{{32, 23, 19}, 32, {5, 1, 2}, kLeaky, true, 32}}, 5},
+      {"depthwise volume",
+       {Conv{{3, 4, 5, 3}, 3, cube({3, 1, 1, 1}), kTanh, true, 3}},
+       2,
+       kSlow,
+       kFirstLayer},
       {"1 x 1, stride 2, no bias", {Conv{{8, 7, 6}, 16, {1, 2, 0}, kNone, kNoBias}}, 3},
       {"oblong, pooled, no bias",
        pooled({{12, 7, 9}, 8, {{}, {1}, {4, 1, 1, 2}}, kRelu, kNoBias}, kRoundingUp), 3},
@@ -117,6 +127,12 @@ std::vector<Case> all_cases() {
       {"scaled tanh", {Activate{{37}, kTanh}}, 3, kQuick},
       {"SELU", {Activate{{37}, {Activation::Kind::selu}}}, 4, kQuick},
 
+      {"each channel its own", {Rescale{{3, 5, 7}, {2, -0.5, 1}, {0, 1, -3}}}, 3, kQuick},
+      {"bounded", {Rescale{{2, 9, 4}, {1, 4}, {0, 0.5}, -0.25, 0.75}}, 3, kQuick},
+
+      {"lopsided", {Pad{{3, 4, 5}, {{}, {1, 1, 2, 0}, {1, 1, 1, 3}}, 1.5}}, 3, kQuick},
+      {"volume", {Pad{{2, 3, 2, 4}, cube({1, 1, 1, 2})}}, 2},
+
       {"five of many channels", {Lrn{{19, 3, 4}, 5, 0.7}}, 2, kQuick},
       {"wider than the channels", {Lrn{{2, 3, 2, 2}, 7, 2, 0.75, 2}}, 3},
       {"another power", {Lrn{{6, 2, 3}, 3, 1, 0.4}}, 2},
@@ -133,6 +149,9 @@ std::vector<Case> all_cases() {
       {"sum", {Join{{3, 5, 7}, 2, true}}, 3, kQuick},
       {"mean with dropped paths", {Join{{4, 3, 3}, 4, false, true, 0.5, 1}}, 2, kQuick},
       {"mean that would drop all", {Join{{33, 17, 19}, 3, true, true, 1}}, 2},
+
+      {"same shapes", {Multiply{{3, 5, 7}}}, 3, kQuick},
+      {"a factor for each channel", {Multiply{{19, 4, 3}, true}}, 3, kQuick},
 
       {"odd channels", {Concat{{3, 5, 2}, {3, 1, 6}}}, 3, kQuick},
       {"whole quads", {Concat{{8, 9, 11, 2}, {8, 4, 12, 20}}}, 3, kQuick},

@@ -32,7 +32,8 @@ bool keeps_integers(const Operation& operation) {
   const bool sums = std::holds_alternative<Conv>(operation) || std::holds_alternative<Dense>(operation) ||
                     std::holds_alternative<Activate>(operation);
   return (sums && (activation.is_plain() || activation.kind == Activation::Kind::leaky_relu)) ||
-         (join && !join->mean) || std::holds_alternative<MaxPool>(operation) ||
+         (join && !join->mean) || std::holds_alternative<Multiply>(operation) ||
+         std::holds_alternative<Pad>(operation) || std::holds_alternative<MaxPool>(operation) ||
          std::holds_alternative<Concat>(operation) || std::holds_alternative<Embedding>(operation);
 }
 

@@ -30,5 +30,7 @@ inline constexpr Bounds<double> kNonNegative{0, kLargestFloat, "a number of at l
 inline constexpr Bounds<double> kPositive{1e-30, kLargestFloat, "a number above 0"};
 inline constexpr Bounds<double> kBelowOne{0, 0.999999, "a number of at least 0 and below 1"};
 inline constexpr Bounds<double> kMomentum{0, 1, "a number from 0 to 1, such as 0.9"};
+inline constexpr Bounds<double> kMean{-1e6, 1e6, "a number, such as 0.5"};
+inline constexpr Bounds<double> kDeviation{1e-6, 1e6, "a number above 0, such as 0.25"};
 
 }  // namespace pragmanet

@@ -164,6 +164,26 @@ void lstm_forward(int device, const LstmStep<T>& step);
 template <class T>
 void lstm_backward(int device, const LstmStep<T>& step);
 
+/// `scale` and `shift` are the operation's, on the device.
+template <class T>
+void rescale_forward(int device, const Rescale& op, Index samples, const float* scale, const float* shift,
+                     const T* x, T* y);
+template <class T>
+void rescale_backward(int device, const Rescale& op, Index samples, const float* scale, const T* y,
+                      const T* dy, T* dx, bool add);
+
+/// y = x * factors, which is also the gradient of x if x is dy.
+template <class T>
+void multiply(int device, const Multiply& op, Index samples, const T* x, const T* factors, T* y, bool add);
+template <class T>
+void factors_gradient(int device, const Multiply& op, Index samples, const T* x, const T* dy, T* d_factors,
+                      bool add);
+
+template <class T>
+void pad_forward(int device, const Pad& op, Index samples, const T* x, T* y);
+template <class T>
+void pad_backward(int device, const Pad& op, Index samples, const T* dy, T* dx, bool add);
+
 template <class T>
 void softmax_forward(int device, Index classes, T smoothing, Index samples, const T* x,
                      const std::int32_t* labels, T* y, T* losses);

@@ -11,7 +11,7 @@
 namespace pragmanet::cpu {
 namespace {
 
-/// Dropout and the losses are left to `loops`, where they take no time to speak of.
+/// Dropout, padding and the losses are left to `loops`, where they take no time to speak of.
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Tiles& tiles) : tiles_(tiles) {}
@@ -39,6 +39,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Kernel> choose_conv(const Conv& op, const Request& request, bool pooled) {
     std::unique_ptr<Kernel> kernel = plan_thin_conv(tiles_, op, request);
+    if (!kernel) kernel = plan_depthwise_conv(tiles_, op, request);
     if (!kernel && pooled) kernel = plan_sparse_conv(tiles_, op, request);
     return kernel ? std::move(kernel) : plan_conv(tiles_, op, request);
   }

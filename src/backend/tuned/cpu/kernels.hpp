@@ -11,6 +11,8 @@ namespace pragmanet::cpu {
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Dense& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const AveragePool& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Activate& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Rescale& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Multiply& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const BatchNorm& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Concat& op, const Request& request);
@@ -26,6 +28,9 @@ std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule, const std::vec
 
 /// Any convolution, with all three passes as matrix products.
 std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Request& request);
+
+/// Null unless each channel has one filter of its own.
+std::unique_ptr<Kernel> plan_depthwise_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
 /// For a first layer of few channels; null for any other.
 std::unique_ptr<Kernel> plan_thin_conv(const Tiles& tiles, const Conv& op, const Request& request);

@@ -28,7 +28,7 @@ class SparseConvKernel final : public ConvKernel {
         capacity_(static_cast<Index>(kDensest * op.output().size())),
         sums_size_(op.filters * (taps_ + 1)),
         most_chunks_(std::clamp<Index>(kSumsBudget / sums_size_, 1, kWantedPieces)),
-        corners_(patch_corners(1)),
+        corners_(patch_corners(op, 1)),
         filter_starts_(offsets({{op.filters, taps_}})) {
     for (Index f = 0; f < op.filters; ++f) list_starts_.push_back(static_cast<std::int32_t>(f * kListPitch));
     entries_ = workspace_.reserve<SparseEntry>(request.slice * (capacity_ + op.filters));

@@ -16,8 +16,8 @@ class ThinConvKernel final : public ConvKernel {
  public:
   ThinConvKernel(const Tiles& tiles, const Conv& op, Index slice)
       : ConvKernel(tiles, op, {.slice = slice}),
-        taps_(patch_taps()),
-        corners_(patch_corners(slice)),
+        taps_(patch_taps(op)),
+        corners_(patch_corners(op, slice)),
         width_(round_up(op.filters, tiles.width)),
         sum_rows_(offsets({{std::ssize(taps_) + 1, width_}})),
         sums_size_(std::ssize(sum_rows_) * width_) {

@@ -43,6 +43,20 @@ struct Block {
   Epilogue epilogue;
 };
 
+/// A product of a's and b's elements in which each channel keeps to itself:
+///   c[c_rows[i] + channel] = epilogue(sum over k of a(i, k)[channel] * b[b_depth[k] + channel])
+struct ChannelBlock {
+  MappedMatrix a;
+  const float* b = nullptr;
+  const Index* b_depth = nullptr;
+  float* c = nullptr;
+  const Index* c_rows = nullptr;
+  Index rows = 0;
+  Index channels = 0;
+  Index depth = 0;
+  Epilogue epilogue;
+};
+
 struct SparseEntry {
   std::int32_t index;
   float value;
@@ -82,6 +96,7 @@ struct Tiles {
   Index depth_block;  ///< The longest stretch of a product's sum that is packed at a time.
 
   void (*multiply)(const Block&);
+  void (*multiply_channels)(const ChannelBlock&);
   void (*multiply_sparse)(const SparseBlock&);
   /// False if there are more than `capacity` non-zeros.
   bool (*compact)(const Compaction&);

@@ -1,6 +1,7 @@
 #include "backend/tuned/gpu/conv.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/tuned/gpu/conv_mappings.hpp"
 
@@ -217,6 +218,48 @@ class ThinConvKernel final : public PlannedConv {
   bool sparse_ = false;  // Behind pooling, the weight gradient visits only the winners.
 };
 
+class DepthwiseKernel final : public PlannedConv {
+ public:
+  DepthwiseKernel(const Engine& engine, const Conv& op, const Request& request)
+      : PlannedConv(engine, op, std::nullopt, request), pitch_(op.filters * (taps_ + 1)) {}
+
+  Needs needs() const override { return needs_with(bytes_of<float>(chunks(request_.slice) * pitch_)); }
+
+  void forward(const Call& call) override {
+    const ProductJob job = forward_job(call);
+    depthwise_forward(engine_.grid, op_, call.samples, job.a, job.b, job.output);
+    finish_activation(call);
+  }
+
+  void begin_backward(const Call& call) override {
+    if (op_.activation != Activation::none) undo_activation(call);
+  }
+
+  void weight_gradient(const Call& call) override {
+    ProductJob job = weight_gradient_job(call, Tensors<float>(call).dy, op_.output());
+    const Output output = std::exchange(job.output, {array_at<float>(workspace(call), 0)});
+    job.rows = op_.filters;
+    job.chunks = chunks(call.samples);
+    job.chunk_pitch = pitch_;
+    depthwise_weight_gradient(engine_.grid, op_, job);
+    sum_chunks(engine_.grid, job, output);
+  }
+
+  void data_gradient(const Call& call) override {
+    const Tensors<float> t(call);
+    depthwise_data_gradient(engine_.grid, op_, call.samples, t.w, t.dy,
+                            {t.dx, request_.input_gradient == Write::add});
+  }
+
+ private:
+  Index chunks(Index samples) const {
+    constexpr Index kWantedThreads = 1 << 18;
+    return std::min(ceil_div(kWantedThreads, pitch_), samples * op_.output().height);
+  }
+
+  Index pitch_;
+};
+
 }  // namespace
 
 bool can_fuse(const Conv& conv, const MaxPool& pool) {
@@ -227,6 +270,8 @@ bool can_fuse(const Conv& conv, const MaxPool& pool) {
 
 std::unique_ptr<Kernel> plan_conv(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
                                   const Request& request) {
+  if (op.is_depthwise() && op.input.depth == 1 && op.window.depth == Slide{} && !engine.shape)
+    return std::make_unique<DepthwiseKernel>(engine, op, request);
   if (!fits_in_places(op.window)) return nullptr;
   const Index taps = op.filter().size();
   const bool thin = request.input_gradient == Write::skip && op.input.channels <= kThinChannels &&

@@ -89,6 +89,15 @@ void thin_forward(const Grid& grid, const ProductJob& job);
 void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* relu_output,
                           const Winner* winners);
 
+// A depthwise convolution of images. They compute in fp32 at every precision.
+void depthwise_forward(const Grid& grid, const Conv& op, Index samples, const float* x, const float* w,
+                       const Output& y);
+void depthwise_data_gradient(const Grid& grid, const Conv& op, Index samples, const float* w, const float* dy,
+                             const Output& dx);
+/// The job's a is dy, its b is x and its depth the output's pixels. It fills the chunks that `sum_chunks`
+/// takes.
+void depthwise_weight_gradient(const Grid& grid, const Conv& op, const ProductJob& job);
+
 void pool_forward(const Grid& grid, const MaxPool& op, Index samples, const float* x, float* y,
                   Winner* winners);
 void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Winner* winners, const float* dy,

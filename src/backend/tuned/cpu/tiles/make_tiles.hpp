@@ -5,6 +5,7 @@
 //   lane_bits     the result of a comparison, as a bit for each lane
 #pragma once
 
+#include "backend/tuned/cpu/tiles/channel_tile.hpp"
 #include "backend/tuned/cpu/tiles/curve_tile.hpp"
 #include "backend/tuned/cpu/tiles/dense_tile.hpp"
 #include "backend/tuned/cpu/tiles/pool_tile.hpp"
@@ -18,6 +19,7 @@ constexpr Tiles make_tiles(const char* name) {
           .width = Index{Isa::kTileVectors} * Isa::kLanes,
           .depth_block = Isa::kDepthBlock,
           .multiply = multiply_block<Isa>,
+          .multiply_channels = multiply_channels<Isa>,
           .multiply_sparse = multiply_sparse_block<Isa>,
           .compact = compact<Isa>,
           .pool_row = pool_row<Isa>,
