@@ -14,6 +14,8 @@ make omp-cpu        ./main-omp-cpu, for the host only
 make kernels        only the GPU kernels, to try a compiler quickly
 make host-offload   ./main-host-offload, with offload to LLVM's four x86-64 devices
 make bundle         build/default/bundle.tar.xz, for a GPU node that has no Clang
+make install        pragmanet, the library and its headers, under $$(DESTDIR)$$(PREFIX); `make uninstall` removes them
+make dist           a tarball of the sources, as committed
 make setup          install everything that the builds and the tests need
 make config         what was found, and what will be used
 make test           set up, and run the tests that this machine can; test-full adds the long forms
@@ -21,6 +23,8 @@ make lint           the linters and the type checker; `make format` applies the 
 make clean          remove what was built
 
 BUILD=name          build under build/name/, to compare compilers and flags
+PREFIX=/usr/local   where to install
+PROGRAM=main        which build to install: main, main-omp-cpu, main-cudnn or main-host-offload
 VARIANTS=file.cpp   kernels of your own (default: those in src/backend/variants/)
 GPU_ARCH=sm_80      the cards to build for, with commas between (default: the one found, else sm_80,sm_90)
 OFFLOAD_FLAGS=...   replaces Clang's flags for NVIDIA, for another compiler or GPU
@@ -31,11 +35,15 @@ endef
 ARGS ?= 60000 10000 8 100 1
 OUT := build/$(or $(BUILD),default)
 BIN := $(if $(BUILD),$(OUT)/)
+PROGRAM := main
+VERSION := $(shell sed -n 's/.*kVersion = "\(.*\)";/\1/p' include/pragmanet/version.hpp)
+# Its number changes only if a program that was linked with an earlier library would break.
+SONAME := libpragmanet.so.1
 
 # Targets that install first must probe afterwards, so they build in a second make.
 SUBMAKE_JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-GOALS := $(or $(MAKECMDGOALS),all)
-WITHOUT_PROBES := run setup test test-full test-gpu lint lint-full format clean help
+GOALS := $(or $(MAKECMDGOALS),all) $(if $(filter install,$(MAKECMDGOALS)),$(PROGRAM))
+WITHOUT_PROBES := run setup test test-full test-gpu lint lint-full format clean help uninstall dist
 
 # The probes choose a compiler unless the user has.
 CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))
@@ -43,10 +51,13 @@ quoted = '$(subst ','\'',$1)'
 SETTINGS := CXX=$(call quoted,$(CHOSEN_CXX)) $(foreach name,CPPFLAGS CXXFLAGS LDFLAGS PKG_CONFIG_PATH \
   GPU_ARCH CUDA_HOME CUDNN_ROOT NCCL_ROOT MPICXX OFFLOAD_FLAGS TUNED_GPU WERROR,$(name)=$(call quoted,$($(name))))
 
+ifeq ($(filter main main-omp-cpu main-cudnn main-host-offload,$(PROGRAM)),)
+$(error PROGRAM must be main, main-omp-cpu, main-cudnn or main-host-offload, not '$(PROGRAM)')
+endif
 ifneq ($(filter-out $(WITHOUT_PROBES),$(GOALS)),)
 include mk/build.mk
 endif
-include mk/test.mk
+include mk/install.mk mk/test.mk
 
 .PHONY: all cudnn omp-cpu host-offload run experiment setup clean help
 all: $(BIN)main

@@ -12,7 +12,7 @@ dependencies:
   - nlohmann_json
   - yaml-cpp
   - zlib
-  # For TFRecord files, add these.
+  # For TFRecords and LBANN's files, add these.
   # - isa-l
   # - libprotobuf
   # For folders of pictures, add this (260 MB). IDX files don't need it.

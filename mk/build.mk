@@ -12,10 +12,10 @@ endif
 ifneq ($(call wants,all main kernels experiment cudnn main-cudnn gpu-probes bundle),)
 $(call probe,gpu)
 endif
-ifneq ($(call wants,cudnn main-cudnn gpu-probes bundle tidy tidy/%),)
+ifneq ($(call wants,cudnn main-cudnn gpu-probes bundle tidy%),)
 $(call probe,cudnn)
 endif
-ifneq ($(call wants,all main experiment cudnn main-cudnn tidy tidy/%),)
+ifneq ($(call wants,all main experiment cudnn main-cudnn tidy%),)
 $(call probe,nccl)
 endif
 ifneq ($(call wants,host-offload main-host-offload),)
@@ -30,16 +30,27 @@ CODEC_SOURCES := $(wildcard src/data/codec/*.cpp)
 MPI_SOURCE := src/cluster/mpi/mpi.cpp
 NCCL_SOURCE := src/cluster/nccl/nccl.cpp
 X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
+API_SOURCES := $(wildcard src/api/*.cpp)
 VARIANTS ?= $(wildcard src/backend/variants/*.cpp)
 # A folder whose library wasn't found gives only its absent.cpp.
 WITHOUT_LIBRARY := $(if $(NVTX_FLAGS),,src/device/nvtx) $(if $(WITH_TABLES),,src/data/table) $(if $(WITH_TFRECORD),,src/data/tfrecord) \
   $(if $(WITH_ONNX),,src/io/onnx) $(if $(WITH_PROTOBUF),,src/io/lbann)
 ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(addsuffix /%,$(WITHOUT_LIBRARY)),$(sort $(shell find src -name '*.cpp')))
 SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
-  $(MPI_SOURCE) $(NCCL_SOURCE) %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
+  $(API_SOURCES) $(MPI_SOURCE) $(NCCL_SOURCE) %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
 
 objects = $(patsubst %.cpp,$(OUT)/$1/%.o,$2)
-SHARED_OBJECTS := $(call objects,host,$(SHARED_SOURCES))
+
+# Most of a file's time goes on its headers. So a folder without kernels is compiled as one file, FOLDER/whole.cpp,
+# which includes the others. These stay apart: the program's entry, and what changes with every commit or model.
+WHOLE_FOLDERS := $(addprefix src/,api check cli cluster core data data/table data/tfrecord io io/lbann io/onnx nn report train) tests/unit
+APART := src/cli/main.cpp src/io/built_in_models.cpp src/report/build.cpp %/absent.cpp
+parts_of = $(filter-out $(APART),$(sort $(wildcard $1/*.cpp)))
+# $(call joined,sources,folders)
+joined = $(sort $(foreach file,$1,$(if $(and $(filter $(addsuffix /,$2),$(dir $(file))),$(filter-out $(APART),$(file))),$(dir $(file))whole.cpp,$(file))))
+host_objects = $(call objects,host,$(call joined,$1,$(WHOLE_FOLDERS)))
+SHARED_OBJECTS := $(call host_objects,$(SHARED_SOURCES))
+LIBRARY_OBJECTS := $(call host_objects,$(API_SOURCES) $(filter-out src/cli/main.cpp,$(SHARED_SOURCES)))
 NO_TILES := $(call objects,host,src/backend/tuned/gpu/absent.cpp)
 NO_CUDNN := $(call objects,host,src/backend/cudnn/absent.cpp)
 NO_OFFLOAD := $(call objects,host,$(LOOPS_SOURCES) src/device/runtime_host.cpp $(VARIANTS)) $(NO_TILES) $(OUT)/variants.stamp
@@ -51,7 +62,9 @@ $(shell rm -f $(if $(MPI_LIBS),,$(OUT)/libpragmanet_mpi.so) $(if $(NCCL_PROBLEM)
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 OPTIMISE := -std=c++20 -O3 -fopenmp
 BASE_FLAGS := $(OPTIMISE) $(WARNINGS) -Iinclude -Isrc -I$(OUT) $(LIBRARY_FLAGS) $(CPPFLAGS)
-HOST_FLAGS = $(BASE_FLAGS) $(NO_OFFLOAD_FLAG) $(FILE_FLAGS) $(CXXFLAGS)
+# The library takes the programs' objects. Without the second flag, g++ would inline less in them.
+SHAREABLE := -fPIC -fno-semantic-interposition
+HOST_FLAGS = $(BASE_FLAGS) $(SHAREABLE) $(NO_OFFLOAD_FLAG) $(FILE_FLAGS) $(CXXFLAGS)
 # Not the newer RUNPATH, which LD_LIBRARY_PATH could override with another OpenMP runtime.
 LINK_FLAGS := -fopenmp $(CXXFLAGS) $(RUNTIME_LINK_FLAGS) -Wl,--disable-new-dtags $(LDFLAGS)
 FIND_OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN$(if $(BUILD),,/$(OUT))',-rpath,$(call quoted,$(CURDIR)/$(OUT))
@@ -62,22 +75,28 @@ say = $(if $(V),,@echo '  $1';)
 .PHONY: always
 $(OUT)/%.stamp: always
 	@printf %s $(call quoted,$(STAMP)) | cmp -s - $@ || printf %s $(call quoted,$(STAMP)) > $@
-$(OUT)/host.stamp: STAMP = $(COMPILER_VERSION) $(COMPILER) $(BASE_FLAGS) $(LINK_FLAGS) $(LIBRARIES) $(OPENCV_FLAGS) $(NVTX_FLAGS)
+$(OUT)/host.stamp: STAMP = $(COMPILER_VERSION) $(COMPILER) $(BASE_FLAGS) $(SHAREABLE) $(LINK_FLAGS) $(LIBRARIES) $(OPENCV_FLAGS) $(NVTX_FLAGS)
 $(OUT)/variants.stamp: STAMP = $(VARIANTS)
 
 $(OUT)/host/%.o: %.cpp $(OUT)/host.stamp
 	@mkdir -p $(@D)
 	$(call say,compile $<) $(COMPILER) $(HOST_FLAGS) -MMD -MP -c $< -o $@
 
+.PRECIOUS: $(OUT)/host/%/whole.cpp
+$(OUT)/host/%/whole.cpp: always
+	@mkdir -p $(@D) && printf '#include "%s"\n' $(call parts_of,$*) > $@.new && { cmp -s $@.new $@ || cp $@.new $@; }
+$(OUT)/host/%/whole.o: $(OUT)/host/%/whole.cpp $(OUT)/host.stamp
+	$(call say,compile $*/) $(COMPILER) -iquote . $(HOST_FLAGS) -MMD -MP -c $< -o $@
+
 # Or a square root, and a choice between two products, would keep a loop out of vectors.
 $(OUT)/host/src/backend/tuned/cpu/%.o: FILE_FLAGS = -fno-math-errno -fno-trapping-math
 $(call objects,host,src/backend/tuned/cpu/tiles/avx2.cpp): FILE_FLAGS = -ffp-contract=fast -mavx2 -mfma
 $(call objects,host,src/backend/tuned/cpu/tiles/avx512.cpp): FILE_FLAGS = -ffp-contract=fast -mavx512f -mfma
 $(call objects,host,src/backend/tuned/cpu/tiles/portable.cpp): FILE_FLAGS = -ffp-contract=fast
-$(call objects,host,$(CODEC_SOURCES)): FILE_FLAGS = -fPIC $(OPENCV_FLAGS)
+$(call objects,host,$(CODEC_SOURCES)): FILE_FLAGS = $(OPENCV_FLAGS)
 $(call objects,host,src/device/nvtx/nvtx.cpp): FILE_FLAGS = $(NVTX_FLAGS)
 # Nothing in these folders is hot, and their libraries' templates are slow to optimise.
-$(OUT)/host/src/cli/%.o $(OUT)/host/src/report/%.o $(call objects,host,$(wildcard src/io/*_reader.cpp src/io/*/*.cpp)): FILE_FLAGS = -O1
+$(addprefix $(OUT)/host/src/,api/%.o cli/%.o io/%.o report/%.o): FILE_FLAGS = -O1
 
 $(OUT)/host/src/io/built_in_models.o: $(OUT)/built_in_models.inc
 $(OUT)/built_in_models.inc: $(wildcard models/*.yaml) models
@@ -86,7 +105,7 @@ $(OUT)/built_in_models.inc: $(wildcard models/*.yaml) models
 	done > $@
 
 # What every result records of the build.
-COMMIT = $(or $(if $(wildcard .git),$(shell git describe --always --dirty 2>/dev/null)),unknown)
+COMMIT = $(or $(if $(wildcard .git),$(shell git describe --always --dirty 2>/dev/null),$(file <COMMIT)),unknown)
 constant = const char* const $1 = R"text($(strip $2))text";
 $(OUT)/build.stamp: STAMP = $(call constant,kCommit,$(COMMIT)) $(call constant,kCompiler,$(COMPILER_VERSION)) \
   $(call constant,kFlags,$(OPTIMISE) $(CPPFLAGS) $(CXXFLAGS) $(LDFLAGS))
@@ -100,7 +119,7 @@ $(OUT)/libpragmanet_images.so: $(call objects,host,$(CODEC_SOURCES))
 # $(call link_rules,mpi,MPI): the plug-in for a library that joins ranks.
 define link_rules
 $(OUT)/$1.stamp: STAMP = $$($2_FLAGS) $$($2_LIBS)
-$(call objects,host,$($2_SOURCE)): FILE_FLAGS = -fPIC $$($2_FLAGS)
+$(call objects,host,$($2_SOURCE)): FILE_FLAGS = $$($2_FLAGS)
 $(call objects,host,$($2_SOURCE)): $(OUT)/$1.stamp
 $(OUT)/libpragmanet_$1.so: $(call objects,host,$($2_SOURCE))
 	$$(call say,link $$@) $$(COMPILER) -shared $$^ $$(LINK_FLAGS) $$($2_LIBS) $$(FMT_LIBS) -o $$@
@@ -142,13 +161,20 @@ $(eval $(call offload_rules,x86,X86))
 link_program = $(call say,link $@) $(COMPILER) -Wl,--push-state,--no-as-needed $(filter %.o %.so,$^) -Wl,--pop-state \
   $(NO_OFFLOAD_FLAG) $(LINK_FLAGS) $(FIND_OWN_LIBRARIES) $(LIBRARIES) -o $@
 
-$(BIN)main-omp-cpu: $(NO_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(PLUG_INS)
+# What sets each program apart.
+CUDNN_OBJECTS := $(call objects,host,$(CUDNN_SOURCES))
+PARTS_main-omp-cpu := $(NO_OFFLOAD) $(NO_CUDNN)
+PARTS_main-host-offload := $(X86_OFFLOAD) $(NO_CUDNN)
+PARTS_main := $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD),$(GPU_OFFLOAD)) $(NO_CUDNN)
+PARTS_main-cudnn := $(CUDNN_OBJECTS) $(GPU_OFFLOAD)
+
+$(BIN)main-omp-cpu: $(PARTS_main-omp-cpu) $(SHARED_OBJECTS) | $(PLUG_INS)
 	$(link_program)
 
-$(BIN)main-host-offload: $(X86_OFFLOAD) $(NO_CUDNN) $(SHARED_OBJECTS) | $(PLUG_INS)
+$(BIN)main-host-offload: $(PARTS_main-host-offload) $(SHARED_OBJECTS) | $(PLUG_INS)
 	$(link_program)
 
-$(BIN)main: $(OUT)/gpu.stamp $(if $(GPU_FALLBACK),$(NO_OFFLOAD),$(GPU_OFFLOAD)) $(NO_CUDNN) $(SHARED_OBJECTS) | $(GPU_PLUG_INS)
+$(BIN)main: $(PARTS_main) $(SHARED_OBJECTS) | $(GPU_PLUG_INS)
 	$(link_program)
 	$(if $(GPU_FALLBACK),@echo $(call quoted,$@ was built for the host only: $(GPU_FALLBACK)))
 
@@ -158,17 +184,30 @@ $(OUT)/cudnn.stamp: | cudnn-usable
 cudnn-usable:
 	$(if $(CUDNN_PROBLEM)$(GPU_FALLBACK),$(error $(or $(CUDNN_PROBLEM),$(GPU_FALLBACK))))
 
-CUDNN_OBJECTS := $(call objects,host,$(CUDNN_SOURCES))
 PROBES_OBJECT := $(call objects,host,tests/gpu/probes.cpp)
 WITHOUT_CLI := $(filter-out $(OUT)/host/src/cli/%,$(SHARED_OBJECTS))
 $(CUDNN_OBJECTS) $(PROBES_OBJECT): FILE_FLAGS = $(CUDNN_FLAGS)
 $(CUDNN_OBJECTS) $(PROBES_OBJECT): $(OUT)/cudnn.stamp
 
 BUNDLE := $(OUT)/bundle
-$(BIN)main-cudnn $(BUNDLE)/main-cudnn: $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(SHARED_OBJECTS) | $(GPU_PLUG_INS)
-$(BIN)gpu-probes $(BUNDLE)/gpu-probes: $(PROBES_OBJECT) $(CUDNN_OBJECTS) $(GPU_OFFLOAD) $(WITHOUT_CLI)
+$(BIN)main-cudnn $(BUNDLE)/main-cudnn: $(PARTS_main-cudnn) $(SHARED_OBJECTS) | $(GPU_PLUG_INS)
+$(BIN)gpu-probes $(BUNDLE)/gpu-probes: $(PROBES_OBJECT) $(PARTS_main-cudnn) $(WITHOUT_CLI)
 $(BIN)main-cudnn $(BIN)gpu-probes:
 	$(link_program) $(CUDNN_LIBS)
+
+# What `make install` copies. The program and the library look for their own libraries beside themselves, so they
+# need no link for another PREFIX.
+STAGE := $(OUT)/install/$(PROGRAM)
+STAGED := $(STAGE)/pragmanet $(STAGE)/$(SONAME)
+STAGED_LIBRARIES := $(filter %.so,$(PARTS_$(PROGRAM))) $(if $(filter main main-cudnn,$(PROGRAM)),$(GPU_PLUG_INS),$(PLUG_INS))
+$(STAGE)/pragmanet: $(PARTS_$(PROGRAM)) $(SHARED_OBJECTS)
+$(STAGE)/pragmanet: private FIND_OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/../lib/pragmanet'
+$(STAGE)/$(SONAME): $(PARTS_$(PROGRAM)) $(LIBRARY_OBJECTS) mk/exports.map
+$(STAGE)/$(SONAME): private FIND_OWN_LIBRARIES := -Wl,-rpath,'$$ORIGIN/pragmanet'
+$(STAGE)/$(SONAME): private LINK_FLAGS += -shared -Wl,-soname,$(SONAME),--version-script=mk/exports.map
+$(STAGED):
+	@mkdir -p $(@D)
+	$(link_program) $(if $(filter main-cudnn,$(PROGRAM)),$(CUDNN_LIBS))
 
 # A bundle's programs look in their own lib/ first, and leave NVIDIA's libraries for the node to find.
 # libomp counts devices by asking the next library that can, so it must come before libomptarget.
@@ -191,19 +230,26 @@ bundle: $(BUNDLED)
 	$(if $(CUDNN_PROBLEM),@echo $(call quoted,the bundle has no main-cudnn: $(CUDNN_PROBLEM)))
 	@$(SETTINGS) mk/bundle.sh $(BUNDLE) $(filter %.so,$(GPU_OFFLOAD))
 
-TEST_OBJECTS := $(call objects,host,$(wildcard tests/unit/*.cpp))
+TEST_OBJECTS := $(call host_objects,$(wildcard tests/unit/*.cpp))
 $(TEST_OBJECTS): FILE_FLAGS = -O1 -Wno-psabi
 $(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
-$(OUT)/unit-tests: $(TEST_OBJECTS) $(NO_OFFLOAD) $(NO_CUDNN) $(WITHOUT_CLI)
+$(OUT)/unit-tests: $(TEST_OBJECTS) $(PARTS_main-omp-cpu) $(LIBRARY_OBJECTS)
 	$(link_program)
 
-TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%) \
-  $(if $(MPI_LIBS),,$(MPI_SOURCE)) $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp)))
-.PHONY: tidy $(TIDY_TARGETS)
-tidy: $(TIDY_TARGETS)
-$(TIDY_TARGETS): tidy/%: $(OUT)/built_in_models.inc $(OUT)/build.inc
-	@clang-tidy-19 --quiet $(TIDY_FLAGS) $* -- $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) $(NVTX_FLAGS) $(MPI_FLAGS) $(NCCL_FLAGS) \
-	  $(if $(IS_X86),-mavx512f) -fno-caret-diagnostics -DPRAGMANET_OFFLOAD_TARGETS='""' -DPRAGMANET_OFFLOAD_FLAGS='""'
+# Here the kernels' folders are joined too. The static analyser skips included files, so `tidy-each` joins none.
+TIDY_SOURCES := $(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCE)) \
+  $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp))
+KERNEL_FOLDERS := src/backend $(addprefix src/backend/,cudnn loops tuned/cpu tuned/cpu/tiles tuned/gpu tuned/gpu/kernels)
+run_tidy = @clang-tidy-19 --quiet $(TIDY_FLAGS) --config-file=.clang-tidy $< -- -iquote . $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) \
+  $(NVTX_FLAGS) $(MPI_FLAGS) $(NCCL_FLAGS) $(if $(IS_X86),-mavx512f) -fno-caret-diagnostics \
+  -DPRAGMANET_OFFLOAD_TARGETS='""' -DPRAGMANET_OFFLOAD_FLAGS='""'
+.PHONY: tidy tidy-each
+tidy: $(addprefix tidy/,$(call joined,$(TIDY_SOURCES),$(WHOLE_FOLDERS) $(KERNEL_FOLDERS)))
+tidy-each: $(addprefix tidy/,$(TIDY_SOURCES))
+tidy/%/whole.cpp: $(OUT)/host/%/whole.cpp
+	$(run_tidy)
+tidy/%: % $(OUT)/built_in_models.inc $(OUT)/build.inc
+	$(run_tidy)
 
 # Every program that this toolchain can build, and the unit tests.
 .PHONY: testable

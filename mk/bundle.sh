@@ -23,7 +23,8 @@ mkdir -p "$bundle/scripts/peer"
 cp -r LICENSE models "$bundle/"
 cp scripts/{gpu_check.sh,time_pytorch.py,get_mnist.sh,mnist_to_jpeg.py,mnist.sha256} "$bundle/scripts/"
 cp scripts/peer/*.py "$bundle/scripts/peer/"
-git describe --always --dirty >"$bundle/COMMIT" 2>/dev/null || echo unknown >"$bundle/COMMIT"
+git describe --always --dirty >"$bundle/COMMIT" 2>/dev/null || cp COMMIT "$bundle/" 2>/dev/null ||
+  echo unknown >"$bundle/COMMIT"
 
 newest() { objdump -p "$bundle"/main* "$bundle"/lib/* | grep -oE " $1_[0-9.]+$" | sort -V | tail -n 1 | tr -d ' '; }
 tar -C "$(dirname "$bundle")" -cf - "$(basename "$bundle")" | xz -1 -T0 >"$bundle.tar.xz"

@@ -33,15 +33,17 @@ test-full: test
 	$(call stage,program tests with sanitizers,$(call pytest,sanitize) tests/cli --program build/sanitize/main-omp-cpu)
 	$(call stage,long runs,$(call pytest,long) tests/long)
 	$(call stage,agreement with PyTorch,scripts/compare_pytorch.py --only agreement)
+	$(call stage,imports from PyTorch,scripts/compare_pytorch.py --only imports)
 	@$(MAKE) lint-full
 
-lint-full: TIDY_FLAGS := '--checks=clang-analyzer-*'
+lint: TIDY := tidy
+lint-full: TIDY := tidy-each 'TIDY_FLAGS=--checks=clang-analyzer-*'
 lint lint-full: setup
 	$(call stage,clang-format,clang-format-19 --dry-run --Werror $(SOURCES))
 	$(call stage,shellcheck,shellcheck -x .ci/run mk/*.sh scripts/*.sh)
 	$(call stage,ruff,$(TOOLS)/ruff check -q && $(TOOLS)/ruff format -q --check)
 	$(call stage,mypy,$(TOOLS)/mypy)
-	$(call stage,clang-tidy,$(MAKE) $(SUBMAKE_JOBS) -k tidy TIDY_FLAGS=$(TIDY_FLAGS))
+	$(call stage,clang-tidy,$(MAKE) $(SUBMAKE_JOBS) -k $(TIDY))
 
 format: setup
 	clang-format-19 -i $(SOURCES)

@@ -20,9 +20,10 @@ def parse_arguments() -> argparse.Namespace:
     own_data = any((ROOT / "MNIST").glob("train-images*"))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
-    add("--only", choices=["agreement", "speed"], help="leave out the other half")
+    add("--only", choices=["agreement", "speed", "imports"], help="imports: torchvision's networks, through ONNX")
     add("--program", type=shlex.split, default=shlex.quote(str(ROOT / "main-omp-cpu")), help="with any launcher")
     add("--models", nargs="+", choices=list(catalogue.FOR_AGREEMENT), metavar="NAME", help="for agreement, if not all")
+    add("--imports", nargs="+", metavar="NAME", help="torchvision's names, for --only imports")
     add("--backends", nargs="+", default=["loops", "tuned"], help="for agreement")
     add("--devices", nargs="+", type=int, default=[1, 3], help="for agreement")
     add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files of real images")
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     if "PRAGMANET_PEER" not in os.environ:
-        python = launch.python()
+        python = launch.python(with_onnx=arguments.only == "imports")
         settings = {**launch.tuned_environment(arguments.threads, arguments.isa), "PRAGMANET_PEER": "1"}
         os.execve(python, [python, *sys.argv], settings)
 
@@ -47,6 +48,12 @@ def main() -> int:
 
     if arguments.record:
         commands.record(arguments)
+        return 0
+    if arguments.only == "imports":
+        from peer.imports import check_imports
+
+        if failed := check_imports(arguments):
+            raise RuntimeError(f"PragmaNet disagrees with PyTorch on every seed of {', '.join(failed)}")
         return 0
     names = [] if arguments.only == "speed" else arguments.models or catalogue.FOR_AGREEMENT
     if failed := [name for name in names if not commands.check_agreement(arguments, name)]:

@@ -18,14 +18,15 @@ def python_with(packages: Mapping[str, str], name: str) -> str:
         return sys.executable
     folder = ROOT / ".deps" / name
     wanted = " ".join(packages.values())
-    if not (folder / "complete").exists() or (folder / "complete").read_text() != wanted:
+    present = (folder / "complete").read_text().split() if (folder / "complete").exists() else []
+    if not set(packages.values()) <= set(present):
         print(f"installing {wanted} into {folder}", flush=True)
         if not importlib.util.find_spec("ensurepip"):
             raise RuntimeError(f"this Python lacks {wanted}, and cannot install it without python3-venv")
         venv.create(folder, with_pip=True)
         pip = [str(folder / "bin/python"), "-m", "pip", "install", "-q", "--disable-pip-version-check"]
         subprocess.run([*pip, *packages.values()], check=True)
-        (folder / "complete").write_text(wanted)
+        (folder / "complete").write_text(" ".join([*present, wanted]))
     return str(folder / "bin/python")
 
 

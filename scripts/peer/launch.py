@@ -17,9 +17,11 @@ HELD_TO = {
 }
 
 
-def python() -> str:
+def python(with_onnx: bool = False) -> str:
     """One that has PyTorch, which is installed into .deps/pytorch if this one hasn't."""
-    return python_with({"torch": "torch", "numpy": "numpy", "safetensors": "safetensors"}, "pytorch")
+    names = ["torch", "numpy", "safetensors"]
+    names += ["torchvision", "timm", "onnx", "onnxscript", "onnxruntime"] * with_onnx
+    return python_with({name: name for name in names}, "pytorch")
 
 
 def tuned_environment(threads: int, isa: str = "best") -> dict[str, str]:

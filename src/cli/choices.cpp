@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/model_file.hpp"
+#include "io/onnx/onnx.hpp"
 #include "io/recipe_reader.hpp"
 
 namespace pragmanet::cli {
@@ -119,12 +120,29 @@ Model with_options(Model model, const Options& options) {
     recipe.target = {recipe.target ? recipe.target->metric : metric_names(model.graph).front(),
                      *options.target};
   if (options.no_augment) recipe.augmentation.reset();
-  if (const auto idle = idle_pattern(options.frozen, model.graph))
+  if (const auto idle = idle_pattern(options.frozen, model.graph, Named::layers))
     throw UsageError("no layer with weights in {} is named like '{}'", model.name, *idle);
   recipe.frozen.insert(recipe.frozen.end(), options.frozen.begin(), options.frozen.end());
   recipe.path_wise = options.path_wise;
-  require_sound(recipe, model);
+  if (options.new_classes && !model.follows_data)
+    throw UsageError(
+        "--classes auto needs a last layer that gives one score for each class, and whose width isn't set; "
+        "{} has none",
+        model.name);
 
+  const auto per_channel = [&](const char* option, const std::vector<double>& given,
+                               std::vector<double>& values) {
+    if (given.empty()) return;
+    const Index channels = model.graph.input().channels;
+    if (model.graph.vocabulary() > 0)
+      throw UsageError("{} reads tokens, which take no {}", model.name, option);
+    if (given.size() > 1 && std::ssize(given) != channels)
+      throw UsageError("{} has {} numbers, but the input has {}", option, given.size(),
+                       counted(channels, "channel"));
+    values = given;
+  };
+  per_channel("--mean", options.mean, model.preprocessing.mean);
+  per_channel("--deviation", options.deviation, model.preprocessing.deviation);
   model.preprocessing.transpose |= options.transpose;
   model.preprocessing.label_offset = options.label_offset.value_or(model.preprocessing.label_offset);
   model.fields.input = options.feature.value_or(model.fields.input);
@@ -161,8 +179,13 @@ Model fit_to_data(const Model& model, const DataSet& data) {
 }
 
 TrainedModel load_trained_model(const Options& options) {
+  if (is_onnx(options.weights)) {
+    if (options.model)
+      throw UsageError("{} holds its own model; leave --model out", options.weights.string());
+    return as_it_starts(with_options(load_onnx(options.weights, options.settings), options));
+  }
   if (!options.model && !options.settings.empty())
-    throw UsageError("--set changes the model of --model; saved weights bring their own settings");
+    throw UsageError("--set and --size change the model of --model; saved weights bring their own settings");
   const std::optional<Model> model =
       options.model ? std::optional(load_model(*options.model, options.settings)) : std::nullopt;
   TrainedModel trained = WeightsFile(options.weights).trained_model(model);
@@ -178,25 +201,41 @@ void require_image_for_each_device(Index batch, Index devices) {
   }
 }
 
-StartingPoint::StartingPoint(const Options& options) {
+StartingPoint::StartingPoint(const Options& options) : new_head_(options.new_classes) {
+  if (options.init && is_onnx(*options.init))
+    throw UsageError(
+        "an ONNX file is a model with its weights: name it in the model's place, not with --init");
   if (options.init) file_.emplace(*options.init);
 }
 
 DataRequest StartingPoint::request(const Options& options, const Model& model) const {
+  require_sound(model.recipe, model);
   DataRequest request = data_request(options, model);
-  const Index stored = model.follows_data && file_ ? file_->outputs_for(model.graph) : 0;
-  if (stored > 0) request.outputs = stored;
+  if (const Index stored = stored_outputs(model); stored > 0 && !new_head_) request.outputs = stored;
   return request;
 }
 
+Index StartingPoint::stored_outputs(const Model& model) const {
+  if (!model.follows_data) return 0;
+  return file_ ? file_->outputs_for(model.graph) : model.weights ? model.outputs() : 0;
+}
+
 std::vector<float> StartingPoint::weights(const Model& model) const {
-  return file_ ? file_->weights_for(model.graph) : model.starting_weights();
+  const Index stored = new_head_ ? stored_outputs(model) : 0;
+  const Model given = stored > 0 ? fit_to_data(model, stored, model.graph.input()) : model;
+  std::vector<float> weights = file_ ? file_->weights_for(given.graph) : given.starting_weights();
+  if (stored > 0) weights = with_new_head(given.graph, weights, model);
+  return weights;
 }
 
 void StartingPoint::report_differences(const Model& model,
                                        const std::vector<std::string>& class_names) const {
+  for (const std::string& caveat : model.caveats) notice(caveat);
+  if (!file_ && !new_head_ && !model.class_names.empty() && model.class_names != class_names)
+    notice(fmt::format("{} was trained on other classes; --classes auto would replace its last layer",
+                       model.name));
   if (!file_ || !file_->describes_itself()) return;
-  if (file_->class_names() != class_names) {
+  if (!new_head_ && file_->class_names() != class_names) {
     notice(
         fmt::format("the weights of --init were trained on other classes: {}", listed(file_->class_names())));
   }

@@ -33,19 +33,19 @@ using pragmanet::fit_to_data;
 /// For `eval` and `predict`.
 TrainedModel load_trained_model(const Options& options);
 
-/// Throws if some device would get no image of a batch.
 /// Collective. Gives it the link that training needs if there are other ranks.
 void connect_ranks(Execution& execution, const Options& options);
 
-/// `devices` are on each rank.
+/// Throws if some device would get no image of a batch. `devices` are on each rank.
 void require_image_for_each_device(Index batch, Index devices);
 
-/// Where training starts: the weights of --init, or random ones.
+/// Where training starts: the weights of --init, the model's own, or random ones.
 class StartingPoint {
  public:
   explicit StartingPoint(const Options& options);
 
-  /// With room for as many classes as the weights have.
+  /// With room for as many classes as the weights have, unless their last layer is to be replaced. Throws if
+  /// the recipe can train nothing.
   DataRequest request(const Options& options, const Model& model) const;
 
   std::vector<float> weights(const Model& model) const;
@@ -54,6 +54,10 @@ class StartingPoint {
   void report_differences(const Model& model, const std::vector<std::string>& class_names) const;
 
  private:
+  /// 0 if there are no weights, or the model can have only one number of classes.
+  Index stored_outputs(const Model& model) const;
+
+  bool new_head_;
   std::optional<WeightsFile> file_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "check/check.hpp"
 #include "cli/commands.hpp"
+#include "cli/lbann_options.hpp"
 #include "cli/shared_options.hpp"
 #include "core/error.hpp"
 #include "pragmanet/version.hpp"
@@ -19,9 +20,11 @@ constexpr const char* kUsage = R"(Usage:
   {0} bench MODEL [--batch N] [--json]              ms per batch by layer
   {0} check [--only KERNEL]                         every kernel against double precision
   {0} info [MODEL]                                  build, devices, back ends; a model's shapes
+  {0} export WEIGHTS OUT.onnx                       the model and its weights, as ONNX
+  {0} --model=M --reader=R --optimizer=O [options]  trains from LBANN's prototext files
 
 For example: {0} 60000 10000 8 100 1
-MODEL is a built-in model, such as pmam23, or a YAML file. Add --help to see a command's options.
+MODEL is a built-in model, such as pmam23, or a YAML or ONNX file. Add --help to see a command's options.
 )";
 
 void declare_experiment(CLI::App& app, Options& options) {
@@ -102,8 +105,16 @@ void declare_info(CLI::App& app, Options& options) {
   command.model();
   command.batch();
   command.data();
+  command.classes();
   command.path("--samples", options.samples, "PNG",
                "Write some training images of each class, as the model sees them");
+}
+
+void declare_export(CLI::App& app, Options& options) {
+  Command command(app, options);
+  command.weights();
+  command.path("OUT", options.out, "", "The .onnx file to write")->required();
+  command.flag("--overwrite", options.overwrite, "Replace it if it exists");
 }
 
 struct Entry {
@@ -113,10 +124,12 @@ struct Entry {
 };
 
 constexpr Entry kExperiment{"", declare_experiment, run_experiment};
+constexpr Entry kLbann{"", declare_lbann, run_lbann};
 constexpr std::array kCommands{
     Entry{"train", declare_train, run_train},       Entry{"eval", declare_eval, run_eval},
     Entry{"predict", declare_predict, run_predict}, Entry{"bench", declare_bench, run_bench},
     Entry{"check", declare_check, run_check},       Entry{"info", declare_info, run_info},
+    Entry{"export", declare_export, run_export},
 };
 
 const Entry& find_command(const std::string& word) {
@@ -157,7 +170,8 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
     fmt::print(stderr, "{}", usage);
     throw UsageError("give five numbers or a command");
   }
-  const Entry& entry = find_command(argv[1]);
+  const bool lbann = names_lbann_files(std::span(argv + 1, argv + argc));
+  const Entry& entry = lbann ? kLbann : find_command(argv[1]);
   const int skipped = entry.name.empty() ? 0 : 1;
   Options options{.command = entry.run};
   CLI::App app("", skipped ? fmt::format("{} {}", argv[0], entry.name) : argv[0]);
@@ -166,7 +180,7 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   try {
     app.parse(argc - skipped, argv + skipped);
   } catch (const CLI::Success& answer) {
-    if (!skipped && answer.get_name() == "CallForHelp")
+    if (!skipped && !lbann && answer.get_name() == "CallForHelp")
       fmt::print("{}\nThe experiment's own arguments:\n", usage);
     app.exit(answer);
     return std::nullopt;

@@ -19,8 +19,11 @@ struct Options {
 
   std::optional<std::string> model;
   std::map<std::string, std::string> settings;
+  std::vector<double> mean, deviation;
+  bool new_classes = false;
   Path weights;
   std::vector<Path> pictures;
+  std::map<std::string, std::optional<Path>> lbann_paths;  ///< By option: "--reader".
   Index train_images = 0, test_images = 0, batches = 0;
 
   std::optional<Path> data;

@@ -99,15 +99,26 @@ class Command {
              throw UsageError("--set takes NAME=VALUE, such as width=512, not '{}'", text);
            options.settings[text.substr(0, equals)] = text.substr(equals + 1);
          });
+    add("--size", "N|HxW", "The input's size: short for --set size=N",
+        [&options = options_](const std::string& text) { options.settings["size"] = text; });
+    per_channel("--mean", options_.mean, kMean,
+                "Subtracted from the input, where a byte counts as byte / 255");
+    per_channel("--deviation", options_.deviation, kDeviation, "What the input is then divided by");
+  }
+
+  void classes() {
+    choice("--classes", options_.new_classes, Choices<bool>{{"auto", true}},
+           "Replace the last layer of the given weights by a new one that fits the data");
   }
 
   CLI::Option* model() {
     settings();
-    return path("MODEL", options_.model, "", "A built-in model or a YAML file");
+    return path("MODEL", options_.model, "", "A built-in model, or a YAML or ONNX file");
   }
 
   void weights() {
-    path("WEIGHTS", options_.weights, "", "A model.safetensors, or the run's folder")->required();
+    path("WEIGHTS", options_.weights, "", "A model.safetensors, the run's folder, or an ONNX file")
+        ->required();
     path("--model", options_.model, "MODEL", "The model, for weights that PyTorch saved");
     settings();
   }
@@ -201,6 +212,7 @@ class Command {
     profile_steps();
     choice("--timers", options_.timers, kOnOff, "off times whole steps only");
     path("--init", options_.init, "FILE", "Start from these safetensors weights");
+    classes();
     number("--seed", options_.seed, kSeed, "For the first weights and the shuffle (default: 1)");
     number("--lr", options_.rate, kNonNegative, "Learning rate");
     choice("--optimizer", options_.optimizer, methods_by_name(), "How gradients become steps");
@@ -226,6 +238,20 @@ class Command {
 
  private:
   static inline const Choices<bool> kOnOff{{"on", true}, {"off", false}};
+
+  void per_channel(const std::string& name, std::vector<double>& target, const Bounds<double>& bounds,
+                   const std::string& help) {
+    add(name, "X,...", help, [name, &target, bounds](const std::string& text) {
+      target.clear();
+      for (const std::string& word : split(text, ',')) {
+        const std::optional<double> value = bounds.parse(trimmed(word));
+        if (!value)
+          throw UsageError("{} must be {}, or one for each channel with commas between, not '{}'", name,
+                           bounds.expected, text);
+        target.push_back(*value);
+      }
+    });
+  }
 
   CLI::Option* add(const std::string& name, const std::string& type, const std::string& help,
                    const std::function<void(const std::string&)>& take) {

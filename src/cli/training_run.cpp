@@ -1,6 +1,7 @@
 #include "cli/training_run.hpp"
 
 #include <cmath>
+#include <sstream>
 
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
@@ -20,10 +21,27 @@ RunFolder::Earlier earlier_runs_fate(const Options& options) {
   return options.resume ? resume : options.overwrite ? overwrite : refuse;
 }
 
+// A checkpoint keeps a plateau's state among its facts, under a name that no new run has and so none
+// compares.
+constexpr const char* kPlateauState = "state of the plateau";
+
+Facts with_plateau(Facts facts, const Plateau::State& state) {
+  facts[kPlateauState] = fmt::format("{} {} {}", state.share, state.best, state.waited);
+  return facts;
+}
+
+Position position_of(const Checkpoint& checkpoint) {
+  Position position = checkpoint.position;
+  auto& [share, best, waited] = position.plateau;
+  if (checkpoint.facts.contains(kPlateauState))
+    std::istringstream(checkpoint.facts.at(kPlateauState)) >> share >> best >> waited;
+  return position;
+}
+
 }  // namespace
 
 TrainingRun::TrainingRun(const Options& options, const Model& model, Execution execution, Index train_images,
-                         Index test_images)
+                         Index test_images, std::optional<NamedFiles> files)
     : options_(options),
       stopping_(options.max_seconds),
       execution_(std::move(execution)),
@@ -32,6 +50,7 @@ TrainingRun::TrainingRun(const Options& options, const Model& model, Execution e
   const RunFolder::Earlier earlier = earlier_runs_fate(options);
   if (cluster::place().is_root()) resumed_ = folder_.emplace(options.out, earlier).checkpoint();
   DataRequest request = start_.request(options, model);
+  request.files = std::move(files);
   request.train = train_images;
   request.test = test_images;
   request.validation = model.recipe.validation;
@@ -66,7 +85,7 @@ void TrainingRun::require_same_run() const {
 }
 
 void TrainingRun::set_state() {
-  position_ = cluster::each_ranks(resumed_ ? resumed_->position : Position{}).front();
+  position_ = cluster::each_ranks(resumed_ ? position_of(*resumed_) : Position{}).front();
   const Index steps = steps_before(position_);
   if (steps == 0) {
     replicas_.value().set_weights(start_.weights(model_));
@@ -83,6 +102,9 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   model_.recipe.batch = batches_.front().size();
   require_image_for_each_device(model_.recipe.batch, options_.devices);
   facts_ = facts_of(model_, data_, std::ssize(batches_));
+  const std::optional<Plateau>& plateau = model_.recipe.plateau;
+  facts_["plateau"] =
+      plateau ? fmt::format("patience {}, factor {}", plateau->patience, plateau->factor) : "none";
   if (folder_ || !data_.train.is_streamed()) facts_.merge(contents_of(data_.train));
   require_same_on_all_ranks(facts_);
   if (resumed_) require_same_run();
@@ -116,7 +138,7 @@ void TrainingRun::save(const Position& position, bool with_weights) {
                               replicas_.value().front().optimizer_state(),
                               position,
                               model_.recipe.batch,
-                              facts_,
+                              model_.recipe.plateau ? with_plateau(facts_, position.plateau) : facts_,
                               files_.value().sync()};
   for (const auto* values :
        {&checkpoint.trained.weights, &checkpoint.optimizer.velocity, &checkpoint.optimizer.squares}) {
@@ -135,12 +157,14 @@ void TrainingRun::save(const Position& position, bool with_weights) {
   stopping_.note_saving(checkpoint_ms + write_ms_);
 }
 
-std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Index test_every_by_default) {
+std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Index test_every_by_default,
+                                           bool both_tests) {
   observers.insert(observers.begin(), &profile_.value());
   if (files_) observers.push_back(&*files_);
   const bool validates = data_.validation.count > 0;
   const Index every = options_.test_every.value_or(model_.recipe.target ? 1 : test_every_by_default);
-  const Testing testing{validates ? data_.validation : data_.test, validates ? "validation" : "test", every};
+  const Testing testing{validates ? data_.validation : data_.test, validates ? "validation" : "test", every,
+                        validates && both_tests ? &data_.test : nullptr};
   const Course course{
       position_, options_.checkpoint_every, [&] { return stopping_.is_due(); },
       [&](const Position& position, bool at_rest) {

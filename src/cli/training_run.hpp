@@ -11,19 +11,22 @@
 
 namespace pragmanet::cli {
 
-/// What the experiment and `train` share. Whatever can be refused is refused before the first step. Every
+/// What the commands that train share. Whatever can be refused is refused before the first step. Every
 /// rank makes the same calls, and only rank 0 touches the run's folder.
 class TrainingRun {
  public:
-  /// Loads any checkpoint and so many images of each split, and fits the model to their classes.
+  /// Loads any checkpoint and so many images of each split, and fits the model to their classes. The
+  /// `files` take the place of --data.
   TrainingRun(const Options& options, const Model& model, Execution execution, Index train_images,
-              Index test_images);
+              Index test_images, std::optional<NamedFiles> files = {});
 
   /// Puts the model on its devices, and creates the run's folder.
   void prepare(std::vector<Range> batches);
 
   /// Trains, saves and tests, and then frees the devices. Nothing if it stopped early, as planned.
-  std::optional<Evaluation> run(std::vector<Observer*> observers, Index test_every_by_default);
+  /// Where there are validation samples, the test ones wait for the end unless `both_tests` is set.
+  std::optional<Evaluation> run(std::vector<Observer*> observers, Index test_every_by_default,
+                                bool both_tests = false);
 
   const Model& model() const { return model_; }
   const DataSet& data() const { return data_; }

@@ -66,7 +66,7 @@ void start_mpi(const Launch& launch) {
   own.local_rank = static_cast<int>(std::count(hosts.begin(), hosts.begin() + own.rank, own.host));
   job().memory_share = std::ranges::min(each_ranks(available_host_memory() / own.local_size));
   if (own.is_root()) return;
-  mute_notices();
+  divert_notices([](const std::string&) {});  // Rank 0 gives them.
   if (!std::freopen("/dev/null", "w", stdout)) throw Error("cannot open /dev/null");
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cctype>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -25,17 +26,15 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+void print_notice(const std::string& line) { fmt::print(stderr, "notice: {}\n", line); }
+
+std::atomic<void (*)(const std::string&)> take_notice = print_notice;
+
 }  // namespace
 
-namespace {
-bool muted = false;
-}  // namespace
+void notice(std::string_view message) { take_notice.load()(printable(message)); }
 
-void notice(std::string_view message) {
-  if (!muted) fmt::print(stderr, "notice: {}\n", printable(message));
-}
-
-void mute_notices() { muted = true; }
+void divert_notices(void (*take)(const std::string&)) { take_notice = take; }
 
 std::string printable(std::string_view text) {
   std::string result;

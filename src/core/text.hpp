@@ -15,8 +15,8 @@ namespace pragmanet {
 /// Tells the user something that is no error, in one line on standard error.
 void notice(std::string_view message);
 
-/// For a rank whose notices another gives.
-void mute_notices();
+/// Has the lines go elsewhere. Any thread may call `take`.
+void divert_notices(void (*take)(const std::string& line));
 
 /// Escapes control characters, so that a user's text can neither break a line nor drive a terminal.
 std::string printable(std::string_view text);

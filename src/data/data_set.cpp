@@ -28,6 +28,7 @@ std::optional<DataSet> load_from(const Path& root, const DataRequest& request) {
 }
 
 DataSet find_and_load(const DataRequest& request) {
+  if (request.files) return load_named(*request.files, request);
   const Path root = request.root.value_or(kDefaultRoot);
   if (root == "synthetic") return synthetic_data(request);
   if (auto data = load_from(root, request)) return std::move(*data);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "data/named_files.hpp"
 #include "data/samples.hpp"
 #include "device/host.hpp"
 
@@ -46,6 +47,9 @@ struct DataRequest {
   bool transpose = false;
   Index label_offset = 0;
   bool skip_bad_images = false;
+  std::optional<TableLayout> table;  ///< By default a table's own rows tell.
+
+  std::optional<NamedFiles> files;  ///< In place of `root`, `train` and `test`.
 };
 
 /// The format is recognised from the content. The root "synthetic" is noise.

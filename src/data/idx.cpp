@@ -47,13 +47,8 @@ struct IdxSplit {
   std::vector<std::uint8_t> raw_labels;
 };
 
-IdxSplit open_split(const Path& folder, const IdxPaths& paths, const std::string& split) {
-  const auto path_of = [&](const std::string& content) {
-    const auto found = paths.find(split + "-" + content);
-    if (found == paths.end()) throw Error("{} has no {}", folder.string(), idx_names_tried(split, content));
-    return found->second;
-  };
-  IdxSplit opened{path_of("images"), path_of("labels"), {}};
+IdxSplit open_split(const Path& images, const Path& labels) {
+  IdxSplit opened{images, labels, {}};
   IdxFile file(opened.labels);
   if (file.extents().size() != 1) {
     throw Error("{} should be a list of labels, but has {} dimensions", opened.labels.string(),
@@ -116,20 +111,23 @@ std::vector<std::int32_t> classes_of(const IdxSplit& split, const std::vector<st
   return classes;
 }
 
+Shape image_shape(const IdxFile& file, const Path& path) {
+  const std::vector<Index>& extents = file.extents();
+  if (extents.size() != 3 && extents.size() != 4)
+    throw Error("{} should hold images, in 3 or 4 dimensions, but has {}", path.string(), extents.size());
+  return {extents.size() == 4 ? extents[3] : 1, extents[1], extents[2]};
+}
+
 Samples load_split(const IdxSplit& split, Index count, const std::vector<std::string>& names,
                    const DataRequest& request) {
   IdxFile file(split.images);
   const std::vector<Index>& extents = file.extents();
-  if (extents.size() != 3 && extents.size() != 4) {
-    throw Error("{} should hold images, in 3 or 4 dimensions, but has {}", split.images.string(),
-                extents.size());
-  }
+  const Shape stored = image_shape(file, split.images);
   if (extents[0] != std::ssize(split.raw_labels)) {
     throw Error("{} holds {}, but {} holds {}", split.images.string(), counted(extents[0], "image"),
                 split.labels.string(), counted(std::ssize(split.raw_labels), "label"));
   }
-  const Shape shape = fit_shape({extents.size() == 4 ? extents[3] : 1, extents[1], extents[2]}, request,
-                                split.images.string());
+  const Shape shape = fit_shape(stored, request, split.images.string());
   const std::vector<std::int32_t> classes = classes_of(split, names, request.label_offset);
   const std::vector<Index> chosen = choose_subset(classes, count, split.images);
   Samples images = allocate_samples(shape, Element::uint8, std::ssize(chosen));
@@ -152,17 +150,29 @@ Samples load_split(const IdxSplit& split, Index count, const std::vector<std::st
 
 bool has_idx_files(const Path& folder) { return !find_files(folder).empty(); }
 
-DataSet load_idx(const Path& folder, DataRequest request) {
+Shape idx_image_shape(const Path& images) { return image_shape(IdxFile(images), images); }
+
+Samples load_idx_pair(const Path& images, const Path& labels, Index count, DataRequest request,
+                      DataSet& data) {
   if (request.task != Task::classification) request.outputs = 0;
+  const IdxSplit split = open_split(images, labels);
+  if (const std::string known = recognise(split); !known.empty())
+    data.name = fmt::format("{} in {}", known, folder_of(images));
+  if (data.class_names.empty()) data.class_names = name_classes(split, request);
+  return load_split(split, count, data.class_names, request);
+}
+
+DataSet load_idx(const Path& folder, const DataRequest& request) {
   const IdxPaths paths = find_files(folder);
   DataSet data{"IDX files in " + folder.string(), request.class_names, {}, {}};
-  const auto load = [&](const std::string& name, Index count) {
-    const IdxSplit split = open_split(folder, paths, name);
-    if (const std::string known = recognise(split); !known.empty()) {
-      data.name = fmt::format("{} in {}", known, folder.string());
-    }
-    if (data.class_names.empty()) data.class_names = name_classes(split, request);
-    return load_split(split, count, data.class_names, request);
+  const auto path_of = [&](const std::string& split, const std::string& content) {
+    const auto found = paths.find(split + "-" + content);
+    if (found == paths.end()) throw Error("{} has no {}", folder.string(), idx_names_tried(split, content));
+    return found->second;
+  };
+  const auto load = [&](const std::string& split, Index count) {
+    const Path images = path_of(split, "images");
+    return load_idx_pair(images, path_of(split, "labels"), count, request, data);
   };
   if (request.train != 0) data.train = load("train", request.train);
   if (request.test != 0) data.test = load("t10k", request.test);

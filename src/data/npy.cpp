@@ -31,10 +31,13 @@ struct Layout {
     Axes order(stored.size());  // Of the stored axes, as we keep them.
     std::iota(order.begin(), order.end(), 0);
     const auto fits = [&](const Shape& wanted) {
-      if (without_ones(stored) == without_ones({wanted.depth, wanted.height, wanted.width, wanted.channels}))
-        return true;
-      if (without_ones(stored) != without_ones({wanted.channels, wanted.depth, wanted.height, wanted.width}))
-        return false;
+      const bool last = without_ones(stored) ==
+                        without_ones({wanted.depth, wanted.height, wanted.width, wanted.channels}),
+                 first = without_ones(stored) ==
+                         without_ones({wanted.channels, wanted.depth, wanted.height, wanted.width});
+      if (last && first && wanted.channels > 1 && wanted.pixels() > 1)
+        notice(fmt::format("the channels of {} could be first or last, and are taken to be last", place));
+      if (last || !first) return last;
       const auto channels = order.begin() + (std::ranges::find(stored, wanted.channels) - stored.begin());
       std::rotate(channels, channels + 1, order.end());
       return true;

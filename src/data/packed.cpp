@@ -149,6 +149,14 @@ std::vector<std::string> words_in(const std::string& name) {
   return split(plain, ' ');
 }
 
+Samples with_classes(Split split, const DataRequest& request, DataSet& data) {
+  if (request.task == Task::classification) {
+    if (data.class_names.empty()) data.class_names = name_classes(split, request);
+    assign_classes(split, data.class_names, request.label_offset);
+  }
+  return std::move(split.samples);
+}
+
 std::optional<DataSet> load_packed(const Path& root, const DataRequest& request) {
   const Files files = find_files(root, request);
   if (!files.format) return std::nullopt;
@@ -166,11 +174,7 @@ std::optional<DataSet> load_packed(const Path& root, const DataRequest& request)
                   *ours);
     }
     input_names = split.input_names;
-    if (request.task == Task::classification) {
-      if (data.class_names.empty()) data.class_names = name_classes(split, request);
-      assign_classes(split, data.class_names, request.label_offset);
-    }
-    return std::move(split.samples);
+    return with_classes(std::move(split), request, data);
   };
   if (request.train != 0) data.train = load(files.train);
   if (request.test != 0 && (!files.test.empty() || request.train == 0)) {

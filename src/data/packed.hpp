@@ -17,6 +17,12 @@ Split read_table(const std::vector<Path>& files, const DataRequest& request);
 Split read_tfrecords(const std::vector<Path>& files, const DataRequest& request);
 Split read_tokens(const std::vector<Path>& files, const DataRequest& request);
 
+/// Its samples, labelled with the classes of `data`. The first split to come names those.
+Samples with_classes(Split split, const DataRequest& request, DataSet& data);
+
+/// How many of a table's columns are inputs.
+Index table_inputs(const Path& path, const TableLayout& layout);
+
 /// The words of a file's or folder's name, in lower case.
 std::vector<std::string> words_in(const std::string& name);
 

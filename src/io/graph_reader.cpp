@@ -122,7 +122,27 @@ class GraphReader {
       throw entry.error("an embedding must read the model's input");
     if (is_loss(operation)) tensors.push_back(truth_for(entry, reader.inputs.front().shape));
     entries_.push_back(entry);
-    return {name, graph.append(name, operation, tensors)};
+    return {name, graph.append(name, operation, tensors, parameter_names(entry, name, operation))};
+  }
+
+  std::vector<std::string> parameter_names(const Section& entry, const std::string& layer,
+                                           const Operation& operation) {
+    std::vector<std::string> names;
+    for (const ParameterSpec& spec : parameters_of(operation))
+      names.push_back(fmt::format("{}.{}", layer, spec.name));
+    if (entry.has("tensors")) {
+      if (entry.texts("tensors").size() != names.size())
+        throw entry.error_at("tensors",
+                             fmt::format("this layer has {}", counted(std::ssize(names), "tensor")));
+      names = entry.texts("tensors");
+    }
+    for (const std::string& name : names) {
+      if (!is_utf8(name) || name == "__metadata__" || name.starts_with("optimizer/"))
+        throw entry.error(fmt::format("a file of weights cannot have a tensor named '{}'", name));
+      if (!parameters_.insert(name).second)
+        throw entry.error(fmt::format("an earlier tensor is also named '{}'", name));
+    }
+    return names;
   }
 
   Index truth_for(const Section& loss, const Shape& result) const {
@@ -171,7 +191,7 @@ class GraphReader {
   Model& model_;
   std::vector<std::string> types_, open_blocks_;
   std::map<std::string, Section> blocks_;
-  std::set<std::string> names_;
+  std::set<std::string> names_, parameters_;
   std::vector<Section> entries_;  // Of the graph's layers.
 };
 

@@ -14,6 +14,8 @@ constexpr Bounds<Index> kPadding{0, 1 << 20, "a whole number from 0 to 1048576"}
 constexpr Bounds<Index> kVocabulary{1, 1 << 24,
                                     "a whole number from 1 to 2^24"};  // A float holds each token exactly.
 constexpr Bounds<double> kRate{0, 0.999, "a number from 0 to 0.999"};
+constexpr Bounds<double> kFloat{std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max(),
+                                "a number that a float can hold"};
 
 const std::map<std::string, Kind>& kinds() {
   static const std::map<std::string, Kind> names{
@@ -23,7 +25,7 @@ const std::map<std::string, Kind>& kinds() {
 }
 
 void allow(Reader in, std::vector<std::string> keys) {
-  keys.insert(keys.begin(), {"name", "type", "from", "repeat"});
+  keys.insert(keys.begin(), {"name", "type", "from", "repeat", "tensors"});
   in.layer.allow(keys);
 }
 
@@ -152,6 +154,37 @@ Operation activate(Reader in) {
   return Activate{only_input(in), activation_of(in, in.layer.choice("type", kinds()))};
 }
 
+std::vector<float> per_channel(Reader in, const std::string& key, double otherwise) {
+  std::vector<double> values = in.layer.has(key) ? in.layer.numbers(key, kFloat) : std::vector{otherwise};
+  const Index channels = only_input(in).channels;
+  if (values.size() == 1) values.resize(channels, values.front());
+  if (std::ssize(values) != channels)
+    throw in.layer.error_at(
+        key, fmt::format("'{}' needs one number, or one for each of {}", key, counted(channels, "channel")));
+  return {values.begin(), values.end()};
+}
+
+Operation rescale(Reader in) {
+  allow(in, {"scale", "shift", "least", "most"});
+  Rescale op{only_input(in), per_channel(in, "scale", 1), per_channel(in, "shift", 0)};
+  op.least = in.layer.number("least", kFloat, op.least);
+  op.most = in.layer.number("most", kFloat, op.most);
+  if (op.least > op.most) throw in.layer.error_at("least", "the lower bound is above the upper one");
+  return op;
+}
+
+Operation pad(Reader in) {
+  allow(in, {"padding", "padding_after", "value"});
+  const std::vector<Index> before = per_axis(in, "padding", kPadding, {}),
+                           after = per_axis(in, "padding_after", kPadding, before);
+  std::array<Slide, 3> slides;
+  for (Index axis = 0; axis < in.dimensions; ++axis)
+    slides[3 - in.dimensions + axis] = {1, 1, before[axis], after[axis]};
+  return Pad{only_input(in),
+             {slides[0], slides[1], slides[2]},
+             static_cast<float>(in.layer.number("value", kFloat, 0))};
+}
+
 Operation lrn(Reader in) {
   allow(in, {"size", "alpha", "beta", "k"});
   const Lrn op{only_input(in), in.layer.number("size", kExtent, 5),
@@ -167,8 +200,9 @@ Operation dropout(Reader in) {
 }
 
 Operation batch_norm(Reader in) {
-  allow(in, {"activation", "epsilon"});
-  return BatchNorm{only_input(in), with_relu(in), in.layer.number("epsilon", kPositive, 1e-5)};
+  allow(in, {"activation", "epsilon", "momentum"});
+  return BatchNorm{only_input(in), with_relu(in), in.layer.number("epsilon", kPositive, 1e-5),
+                   in.layer.number("momentum", kMomentum, 0.1)};
 }
 
 /// The first branch's shape, which the others must share, perhaps apart from their channels.
@@ -197,6 +231,15 @@ Operation mean(Reader in) {
               true,
               in.layer.number("drop", kRate, 0),
               in.number};
+}
+
+Operation multiply(Reader in) {
+  allow(in, {});
+  if (in.inputs.size() != 2)
+    throw in.layer.error_at("from", "a product has two inputs, such as 'from: [a, b]'");
+  const Shape& first = in.inputs.front().shape;
+  const bool per_channel = first.pixels() > 1 && in.inputs.back().shape == Shape{first.channels};
+  return Multiply{per_channel ? first : branches(in, false), per_channel};
 }
 
 Operation concat(Reader in) {
@@ -252,6 +295,9 @@ const std::map<std::string, Operation (*)(Reader)>& readers() {
                                                                     {"sigmoid", activate},
                                                                     {"tanh", activate},
                                                                     {"selu", activate},
+                                                                    {"rescale", rescale},
+                                                                    {"pad", pad},
+                                                                    {"multiply", multiply},
                                                                     {"lrn", lrn},
                                                                     {"dropout", dropout},
                                                                     {"batchnorm", batch_norm},

@@ -5,15 +5,14 @@
 #include "core/files.hpp"
 #include "io/graph_reader.hpp"
 #include "io/layer_reader.hpp"
+#include "io/onnx/onnx.hpp"
 #include "io/recipe_reader.hpp"
 
 namespace pragmanet {
 namespace {
 
-constexpr Index kFormatVersion = 1;
+constexpr Index kModelVersion = 1;
 constexpr Index kLargestFile = 1 << 20;
-constexpr Bounds<double> kMean{-1e6, 1e6, "a number, such as 0.5"};
-constexpr Bounds<double> kDeviation{1e-6, 1e6, "a number above 0, such as 0.25"};
 
 /// It goes into the name of a run's folder.
 std::string read_name(const Section& top, const std::string& file) {
@@ -86,8 +85,6 @@ Fields read_fields(const Section& data) {
 }
 
 void require_sense(const Section& top, std::optional<Index> classes, const Model& model) {
-  if (model.graph.parameter_count() == 0)
-    throw top.error_at("layers", "no layer has weights; add a conv or a dense");
   if (classes && !model.classifies())
     throw top.error_at("classes", "only a model that ends in softmax has classes");
   if (classes && *classes != model.outputs()) {
@@ -107,9 +104,9 @@ void require_sense(const Section& top, std::optional<Index> classes, const Model
 Model parse_model(const std::string& text, const std::string& file, const Settings& settings) {
   YAML::Node root = parse_yaml(text, file);
   const Section bare(root, file, "a model");
-  if (bare.number("version", kCount, kFormatVersion) > kFormatVersion) {
+  if (bare.number("version", kCount, kModelVersion) > kModelVersion) {
     throw bare.error_at("version",
-                        fmt::format("this program reads model files up to version {}", kFormatVersion));
+                        fmt::format("this program reads model files up to version {}", kModelVersion));
   }
   bare.allow({"version", "name", "parameters", "input", "data", "classes", "blocks", "layers", "train"});
   const Section top = bare.with(read_parameters(bare, settings, file));
@@ -130,7 +127,7 @@ Model parse_model(const std::string& text, const std::string& file, const Settin
   model.follows_features = top.values().contains("features") && !settings.contains("features") &&
                            model.graph.input().pixels() == 1;
 
-  root["version"] = kFormatVersion;
+  root["version"] = kModelVersion;
   root["name"] = model.name;
   if (model.classifies()) root["classes"] = model.outputs();
   for (const auto& [name, value] : top.values()) root["parameters"][name] = value;
@@ -150,7 +147,11 @@ Model load_model(const std::string& name, const Settings& settings) {
   if (Path(name).extension() == ".safetensors" || std::filesystem::is_directory(name)) {
     throw Error("{} is no model file; name the model, and give any weights with --init", name);
   }
-  return parse_model(read_file(name, kLargestFile), name, settings);
+  if (is_onnx(name)) return load_onnx(name, settings);
+  Model model = parse_model(read_file(name, kLargestFile), name, settings);
+  if (model.graph.parameter_count() == 0)
+    throw Error("{}: no layer has weights; add a conv or a dense", name);
+  return model;
 }
 
 Model fit_to_data(const Model& model, Index classes, const Shape& sample) {
@@ -163,6 +164,10 @@ Model fit_to_data(const Model& model, Index classes, const Shape& sample) {
   fitted.preprocessing = model.preprocessing;
   fitted.fields = model.fields;
   fitted.recipe = model.recipe;
+  fitted.caveats = model.caveats;
+  if (model.weights)
+    fitted.weights =
+        std::make_shared<const std::vector<float>>(with_new_head(model.graph, *model.weights, fitted));
   return fitted;
 }
 

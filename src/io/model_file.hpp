@@ -15,7 +15,7 @@ const std::map<std::string, std::string>& built_in_models();
 /// Values for a model's declared parameters, and for `classes`.
 using Settings = std::map<std::string, std::string>;
 
-/// A built-in model's name, or a file's path.
+/// A built-in model's name, or the path of a YAML or ONNX file.
 Model load_model(const std::string& name, const Settings& settings = {});
 
 /// `file` names the text in messages.

@@ -12,7 +12,7 @@ constexpr Bounds<double> kZoom{0.01, 1, "a number from 0.01 to 1"};
 
 std::vector<std::string> patterns(const Section& train, const std::string& key, const Graph& graph) {
   std::vector<std::string> found = train.texts(key);
-  if (const auto idle = idle_pattern(found, graph))
+  if (const auto idle = idle_pattern(found, graph, key == "decayed" ? Named::parameters : Named::layers))
     throw train.error_at(key, fmt::format("nothing in the model is named like '{}'", *idle));
   return found;
 }
@@ -23,7 +23,31 @@ Initialiser initialiser(const Section& init, const std::string& key, Initialiser
   return {init.choice<Start>(key, {{"he-normal", Start::he_normal},
                                    {"he-uniform", Start::he_uniform},
                                    {"lecun-normal", Start::lecun_normal},
-                                   {"glorot-uniform", Start::glorot_uniform}})};
+                                   {"lecun-uniform", Start::lecun_uniform},
+                                   {"glorot-normal", Start::glorot_normal},
+                                   {"glorot-uniform", Start::glorot_uniform},
+                                   {"uniform", Start::uniform}})};
+}
+
+void read_starts(const Section& init, const Graph& graph, Recipe& recipe) {
+  init.allow({"conv", "dense", "layers"});
+  recipe.conv = initialiser(init, "conv", recipe.conv);
+  recipe.dense = initialiser(init, "dense", recipe.dense);
+  if (!init.has("layers")) return;
+  std::vector<std::string> names;
+  for (const Layer& layer : graph.layers()) {
+    if (std::holds_alternative<Conv>(layer.operation) || std::holds_alternative<Dense>(layer.operation))
+      names.push_back(layer.name);
+  }
+  const Section layers = init.section("layers");
+  if (names.empty()) throw init.error_at("layers", "the model has no conv or dense layer");
+  layers.allow(names);
+  for (const std::string& name : layers.keys()) recipe.layer_starts[name] = initialiser(layers, name, {});
+}
+
+Plateau read_plateau(const Section& plateau) {
+  plateau.allow({"patience", "factor"});
+  return {plateau.number("patience", kEpoch), plateau.number("factor", kPositive)};
 }
 
 void read_rates(const Section& train, Recipe& recipe) {
@@ -66,21 +90,25 @@ Target read_target(const Section& target, const Graph& graph) {
 
 }  // namespace
 
-std::optional<std::string> idle_pattern(const std::vector<std::string>& patterns, const Graph& graph) {
-  const std::vector<Parameter> parameters = graph.parameters();
+std::optional<std::string> idle_pattern(const std::vector<std::string>& patterns, const Graph& graph,
+                                        Named named) {
+  std::vector<std::string> names;
+  for (const Layer& layer : graph.layers()) {
+    for (const Parameter& parameter : layer.parameters)
+      names.push_back(named == Named::layers ? layer.name : parameter.name);
+  }
   for (const std::string& pattern : patterns) {
-    if (std::ranges::none_of(parameters,
-                             [&](const Parameter& parameter) { return matches({pattern}, parameter.name); }))
+    if (std::ranges::none_of(names, [&](const std::string& name) { return matches({pattern}, name); }))
       return pattern;
   }
   return std::nullopt;
 }
 
 Recipe read_recipe(const Section& train, const Graph& graph) {
-  train.allow({"epochs",    "batch", "optimizer", "lr",       "momentum",   "beta2",   "epsilon",
-               "clip",      "decay", "decayed",   "schedule", "lr_batch",   "warm_up", "milestones",
-               "freeze",    "paths", "init",      "augment",  "validation", "target",  "batch_per_device",
-               "lr_scaling"});
+  train.allow({"epochs",     "batch",  "optimizer", "lr",       "momentum",   "beta2",   "epsilon",
+               "clip",       "decay",  "decayed",   "schedule", "lr_batch",   "warm_up", "milestones",
+               "freeze",     "paths",  "init",      "augment",  "validation", "target",  "batch_per_device",
+               "lr_scaling", "plateau"});
   Recipe recipe;
   recipe.epochs = train.number("epochs", kEpochCount, recipe.epochs);
   if (train.has("batch") && train.has("batch_per_device"))
@@ -99,12 +127,8 @@ Recipe read_recipe(const Section& train, const Graph& graph) {
   if (train.has("freeze")) recipe.frozen = patterns(train, "freeze", graph);
   if (train.has("paths")) recipe.paths = patterns(train, "paths", graph);
   read_rates(train, recipe);
-  if (train.has("init")) {
-    const Section init = train.section("init");
-    init.allow({"conv", "dense"});
-    recipe.conv = initialiser(init, "conv", recipe.conv);
-    recipe.dense = initialiser(init, "dense", recipe.dense);
-  }
+  if (train.has("plateau")) recipe.plateau = read_plateau(train.section("plateau"));
+  if (train.has("init")) read_starts(train.section("init"), graph, recipe);
   if (train.has("augment")) recipe.augmentation = read_augmentation(train.section("augment"), graph);
   recipe.validation = train.number("validation", kBelowOne, 0);
   if (train.has("target")) recipe.target = read_target(train.section("target"), graph);

@@ -14,19 +14,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr Index kFormatVersion = 1;
+constexpr Index kWeightsVersion = 1;
 constexpr const char* kVersionKey = "format_version";
-
-std::vector<Index> pytorch_extents(const ParameterSpec& spec, const Graph& graph) {
-  using Role = ParameterSpec::Role;
-  if (spec.role == Role::dense_weight || spec.role == Role::table || spec.role == Role::recurrent)
-    return {spec.count, spec.filter.size()};
-  if (spec.role != Role::conv_weight) return {spec.count};
-  std::vector<Index> extents{spec.count, spec.filter.channels, spec.filter.depth, spec.filter.height,
-                             spec.filter.width};
-  extents.erase(extents.begin() + 2, extents.end() - graph.dimensions());
-  return extents;
-}
 
 Path file_at(const Path& path) {
   return std::filesystem::is_directory(path) ? path / kWeightsFileName : path;
@@ -58,32 +47,76 @@ void for_each_weight(const Parameter& parameter, const Visit& visit) {
 
 }  // namespace
 
+std::vector<Index> pytorch_extents(const ParameterSpec& spec, Index dimensions) {
+  using Role = ParameterSpec::Role;
+  if (spec.role == Role::dense_weight || spec.role == Role::table || spec.role == Role::recurrent)
+    return {spec.count, spec.filter.size()};
+  if (spec.role != Role::conv_weight) return {spec.count};
+  std::vector<Index> extents{spec.count, spec.filter.channels, spec.filter.depth, spec.filter.height,
+                             spec.filter.width};
+  extents.erase(extents.begin() + 2, extents.end() - dimensions);
+  return extents;
+}
+
+std::string text_of(const Preprocessing& preprocessing) {
+  return Json{{"mean", per_channel(preprocessing.mean)},
+              {"deviation", per_channel(preprocessing.deviation)},
+              {"logarithm", preprocessing.logarithm},
+              {"transpose", preprocessing.transpose},
+              {"label_offset", preprocessing.label_offset}}
+      .dump();
+}
+
+Preprocessing parse_preprocessing(const std::string& text, const Shape& input, const Path& path) {
+  try {
+    const Json stored = Json::parse(text);
+    return {per_channel(stored.at("mean"), input), per_channel(stored.at("deviation"), input),
+            stored.value("transpose", false), stored.value("label_offset", 0),
+            stored.value("logarithm", false)};
+  } catch (const std::exception&) {
+    throw Error("{} is damaged: its metadata has no preprocessing", path.string());
+  }
+}
+
+std::vector<std::string> parse_class_names(const std::string& text, const Path& path) {
+  try {
+    return Json::parse(text);
+  } catch (const std::exception&) {
+    throw Error("{} is damaged: its metadata has no list of classes", path.string());
+  }
+}
+
+void require_class_count(const std::vector<std::string>& names, const Model& model, const Path& path) {
+  if (std::ssize(names) == model.outputs()) return;
+  throw Error("{} is damaged: it names {}, but its model has {}", path.string(),
+              counted(std::ssize(names), "class"), model.outputs());
+}
+
+TrainedModel as_it_starts(const Model& model) {
+  const bool unnamed = model.classifies() && model.class_names.empty();
+  return {model, unnamed ? numbered_classes(model.outputs()) : model.class_names, model.starting_weights()};
+}
+
 void add_tensors(const Graph& graph, const std::vector<float>& flat, const std::string& prefix,
                  TensorFile& file) {
   for (const Parameter& parameter : graph.parameters()) {
     StoredTensor& tensor = file.tensors[prefix + parameter.name];
-    tensor = {pytorch_extents(parameter.spec, graph), std::vector<float>(parameter.spec.size())};
+    tensor = {pytorch_extents(parameter.spec, graph.dimensions()), std::vector<float>(parameter.spec.size())};
     for_each_weight(parameter, [&](Index ours, Index theirs) { tensor.values[theirs] = flat[ours]; });
   }
 }
 
 TensorFile to_tensor_file(const TrainedModel& trained) {
-  const Preprocessing& input = trained.model.preprocessing;
-  const Json preprocessing{{"mean", per_channel(input.mean)},
-                           {"deviation", per_channel(input.deviation)},
-                           {"logarithm", input.logarithm},
-                           {"transpose", input.transpose},
-                           {"label_offset", input.label_offset}};
   const Json data{{"input", trained.model.fields.input},
                   {"label", trained.model.fields.label},
                   {"seed", trained.model.recipe.seed}};
   TensorFile file;
   file.metadata = {{"format", "pt"},
                    {"producer", "pragmanet"},
-                   {kVersionKey, std::to_string(kFormatVersion)},
+                   {kVersionKey, std::to_string(kWeightsVersion)},
                    {"model", trained.model.source},
                    {"classes", Json(trained.class_names).dump()},
-                   {"preprocessing", preprocessing.dump()},
+                   {"preprocessing", text_of(trained.model.preprocessing)},
                    {"data", data.dump(-1, ' ', false, Json::error_handler_t::replace)}};
   add_tensors(trained.model.graph, trained.weights, "", file);
   return file;
@@ -99,24 +132,24 @@ WeightsFile::WeightsFile(Path path, TensorFile file) : path_(std::move(path)), f
   if (file_.metadata["producer"] != "pragmanet") {
     file_.metadata.clear();
   } else if (const std::string& version = file_.metadata[kVersionKey];
-             version != std::to_string(kFormatVersion)) {
+             version != std::to_string(kWeightsVersion)) {
     throw Error("{} has format version '{}', and this program reads version {}; use a newer PragmaNet",
-                path_.string(), version, kFormatVersion);
+                path_.string(), version, kWeightsVersion);
   }
 }
 
 Index WeightsFile::outputs_for(const Graph& graph) const {
+  if (graph.parameter_count() == 0) return 0;
   const auto found = file_.tensors.find(graph.parameters().back().name);
   return found == file_.tensors.end() || found->second.extents.empty() ? 0 : found->second.extents.front();
 }
 
 std::vector<std::string> WeightsFile::class_names() const {
-  if (file_.metadata.empty()) return {};
-  try {
-    return Json::parse(file_.metadata.at("classes"));
-  } catch (const std::exception&) {
-    throw Error("{} is damaged: its metadata has no list of classes", path_.string());
-  }
+  return describes_itself() ? parse_class_names(metadata("classes"), path_) : std::vector<std::string>{};
+}
+
+std::string WeightsFile::metadata(const std::string& key) const {
+  return file_.metadata.contains(key) ? file_.metadata.at(key) : "";
 }
 
 std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
@@ -131,9 +164,9 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
     if (!file_.tensors.contains(name))
       throw Error("{} has no tensor '{}'; it has: {}", path_.string(), name, listed(stored));
     const StoredTensor& tensor = file_.tensors.at(name);
-    if (tensor.extents != pytorch_extents(spec, graph)) {
+    if (tensor.extents != pytorch_extents(spec, graph.dimensions())) {
       throw Error("{}: '{}' has the shape {}, but the model needs {}", path_.string(), name,
-                  Json(tensor.extents).dump(), Json(pytorch_extents(spec, graph)).dump());
+                  Json(tensor.extents).dump(), Json(pytorch_extents(spec, graph.dimensions())).dump());
     }
     if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
       throw Error("{}: '{}' holds a weight that is not finite", path_.string(), name);
@@ -149,7 +182,7 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
 
 std::vector<float> WeightsFile::state_for(const Graph& graph, const std::string& prefix) const {
   const std::vector<Parameter> parameters = graph.parameters();
-  if (!file_.tensors.contains(prefix + parameters.front().name)) return {};
+  if (parameters.empty() || !file_.tensors.contains(prefix + parameters.front().name)) return {};
   std::vector<float> flat(graph.flat_size());
   for (const Parameter& parameter : parameters) {
     const auto found = file_.tensors.find(prefix + parameter.name);
@@ -165,18 +198,15 @@ Model WeightsFile::stored_model() const {
     throw Error("{} holds bare weights; say which model they belong to with --model", path_.string());
   }
   Model model = parse_model(file_.metadata.at("model"), path_.string() + " (its model)");
+  model.preprocessing = parse_preprocessing(metadata("preprocessing"), model.graph.input(), path_);
   try {
-    const Json stored = Json::parse(file_.metadata.at("preprocessing"));
-    model.preprocessing = {per_channel(stored.at("mean"), model.graph.input()),
-                           per_channel(stored.at("deviation"), model.graph.input()), stored.at("transpose"),
-                           stored.at("label_offset"), stored.value("logarithm", false)};
     const Json data =
         file_.metadata.contains("data") ? Json::parse(file_.metadata.at("data")) : Json::object();
     model.fields.input = data.value("input", model.fields.input);
     model.fields.label = data.value("label", model.fields.label);
     model.recipe.seed = data.value("seed", std::uint64_t{0});
   } catch (const std::exception&) {
-    throw Error("{} is damaged: its metadata has no preprocessing", path_.string());
+    throw Error("{} is damaged: its metadata does not say how its data was read", path_.string());
   }
   return model;
 }
@@ -191,10 +221,7 @@ TrainedModel WeightsFile::trained_model(const std::optional<Model>& model) const
   trained.model.follows_features = false;
   if (!trained.model.classifies()) return trained;
   if (trained.class_names.empty()) trained.class_names = numbered_classes(trained.model.outputs());
-  if (std::ssize(trained.class_names) != trained.model.outputs()) {
-    throw Error("{} is damaged: it names {}, but its model has {}", path_.string(),
-                counted(std::ssize(trained.class_names), "class"), trained.model.outputs());
-  }
+  require_class_count(trained.class_names, trained.model, path_);
   return trained;
 }
 

@@ -10,6 +10,17 @@ namespace pragmanet {
 
 inline constexpr const char* kWeightsFileName = "model.safetensors";
 
+std::vector<Index> pytorch_extents(const ParameterSpec& spec, Index dimensions);
+
+// Metadata, as JSON. `path` names its file in messages.
+std::string text_of(const Preprocessing& preprocessing);
+Preprocessing parse_preprocessing(const std::string& text, const Shape& input, const Path& path);
+std::vector<std::string> parse_class_names(const std::string& text, const Path& path);
+void require_class_count(const std::vector<std::string>& names, const Model& model, const Path& path);
+
+/// With the weights and class names that came with it, or else new ones.
+TrainedModel as_it_starts(const Model& model);
+
 /// Adds a tensor for each parameter in a flat buffer, with the prefix before its name.
 void add_tensors(const Graph& graph, const std::vector<float>& flat, const std::string& prefix,
                  TensorFile& file);
@@ -44,6 +55,8 @@ class WeightsFile {
   TrainedModel trained_model(const std::optional<Model>& model) const;
 
  private:
+  std::string metadata(const std::string& key) const;
+
   Path path_;
   TensorFile file_;
 };

@@ -59,7 +59,8 @@ void Section::suggest(const std::string& key) const {
 std::string Section::evaluate(const std::string& key, const YAML::Node& node) const {
   if (!node.IsScalar()) throw error_at(key, fmt::format("'{}' needs a single value", key));
   std::string formula = node.Scalar();
-  if (key == "name" || key == "from" || formula.find('$') == std::string::npos) return formula;
+  if (key == "name" || key == "from" || key == "tensors" || formula.find('$') == std::string::npos)
+    return formula;
   std::erase(formula, ' ');
   Index result = 1;
   for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
@@ -111,6 +112,7 @@ Error Section::error_at(const std::string& key, const std::string& message) cons
 }
 
 Error Section::error_at(const YAML::Node& node, const std::string& message) const {
+  if (file_.empty()) return Error("{}", message);
   return Error("{}:{}: {}{}", file_, std::max(node.Mark().line, 0) + 1,
                place_.empty() ? "" : "in " + place_ + ", ", message);
 }

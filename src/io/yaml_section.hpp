@@ -19,7 +19,7 @@ class Section {
   /// What `$name` stands for.
   using Values = std::map<std::string, std::string>;
 
-  /// `what` names it in messages: "a layer".
+  /// `what` names it in messages: "a layer". If it came from no file, errors have no place.
   Section(const YAML::Node& node, std::string file, std::string what);
 
   /// The same, with these values in it and in all that lies inside it. Errors name the `place`.

@@ -9,7 +9,8 @@ namespace pragmanet {
 Graph::Graph(const Shape& input, Index dimensions)
     : dimensions_(dimensions), tensors_{{input}, {Shape{}, TensorSpec::Type::label}} {}
 
-Index Graph::append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs) {
+Index Graph::append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs,
+                    const std::vector<std::string>& parameter_names) {
   Layer layer{name, operation, inputs, {}, {}};
   for (const Index input : inputs) ++readers_[input];
   if (inputs.back() == kTruth) tensors_[kTruth] = inputs_of(operation).back();
@@ -19,7 +20,7 @@ Index Graph::append(const std::string& name, const Operation& operation, const s
     readers_.push_back(0);
   }
   for (const ParameterSpec& spec : parameters_of(operation))
-    layer.parameters.push_back({name + '.' + std::string(spec.name), spec});
+    layer.parameters.push_back({parameter_names[layer.parameters.size()], spec});
   layers_.push_back(std::move(layer));
   place_parameters();
   return layers_.back().outputs.front();
@@ -61,6 +62,11 @@ std::vector<Parameter> Graph::parameters() const {
   std::vector<Parameter> all;
   for (const Layer& layer : layers_) all.insert(all.end(), layer.parameters.begin(), layer.parameters.end());
   return all;
+}
+
+const Layer& Graph::head() const {
+  return *std::find_if(layers_.rbegin(), layers_.rend(),
+                       [](const Layer& layer) { return !layer.parameters.empty(); });
 }
 
 Index Graph::parameter_count() const {

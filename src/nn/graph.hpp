@@ -38,7 +38,8 @@ class Graph {
   Graph(const Shape& input, Index dimensions);
 
   /// Adds a layer that reads these tensors, and returns its first output.
-  Index append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs);
+  Index append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs,
+               const std::vector<std::string>& parameter_names);
 
   const std::vector<Layer>& layers() const { return layers_; }
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
@@ -58,6 +59,9 @@ class Graph {
   bool has_batch_norm() const;
 
   std::vector<Parameter> parameters() const;
+
+  /// The last layer that has weights. There must be one.
+  const Layer& head() const;
 
   /// Without the running statistics, which aren't trained.
   Index parameter_count() const;

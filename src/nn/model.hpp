@@ -40,6 +40,7 @@ struct Model {
   bool follows_features = false;  ///< and the input as wide as its samples.
   std::shared_ptr<const std::vector<float>> weights;  ///< Any that came with it, in the graph's flat layout.
   std::vector<std::string> class_names;               ///< Likewise.
+  std::vector<std::string> caveats;                   ///< For whoever trains it.
 
   std::vector<float> starting_weights() const { return weights ? *weights : initial_weights(graph, recipe); }
 
@@ -47,6 +48,10 @@ struct Model {
   Index outputs() const { return graph.output().size(); }
   bool classifies() const { return graph.task() == Task::classification; }
 };
+
+/// The weights of a graph that differs from the model's only in its classes, with the last layer drawn anew.
+std::vector<float> with_new_head(const Graph& old_graph, const std::vector<float>& old_weights,
+                                 const Model& model);
 
 /// All that it takes to make a prediction.
 struct TrainedModel {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backend/planner.hpp"
@@ -20,7 +21,7 @@ class Optimizer {
   struct Stage {
     Planned<UpdateKernel> planned;
     Index timer;
-    bool of_statistics;
+    std::optional<double> momentum;  ///< If it moves running statistics.
   };
 
   Timeline& timeline_;

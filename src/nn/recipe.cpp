@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "core/random.hpp"
 
@@ -20,17 +21,29 @@ struct Distribution {
   double scale;
 };
 
-std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Recipe& recipe) {
+std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Layer& layer,
+                                            const Recipe& recipe) {
   using Role = ParameterSpec::Role;
   if (spec.role == Role::table) return Distribution{true, 1};
   if (spec.role == Role::recurrent) return Distribution{false, 1 / std::sqrt(spec.count / 4.0)};
   if (spec.role != Role::conv_weight && spec.role != Role::dense_weight) return std::nullopt;
-  const auto [start, deviation] = spec.role == Role::conv_weight ? recipe.conv : recipe.dense;
+  const auto [start, deviation] = recipe.layer_starts.contains(layer.name)
+                                      ? recipe.layer_starts.at(layer.name)
+                                  : spec.role == Role::conv_weight ? recipe.conv
+                                                                   : recipe.dense;
   const double fan_in = spec.filter.size(),
                fan_out = spec.count * (spec.role == Role::conv_weight ? spec.filter.pixels() : 1);
-  if (start == Start::normal) return Distribution{true, deviation};
-  if (start == Start::glorot_uniform) return Distribution{false, std::sqrt(6 / (fan_in + fan_out))};
-  return Distribution{start != Start::he_uniform, std::sqrt((start == Start::lecun_normal ? 1 : 2) / fan_in)};
+  switch (start) {
+    case Start::he_normal: return Distribution{true, std::sqrt(2 / fan_in)};
+    case Start::he_uniform: return Distribution{false, std::sqrt(2 / fan_in)};
+    case Start::lecun_normal: return Distribution{true, std::sqrt(1 / fan_in)};
+    case Start::lecun_uniform: return Distribution{false, std::sqrt(3 / fan_in)};
+    case Start::glorot_normal: return Distribution{true, std::sqrt(2 / (fan_in + fan_out))};
+    case Start::glorot_uniform: return Distribution{false, std::sqrt(6 / (fan_in + fan_out))};
+    case Start::uniform: return Distribution{false, 1};
+    case Start::normal: break;
+  }
+  return Distribution{true, deviation};
 }
 
 }  // namespace
@@ -52,6 +65,12 @@ const std::map<std::string, Method>& methods_by_name() {
 
 std::string name_of(Schedule schedule) { return name_in(schedules_by_name(), schedule); }
 std::string name_of(Method method) { return name_in(methods_by_name(), method); }
+
+Plateau::State Plateau::after_epoch(const State& state, double objective) const {
+  if (objective < state.best) return {state.share, objective};
+  if (state.waited < patience) return {state.share, state.best, state.waited + 1};
+  return {state.share * factor, objective};
+}
 
 double Recipe::peak_rate() const {
   if (rate_batch == 0) return rate;
@@ -96,7 +115,7 @@ std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe) {
       // Forget gates start mostly open, so that early steps get a gradient.
       if (std::holds_alternative<Lstm>(layer.operation) && spec.name == "bias")
         std::fill_n(values + count / 4, count / 4, 1.0F);
-      const std::optional<Distribution> drawn = distribution_of(spec, recipe);
+      const std::optional<Distribution> drawn = distribution_of(spec, layer, recipe);
       if (!drawn) continue;
       const Random random(recipe.seed, Random::Purpose::weights, stream++);
       const Distribution distribution = *drawn;
@@ -107,6 +126,15 @@ std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe) {
     }
   }
   return weights;
+}
+
+double decay_penalty(const Graph& graph, const Recipe& recipe, const std::vector<float>& weights) {
+  double squares = 0;
+  for (const auto& [name, spec, offset] : graph.parameters()) {
+    if (spec.is_statistic() || !matches(recipe.decayed, name)) continue;
+    for (const double weight : std::span(weights).subspan(offset, spec.size())) squares += weight * weight;
+  }
+  return recipe.decay * squares / 2;
 }
 
 }  // namespace pragmanet

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -24,7 +25,16 @@ const std::map<std::string, Method>& methods_by_name();
 std::string name_of(Schedule schedule);
 std::string name_of(Method method);
 
-enum class Start : std::uint8_t { he_normal, he_uniform, lecun_normal, glorot_uniform, normal };
+enum class Start : std::uint8_t {
+  he_normal,
+  he_uniform,
+  lecun_normal,
+  lecun_uniform,
+  glorot_normal,
+  glorot_uniform,
+  uniform,
+  normal
+};
 
 struct Initialiser {
   Start start;
@@ -45,6 +55,20 @@ struct Target {
   double value;
 };
 
+/// Lowers the rate when the training objective has not fallen for more than `patience` epochs.
+struct Plateau {
+  struct State {
+    double share = 1;                                  ///< Of the schedule's rate.
+    double best = std::numeric_limits<double>::max();  ///< Since that last changed.
+    Index waited = 0;
+  };
+
+  Index patience;
+  double factor;
+
+  State after_epoch(const State& state, double objective) const;
+};
+
 /// The defaults are those of the paper's experiment, where it has one.
 struct Recipe {
   Index epochs = 1;
@@ -60,6 +84,7 @@ struct Recipe {
   Schedule schedule = Schedule::constant;
   Index warm_up = 0;                   ///< Epochs, before `step` or `cosine`.
   std::map<Index, double> milestones;  ///< From these epochs on, `step` takes such a share of the peak.
+  std::optional<Plateau> plateau;
 
   std::vector<std::string> frozen;  ///< Patterns of layers.
   std::vector<std::string>
@@ -67,6 +92,7 @@ struct Recipe {
   bool path_wise = false;
 
   Initialiser conv{Start::he_normal}, dense{Start::he_uniform};
+  std::map<std::string, Initialiser> layer_starts;  ///< By a layer's name, in place of those.
   std::optional<Augmentation> augmentation;
   double validation = 0;  ///< The share of the training samples that is held out.
   std::optional<Target> target;
@@ -87,6 +113,7 @@ struct Position {
   Index epoch = 0, batch = 0;  ///< The next to be taken. After an epoch's last batch comes its end.
   double loss = 0, ms = 0;     ///< The epoch's, so far.
   bool reached_target = false;
+  Plateau::State plateau{};
 };
 
 /// Flat buffers, which are empty if the method doesn't keep them.
@@ -97,5 +124,9 @@ struct OptimizerState {
 
 /// A flat buffer. docs/models.md says how each kind of parameter starts.
 std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe);
+
+/// What decay adds to the loss to make the objective: decay / 2 times the sum of the decayed weights'
+/// squares.
+double decay_penalty(const Graph& graph, const Recipe& recipe, const std::vector<float>& weights);
 
 }  // namespace pragmanet

@@ -22,7 +22,8 @@ std::string minutes_and_seconds(double ms) {
 
 }  // namespace
 
-Progress::Progress(Index epochs) : epochs_(epochs), terminal_(isatty(STDERR_FILENO) == 1) {}
+Progress::Progress(Index epochs, bool epoch_lines)
+    : epochs_(epochs), epoch_lines_(epoch_lines), terminal_(isatty(STDERR_FILENO) == 1) {}
 
 void Progress::on_step(const StepEvent& event) {
   images_ += event.result.images;
@@ -50,9 +51,11 @@ void Progress::on_step(const StepEvent& event) {
 
 void Progress::on_epoch(const EpochEvent& event) {
   erase_bar();
-  fmt::print("epoch {}/{}: loss {:.4f}, {:.1f} s, {:.0f} images/s{}\n", event.epoch + 1, event.epochs,
-             event.loss, event.ms / 1000, 1000 * event.images / event.ms,
-             event.test ? fmt::format("; {} {}", event.tested_on, summary_of(*event.test)) : "");
+  if (epoch_lines_) {
+    fmt::print("epoch {}/{}: loss {:.4f}, {:.1f} s, {:.0f} images/s{}\n", event.epoch + 1, event.epochs,
+               event.loss, event.ms / 1000, 1000 * event.images / event.ms,
+               event.test ? fmt::format("; {} {}", event.tested_on, summary_of(*event.test)) : "");
+  }
   if (event.reached_target) fmt::print("the target is reached, so training stops\n");
   since_shown_.lap();  // Testing is no part of the next figure's images a second.
   images_ = 0;

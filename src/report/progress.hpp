@@ -5,10 +5,10 @@
 namespace pragmanet {
 
 /// On standard error: a bar that redraws itself or, off a terminal, a plain line for each tenth of the run.
-/// Each epoch ends on a line of standard output.
+/// Each epoch ends on a line of standard output, unless `epoch_lines` is off.
 class Progress final : public Observer {
  public:
-  explicit Progress(Index epochs);
+  explicit Progress(Index epochs, bool epoch_lines = true);
   ~Progress() override { erase_bar(); }
 
   void on_step(const StepEvent& event) override;
@@ -18,7 +18,7 @@ class Progress final : public Observer {
   void erase_bar() const;
 
   Index epochs_;
-  bool terminal_;
+  bool epoch_lines_, terminal_;
   Stopwatch since_start_, since_shown_;
   Index taken_ = 0;   // Steps, since it started.
   Index images_ = 0;  // Since the last showing, and

@@ -90,11 +90,12 @@ void RunFiles::on_epoch(const EpochEvent& event) {
                               {"images", event.images},
                               {"loss", event.loss},
                               {"ms", event.ms}};
-  if (event.test) {
-    line[fmt::format("{}_loss", event.tested_on)] = event.test->loss;
-    for (const auto& [metric, value] : event.test->metrics)
-      line[fmt::format("{}_{}", event.tested_on, metric)] = value;
-  }
+  const auto add = [&](const char* split, const Evaluation& evaluation) {
+    line[fmt::format("{}_loss", split)] = evaluation.loss;
+    for (const auto& [metric, value] : evaluation.metrics) line[fmt::format("{}_{}", split, metric)] = value;
+  };
+  if (event.test) add(event.tested_on, *event.test);
+  if (event.second_test) add("test", *event.second_test);
   if (event.reached_target) line["reached_target"] = true;
   metrics_.write(json_line(line));
 }

@@ -27,7 +27,7 @@ std::vector<std::string> group_names(const Graph& graph, const std::vector<Conte
   return names;
 }
 
-struct Row {
+struct ComparedRow {
   std::string name, pass;
   std::vector<double> ms;
 };
@@ -36,17 +36,17 @@ struct Row {
 
 void print_side_by_side(const Graph& graph, const std::vector<Contender>& contenders) {
   const std::vector<std::string> groups = group_names(graph, contenders);
-  std::vector<Row> rows;
-  Row whole{"step", "all"};
+  std::vector<ComparedRow> rows;
+  ComparedRow whole{"step", "all"};
   for (std::size_t i = 0; i < contenders.size(); ++i) {
     for (const KernelTime& kernel : contenders[i].times->kernels()) {
       // Back ends divide the backward pass between its two timers in different ways.
       const bool backward = kernel.pass == Pass::weight_gradient || kernel.pass == Pass::data_gradient;
-      const Row key{kernel.layers.size() > 0 ? groups[kernel.layers.begin] : kernel.name,
-                    std::string(backward ? "backward" : name_of(kernel.pass)),
-                    std::vector<double>(contenders.size())};
+      const ComparedRow key{kernel.layers.size() > 0 ? groups[kernel.layers.begin] : kernel.name,
+                            std::string(backward ? "backward" : name_of(kernel.pass)),
+                            std::vector<double>(contenders.size())};
       auto row = std::ranges::find_if(
-          rows, [&](const Row& old) { return old.name == key.name && old.pass == key.pass; });
+          rows, [&](const ComparedRow& old) { return old.name == key.name && old.pass == key.pass; });
       if (row == rows.end()) row = rows.insert(row, key);
       row->ms[i] += kernel.ms.median;
     }
@@ -59,7 +59,7 @@ void print_side_by_side(const Graph& graph, const std::vector<Contender>& conten
   for (const Contender& contender : std::span(contenders).subspan(1))
     heading.push_back(contenders.front().backend + " / " + contender.backend);
   Table table(heading, 2);
-  for (const Row& row : rows) {
+  for (const ComparedRow& row : rows) {
     Table::Row cells{row.name, row.pass};
     for (const double ms : row.ms) cells.push_back(fmt::format("{:.3f}", ms));
     for (const double ms : std::span(row.ms).subspan(1))

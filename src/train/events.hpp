@@ -1,6 +1,7 @@
 // What training tells the world. Turning it into text is `report`'s business.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -55,6 +56,11 @@ struct EpochEvent {
   const Evaluation* test;  ///< Null unless the test images were scored after this epoch.
   const char* tested_on;   ///< "test" or "validation".
   bool reached_target;     ///< Then it is the last.
+  double test_ms = 0;
+  const Evaluation* second_test =
+      nullptr;  ///< Of the test samples, if they were scored besides the validation ones.
+  double second_test_ms = 0;
+  std::function<double()> penalty;  ///< Fetches the weights, and gives what their decay adds to a loss.
 };
 
 class Observer {

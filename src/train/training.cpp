@@ -31,7 +31,7 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
   replicas.begin_epoch(epoch_order(samples, recipe, at.epoch), {batches.begin() + at.batch, batches.end()});
   while (at.batch < count) {
     const Index step = at.epoch * count + at.batch;
-    const double rate = recipe.rate_at(step, count);
+    const double rate = recipe.rate_at(step, count) * at.plateau.share;
     for (Observer* observer : observers) observer->before_step(step);
     const StepEvent event{
         at.epoch, at.batch, step, recipe.epochs * count, rate, replicas.step(batches[at.batch], step, rate)};
@@ -83,6 +83,7 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
     course.save(at, true);
     return evaluate(replicas, testing.samples);
   }
+  const auto penalty = [&] { return decay_penalty(replicas.model().graph, recipe, replicas.weights()); };
   replicas.set_training_samples(samples);
   while (true) {
     replicas.freeze(recipe.frozen_in(at.epoch, replicas.model().graph));
@@ -91,13 +92,27 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
     const bool last = at.epoch + 1 == recipe.epochs,
                tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
     if (tested && at.batch >= kLongEpoch) course.save(at, false);
+    Stopwatch watch;
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
+    const double test_ms = watch.lap();
+    const bool tested_twice = tested && testing.second;
+    const Evaluation second = tested_twice ? evaluate(replicas, *testing.second) : Evaluation{};
     const bool reached = tested && recipe.target && test.reaches(*recipe.target);
-    const EpochEvent event{at.epoch,     recipe.epochs, batches.back().end,
-                           at.loss,      at.ms,         tested ? &test : nullptr,
-                           testing.name, reached};
+    const EpochEvent event{.epoch = at.epoch,
+                           .epochs = recipe.epochs,
+                           .images = batches.back().end,
+                           .loss = at.loss,
+                           .ms = at.ms,
+                           .test = tested ? &test : nullptr,
+                           .tested_on = testing.name,
+                           .reached_target = reached,
+                           .test_ms = test_ms,
+                           .second_test = tested_twice ? &second : nullptr,
+                           .second_test_ms = watch.lap(),
+                           .penalty = penalty};
     for (Observer* observer : observers) observer->on_epoch(event);
-    at = {.epoch = at.epoch + 1, .reached_target = reached};
+    if (recipe.plateau) at.plateau = recipe.plateau->after_epoch(at.plateau, at.loss + penalty());
+    at = {.epoch = at.epoch + 1, .reached_target = reached, .plateau = at.plateau};
     course.save(at, true);
     if (last || reached) return test;
   }

@@ -23,6 +23,7 @@ struct Testing {
   const Samples& samples;
   const char* name;
   Index every = 0;
+  const Samples* second = nullptr;  ///< Scored whenever those are, but only to be reported.
 };
 
 /// Where a run starts, and how it is kept from being lost.

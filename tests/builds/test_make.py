@@ -48,3 +48,22 @@ def test_help_and_clean_need_no_toolchain(make):
     Path("a project/build").mkdir()
     make("clean", "CXX=false")
     assert not Path("a project/build").exists()
+
+
+def test_install_names_the_programs_that_it_knows(make):
+    done = make.attempt("install", "PROGRAM=cudnn")
+    assert done.returncode != 0 and "main-cudnn" in done.stderr
+
+
+def test_dist_packs_what_is_committed_and_its_commit(make):
+    assert "this is no clone" in make.attempt("dist").stderr
+    git = Program("git", "-C", "a project", "-c", "user.name=A", "-c", "user.email=a@example.org")
+    git("init")
+    git("add", ".")
+    git("commit", "--no-gpg-sign", "-m", "All")
+    Path("a project/src/stray.cpp").touch()
+    tarball = Path("a project", make("dist", "CXX=false").stdout.strip())
+    Program("tar")("-xf", tarball)
+    sources = Path(tarball.name.removesuffix(".tar.gz"))
+    assert (sources / "mk/install.mk").exists() and not (sources / "src/stray.cpp").exists()
+    assert (sources / "COMMIT").read_text() == git("describe", "--always").stdout

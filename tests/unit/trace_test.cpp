@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "pragmanet/pragmanet.hpp"
+
 namespace pragmanet {
 namespace {
 
@@ -14,10 +16,11 @@ TEST(Trace, StopsAtAWholeStepBelowItsLimitAndSaysSoOnce) {
   Trace trace(path, {{"only"}}, kLimit);
   const Range ns{now_ns(), now_ns() + 5};
   const StepResult step{.ns = ns, .devices = {{.track = {{"kernel", Span::Kind::kernel, 0, ns}}}}};
-  testing::internal::CaptureStderr();
+  std::vector<std::string> notices;
+  on_notice([&](const std::string& line) { notices.push_back(line); });
   for (Index i = 0; i < 1000; ++i) trace.add(i, step, 0);
-  EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              testing::MatchesRegex("notice: [^\n]* is full[^\n]*\n"));
+  on_notice({});
+  EXPECT_THAT(notices, testing::ElementsAre(testing::HasSubstr("is full")));
 
   const std::string text = read_file(path, kLimit);
   std::filesystem::remove(path);

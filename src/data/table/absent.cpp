@@ -2,10 +2,17 @@
 #include "data/packed.hpp"
 
 namespace pragmanet {
+namespace {
 
-Split read_table(const std::vector<Path>& files, const DataRequest&) {
+[[noreturn]] void refuse(const Path& table) {
   throw Error("{} is a table, and this program was built without libcsv; run 'make setup' and build again",
-              files.front().string());
+              table.string());
 }
+
+}  // namespace
+
+Index table_inputs(const Path& path, const TableLayout&) { refuse(path); }
+
+Split read_table(const std::vector<Path>& files, const DataRequest&) { refuse(files.front()); }
 
 }  // namespace pragmanet

@@ -118,6 +118,34 @@ Columns::Columns(const Path& path, const DataRequest& request) : separator(find_
   if (inputs.empty()) throw Error("{} has no column of inputs", path.string());
 }
 
+Columns::Columns(const Path& path, const TableLayout& layout) : separator(layout.separator) {
+  InputFile file(path);
+  RowReader reader(file, separator);
+  Row row;
+  do {
+    if (!reader.next(row)) throw Error("{} holds no samples", path.string());
+  } while (row.line <= layout.skipped_rows);
+  first_line = row.line + (layout.has_header ? 1 : 0);
+  width = filled_width(row);
+  if (layout.has_header) names = row.cells;
+
+  const auto found = [&] {
+    return fmt::format("{}:{} has {} when it is cut at '{}'", path.string(), row.line,
+                       counted(width, "column"), std::string(1, separator));
+  };
+  const auto place_of = [&](Index column) {
+    if (column >= width) throw Error("{}, and so no column {} (counted from 0)", found(), column);
+    return column < 0 ? width - 1 : column;
+  };
+  if (layout.truth) truths.push_back(place_of(*layout.truth));
+  std::vector<Index> others = truths;
+  for (const Index column : layout.unused) others.push_back(place_of(column));
+  for (Index column = layout.skipped_columns; column < width; ++column) {
+    if (std::ranges::count(others, column) == 0) inputs.push_back(column);
+  }
+  if (inputs.empty()) throw Error("{}, which leaves none for the input", found());
+}
+
 std::string Columns::describe(Index column) const {
   return fmt::format("column {}{}", column + 1, names.empty() ? "" : " ('" + names[column] + "')");
 }

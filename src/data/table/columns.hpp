@@ -9,6 +9,7 @@ namespace pragmanet {
 struct Columns {
   /// Throws where they could be read in more than one way.
   Columns(const Path& path, const DataRequest& request);
+  Columns(const Path& path, const TableLayout& layout);
 
   /// A column for a message: "column 3 ('age')".
   std::string describe(Index column) const;

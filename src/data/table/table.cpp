@@ -45,16 +45,22 @@ std::vector<std::string> input_names(const Columns& columns) {
 
 }  // namespace
 
+Index table_inputs(const Path& path, const TableLayout& layout) {
+  return std::ssize(Columns(path, layout).inputs);
+}
+
 Split read_table(const std::vector<Path>& files, const DataRequest& request) {
   const auto layouts = std::make_shared<std::map<Path, Columns>>();
-  const Columns& first = layouts->try_emplace(files.front(), files.front(), request).first->second;
+  for (const Path& path : files)
+    layouts->emplace(path, request.table ? Columns(path, *request.table) : Columns(path, request));
+  const Columns& first = layouts->at(files.front());
   const Shape shape = fit_shape({std::ssize(first.inputs)}, request, files.front().string());
   const Index target_size = request.task == Task::regression ? std::ssize(first.truths) : 0;
   bool pixels = shape.height > 1 && request.vocabulary == 0;  // Images whose values are all bytes.
 
   Records records;
   for (const Path& path : files) {
-    const Columns& columns = layouts->try_emplace(path, path, request).first->second;
+    const Columns& columns = layouts->at(path);
     if (input_names(columns) != input_names(first) || columns.truths.size() != first.truths.size()) {
       throw Error("{} and {} have different columns", files.front().string(), path.string());
     }

@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/training_run.hpp"
+#include "cluster/cluster.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "io/lbann/import.hpp"
+#include "report/evaluation_report.hpp"
+#include "report/objective_log.hpp"
+#include "report/progress.hpp"
+#include "report/roofline.hpp"
+#include "train/training.hpp"
+
+namespace pragmanet::cli {
+namespace {
+
+void print_heading(const TrainingRun& run) {
+  const Model& model = run.model();
+  const DataSet& data = run.data();
+  const Recipe& recipe = model.recipe;
+  fmt::print("{}: {} parameters, {} training, {} validation and {} test samples of {}\n{}\n", model.name,
+             model.graph.parameter_count(), data.train.count, data.validation.count, data.test.count,
+             counted(data.train.shape.size(), "number"), run.setting().line());
+  fmt::print("{} at batch {}, {} at rate {}, decay {}\n", counted(recipe.epochs, "epoch"), recipe.batch,
+             name_of(recipe.rule.method), recipe.peak_rate(), recipe.decay);
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+void run_lbann(const Options& options) {
+  if (options.data)
+    throw UsageError("--reader names the data; in place of --data, move it with --data_filedir");
+  const lbann::Run imported = lbann::import_run(
+      {options.lbann_paths, options.epochs, options.batch ? options.batch : options.batch_per_device});
+  Model model = with_options(imported.model, options);
+  model.recipe.shuffle &= imported.model.recipe.shuffle;
+  require_image_for_each_device(model.recipe.batch, options.devices);
+  TrainingRun run(options, model, choose_execution(options), DataRequest::kAll, DataRequest::kAll,
+                  imported.files);
+  run.prepare(batches_of_size(run.data().train.count, run.model().recipe.batch));
+  print_heading(run);
+
+  StepTimes times;
+  Progress progress(model.recipe.epochs, false);
+  ObjectiveLog log(imported.metrics);
+  std::vector<Observer*> observers{&times};
+  if (cluster::place().is_root()) observers.insert(observers.end(), {&progress, &log});
+  const std::optional<Evaluation> evaluation = run.run(observers, 1, true);
+  if (!evaluation) return;
+  fmt::print("saved in {}\n", printable(run.folder().string()));
+  print_test(*evaluation);
+  if (times.is_empty()) return;
+  fmt::print("\n");
+  Roofline(run.setting().execution, times).print(times);
+}
+
+}  // namespace pragmanet::cli

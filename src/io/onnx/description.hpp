@@ -1,0 +1,75 @@
+#pragma once
+
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "backend/operation.hpp"
+#include "io/onnx/schema.hpp"
+#include "io/safetensors.hpp"
+
+namespace pragmanet::onnx_io {
+
+/// A tensor that depends on the sample.
+struct Signal {
+  static constexpr Index kInput = -1;
+
+  Index layer = kInput;  ///< That gives it.
+  Shape shape;
+  Extents extents;   ///< As ONNX sees a sample. Flattening changes these alone.
+  bool sole = true;  ///< Nothing else reads that layer, which may therefore take in the node at hand.
+
+  bool is_flattened() const { return shape.pixels() > 1 && extents.size() == 1; }
+};
+
+struct Weights {
+  std::string name;
+  StoredTensor tensor;  ///< In PyTorch's layout.
+};
+
+/// As YAML writes it: with no more digits than it takes.
+std::string number(float value);
+
+/// The model file that an ONNX graph is turned into, layer by layer.
+class Description {
+ public:
+  struct Entry {
+    YAML::Node keys;  ///< Without its name and inputs.
+    std::vector<Signal> inputs;
+    std::vector<Weights> weights;
+
+    std::string type() const { return keys["type"].Scalar(); }
+  };
+
+  explicit Description(Index dimensions) : dimensions_(dimensions) {}
+
+  Index dimensions() const { return dimensions_; }
+
+  /// Throws what a model file would, and if the weights don't fit. The result is flat if the first input is.
+  Signal add(Entry entry);
+
+  /// Null for the input.
+  const Entry* source_of(const Signal& signal) const;
+
+  /// Its source, if the node at hand may become part of that.
+  Entry* open_source_of(const Signal& signal);
+
+  /// The layers that `output` depends on, with their weights moved into `file`.
+  YAML::Node layers(const Signal& output, TensorFile& file);
+
+  bool ends_in_softmax = false;
+  std::set<std::string>
+      constants;                 ///< That could be weights in the file's author's eyes, but aren't trained.
+  std::set<std::string> untied;  ///< Weights that several layers share in the file.
+
+ private:
+  Index dimensions_;
+  std::vector<Entry> entries_;
+};
+
+/// {type: TYPE}
+YAML::Node layer_of_type(const std::string& type);
+
+}  // namespace pragmanet::onnx_io
