@@ -68,6 +68,9 @@ struct Call {
   bool repeats =
       false;  ///< The workspace was last used by this same pass, on these weights and as many samples.
 
+  bool same_weights =
+      false;  ///< As in its last call, and the state is as that left it. Only for one that lasts.
+
   // All that a kernel's random numbers may depend on.
   std::uint64_t seed = 0;
   Index step = 0;
@@ -116,9 +119,10 @@ class Kernel {
     Index workspace_bytes = 0;
     bool backward_reads_inputs = true;
     bool backward_reads_outputs = true;
+    bool state_lasts = false;  ///< From one call to the next, as a cache of packed weights.
 
     constexpr Needs with_state(Index bytes) const {
-      return {operations, bytes, workspace_bytes, backward_reads_inputs, backward_reads_outputs};
+      return {operations, bytes, workspace_bytes, backward_reads_inputs, backward_reads_outputs, state_lasts};
     }
   };
 

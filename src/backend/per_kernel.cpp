@@ -125,6 +125,7 @@ class MappedKernel final : public Kernel {
   void open(const Call& call, bool with_state) {
     Region& region = region_.emplace(backend_, device_);
     mapped_ = call;
+    mapped_.same_weights = false;
     for (const List* list : {&inputs_, &outputs_, &parameters_})
       std::ranges::fill(mapped_.*list->operands, Operand{});
     mapped_.state = static_cast<std::byte*>(region.map(call.state, needs_.state_bytes, with_state));

@@ -49,6 +49,7 @@ class Chain {
     for (const Stage& stage : stages_) {
       stage.planned.kernel->forward(stage.call);
       stage.planned.backend->wait();
+      if (stage.planned.kernel->needs().state_lasts) forward_again(stage);
     }
     std::vector<NamedValues> results;
     for (const Tensor& output : stages_.back().outputs)
@@ -138,6 +139,15 @@ class Chain {
     }
     stages_.push_back(std::move(stage));
     return needs.operations;
+  }
+
+  static void forward_again(const Stage& stage) {
+    Call call = stage.call;
+    call.same_weights = true;
+    stage.workspace->poison();
+    stage.outputs.front().value->poison();
+    stage.planned.kernel->forward(call);
+    stage.planned.backend->wait();
   }
 
   /// What the kernel says that it won't read is spoilt for as long as it runs.

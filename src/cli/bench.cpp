@@ -66,7 +66,8 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
   for (Index step = 0; step < steps && (all_steps || step <= kFewestSteps || is_patient()); ++step) {
     profile.before_step(step);
     for (Index i = 0; i < std::ssize(contenders); ++i) {
-      contenders[i].set_weights(weights);  // Sparsity changes as a network learns, and the time with it.
+      // Sparsity changes as a network learns, and the time with it.
+      if (step == 0 || !options.inference) contenders[i].set_weights(weights);
       contenders[i].begin_epoch(file_order(data.train.count), {{0, data.train.count}});
       cluster::wait_for_all();
       const StepResult& taken = contenders[i].step({0, data.train.count}, 0, model.recipe.rate_at(0, 1));
@@ -82,6 +83,8 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
 }  // namespace
 
 void run_bench(const Options& options) {
+  if (options.inference && cluster::place().size > 1)
+    throw UsageError("ranks share nothing in inference, so time --inference on one");
   Model model = chosen_model(options);
   model.recipe.augmentation.reset();
   require_image_for_each_device(model.recipe.batch, options.devices);
@@ -92,8 +95,10 @@ void run_bench(const Options& options) {
   const StartingPoint start(options);
   const DataSet data = batch_for(options, model, start);
   model = fit_to_data(model, data);
-  if (baseline) baseline->require_same_work(model.name, model.graph.parameter_count(), data.train.count);
-  require_room_for(model, executions.front(), true);
+  if (baseline)
+    baseline->require_same_work(model.name, model.graph.parameter_count(), data.train.count,
+                                options.inference);
+  require_room_for(model, executions.front(), !options.inference);
 
   const auto [settings, times, pace] = measure(options, executions, model, data, start.weights(model));
   const Roofline roofline(executions.front(), times.front());

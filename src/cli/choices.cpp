@@ -98,6 +98,7 @@ std::vector<Execution> choose_executions(const Options& options, bool fuse_by_de
                                       options.map_per_kernel},
                           .fuse = options.fuse.value_or(fuse_by_default),
                           .timers = options.timers,
+                          .inference = options.inference,
                           .traced = options.trace.has_value(),
                           .labels = labels});
     require_kernels(executions.back(), !options.backends.empty());
@@ -209,7 +210,7 @@ StartingPoint::StartingPoint(const Options& options) : new_head_(options.new_cla
 }
 
 DataRequest StartingPoint::request(const Options& options, const Model& model) const {
-  require_sound(model.recipe, model);
+  if (!options.inference) require_sound(model.recipe, model);
   DataRequest request = data_request(options, model);
   if (const Index stored = stored_outputs(model); stored > 0 && !new_head_) request.outputs = stored;
   return request;

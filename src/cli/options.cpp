@@ -88,6 +88,7 @@ void declare_bench(CLI::App& app, Options& options) {
                  "Timed steps (default: 20, or 5 and up in 10 seconds)");
   command.devices();
   command.stepping(true);
+  command.flag("--inference", options.inference, "Time only the forward pass, as a test runs it");
   command.path("--baseline", options.baseline, "FILE", "Compare with a saved --json");
   command.json();
 }

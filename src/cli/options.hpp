@@ -64,6 +64,7 @@ struct Options {
 
   bool json = false;
   std::optional<Index> steps;
+  bool inference = false;
   std::optional<std::string> only;
   std::optional<Index> most_devices;
   bool quick = false;

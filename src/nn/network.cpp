@@ -57,7 +57,7 @@ Cost cost_of(const Graph& graph, std::span<const Layer> layers, Pass pass, const
 
 Index largest_slice(const Graph& graph, const Device& device) {
   const bool gpu = device.kind == Device::Kind::gpu;
-  const Index most_samples = gpu ? 8192 : 256;
+  const Index most_samples = gpu ? 8192 : 512;
   const Index budget = gpu ? Index{4} << 30 : Index{1} << 30;
   Index sample_bytes = 0;
   for (const TensorSpec& tensor : graph.tensors()) sample_bytes += 2 * bytes_of<float>(tensor.shape.size());
@@ -116,7 +116,8 @@ void Network::plan_memory(Index slice) {
       if (stage.request.backward() && !is_loss(last.operation)) use(output, &Arrays::gradient, backward);
     }
     stage.state = plan_.add(needs.state_bytes);
-    for (const Index time : {forward, backward}) plan_.use(stage.state, time);
+    plan_.use(stage.state, needs.state_lasts ? -1 : forward);
+    plan_.use(stage.state, needs.state_lasts ? end : backward);
     workspace_bytes = std::max(workspace_bytes, needs.workspace_bytes);
   }
   workspace_ = plan_.place();
@@ -174,6 +175,7 @@ void Network::forward(const Slice& slice) {
     call.seed = slice.seed;
     call.step = slice.step;
     call.first_sample = slice.first_sample;
+    call.same_weights = slice.same_weights;
     timeline_.run(stage.forward_timer, stage.planned.backend, [&] { stage.planned.kernel->forward(call); });
     timeline_.note(stage.forward_timer, stage.planned.kernel->shortcut());
   }

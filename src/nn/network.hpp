@@ -23,6 +23,7 @@ struct Slice {
   std::uint64_t seed = 0;
   Index step = 0;
   Index first_sample = 0;
+  bool same_weights = false;  ///< As for the last slice, and nothing else has used the memory since.
 };
 
 /// A graph's kernels and tensors on one device. It is planned first and given its memory afterwards, so

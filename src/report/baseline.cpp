@@ -133,7 +133,10 @@ Baseline::Baseline(const Path& path) : path_(path) {
   }
 }
 
-void Baseline::require_same_work(const std::string& model, Index parameters, Index batch) const {
+void Baseline::require_same_work(const std::string& model, Index parameters, Index batch,
+                                 bool inference) const {
+  if (results_.front().value("inference", Json(false)) != inference)
+    throw Error("{} was timed {} --inference", path_.string(), inference ? "without" : "with");
   const Json& saved = results_.front();
   if (saved["parameters"] != parameters || saved["batch"] != batch) {
     throw Error(

@@ -15,7 +15,7 @@ class Baseline {
   explicit Baseline(const Path& path);
 
   /// Refuses a baseline of other work.
-  void require_same_work(const std::string& model, Index parameters, Index batch) const;
+  void require_same_work(const std::string& model, Index parameters, Index batch, bool inference) const;
 
   /// A result of `bench` against the saved one of the same back end, or else the first.
   nlohmann::ordered_json compare(const nlohmann::ordered_json& result) const;

@@ -39,8 +39,9 @@ std::string Setting::line() const {
     where += fmt::format(" on the first of {} ranks{}", cluster::place().size,
                          execution.link ? " over " + execution.link->name() : "");
   }
-  return printable(fmt::format("device: {}, back end: {}, precision: {}, threads: {}, data: {}", where,
-                               backend, name_of(execution.options.precision), host_threads(), data));
+  return printable(fmt::format("device: {}, back end: {}, precision: {}, threads: {}, data: {}{}", where,
+                               backend, name_of(execution.options.precision), host_threads(), data,
+                               execution.inference ? ", inference only" : ""));
 }
 
 nlohmann::ordered_json Setting::json() const {
@@ -54,6 +55,7 @@ nlohmann::ordered_json Setting::json() const {
       {"threads", host_threads()},
       {"fuse", execution.fuse},
       {"timers", execution.timers},
+      {"inference", execution.inference},
       {"map", execution.options.map_per_kernel ? "per-kernel" : "resident"},
       {"slice", slice},
       {"data", data}};

@@ -17,6 +17,7 @@ struct Execution {
   BackendOptions options;
   bool fuse = true;
   bool timers = true;
+  bool inference = false;               ///< A step is only the forward pass, as in a test.
   bool traced = false;                  ///< Rank 0 wants the other ranks' spans.
   std::shared_ptr<cluster::Link> link;  ///< For training with other ranks.
   std::vector<std::string> labels;      ///< Of the devices of all ranks, if there are others.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 namespace pragmanet {
 namespace {
@@ -32,9 +33,13 @@ Replica::Replica(const Model& model, const Execution& execution, Index number, c
                                    "loops",
                                    {},
                                    {.bytes_per_sample = (1.0 + sizeof(float)) * model.graph.input().size()}});
-    training_.emplace(model.graph, planner_, Network::Options{slices_.training, execution.fuse, true, frozen},
+    training_.emplace(model.graph, planner_,
+                      Network::Options{slices_.training, execution.fuse, !execution.inference, frozen},
                       timeline_);
     loss_timer_ = timeline_.add({"loss", Pass::loss, "loops", {}, {.bytes_per_sample = sizeof(float)}});
+    loss_sums_ = arena_.reserve<double>(loops::kLossSums);
+  }
+  if (slices_.training > 0 && !execution.inference) {
     if (execution.link) {
       reduce_timer_ = timeline_.add({"gradients", Pass::reduce, execution.link->name(), {}, {}});
     } else if (replicas > 1) {
@@ -47,7 +52,6 @@ Replica::Replica(const Model& model, const Execution& execution, Index number, c
     gradients_ = arena_.reserve<float>(flat);
     if (keeps_velocity(model.recipe.rule.method)) velocity_ = arena_.reserve<float>(flat);
     if (keeps_squares(model.recipe.rule.method)) squares_ = arena_.reserve<float>(flat);
-    loss_sums_ = arena_.reserve<double>(loops::kLossSums);
   }
   if (slices_.inference > 0) {
     inference_.emplace(model.graph, planner_, Network::Options{slices_.inference, execution.fuse, false},
@@ -62,12 +66,13 @@ void Replica::allocate() {
   if (training_) training_->bind(memory_.data() + tensors_, floats(weights_), floats(gradients_));
   if (inference_) inference_->bind(memory_.data() + tensors_, floats(weights_), nullptr);
   // No kernel writes the gaps between parameters, but the update reads them.
-  if (training_) loops::fill_zeros(home_.id, floats(gradients_), model_.graph.flat_size());
+  if (optimizer_) loops::fill_zeros(home_.id, floats(gradients_), model_.graph.flat_size());
 }
 
 void Replica::set_weights(const std::vector<float>& weights) {
   upload(home_, floats(weights_), weights);
   updates_ = 0;
+  last_user_ = nullptr;
   for (const Index state : {velocity_, squares_}) {
     if (state != kAbsent) loops::fill_zeros(home_.id, floats(state), model_.graph.flat_size());
   }
@@ -90,6 +95,11 @@ OptimizerState Replica::optimizer_state() const {
   return {fetch(velocity_), fetch(squares_), updates_};
 }
 
+void Replica::forward(Network& network, Slice slice) {
+  slice.same_weights = std::exchange(last_user_, &network) == &network;
+  network.forward(slice);
+}
+
 void Replica::compute(Range share, Range batch, Index step, Exchange* exchange) {
   timeline_.reset();
   loss_ = 0;
@@ -110,7 +120,7 @@ void Replica::compute(Range share, Range batch, Index step, Exchange* exchange) 
     const bool first = slice.begin == share.begin;
     const Slice going{slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin};
     timeline_.run(gather_timer_, nullptr, [&] { feed_.value().next(going, network); });
-    network.forward(going);
+    forward(network, going);
     if (slice.end < share.end) {
       network.backward();
     } else {
@@ -158,6 +168,7 @@ void Replica::update(Peers peers, double rate) {
                  peer.floats(peer.gradients_) + theirs.begin, bytes_of<float>(theirs.size()));
     });
   }
+  last_user_ = nullptr;
   optimizer_.value().update(
       {floats(weights_), floats(gradients_), floats(velocity_), floats(squares_), rate, ++updates_});
   timeline_.wait();
@@ -174,7 +185,7 @@ void Replica::score(const Samples& samples, Range share, const Scorer& scorer) {
   for_each_slice(share, slices_.inference, [&](Range slice) {
     const Slice going{.samples = slice.size(), .batch = samples.count, .first_sample = slice.begin};
     feed.next(going, network);
-    network.forward(going);
+    forward(network, going);
     untimed_.wait();
     const auto fetch = [&](Index tensor, Index each) {
       return download(home_, network.tensor<float>(tensor), slice.size() * each);

@@ -72,6 +72,7 @@ class Replica {
   float* floats(Index offset) const {
     return offset == kAbsent ? nullptr : array_at<float>(memory_.data(), offset);
   }
+  void forward(Network& network, Slice slice);
   Range part_of(Index number, Peers peers) const;
 
   const Model& model_;
@@ -81,12 +82,13 @@ class Replica {
   Planner planner_;
   Timeline timeline_, untimed_{false};
   std::optional<Network> training_, inference_;  // They take turns in one stretch of memory.
+  const Network* last_user_ = nullptr;           // Of that memory, since the weights last changed.
   std::optional<Optimizer> optimizer_;
   Index gather_timer_ = 0, loss_timer_ = 0, reduce_timer_ = 0;
 
   Arena arena_;
-  Index weights_ = 0, gradients_ = 0, velocity_ = kAbsent, squares_ = kAbsent, parts_ = 0, loss_sums_ = 0,
-        tensors_ = 0;
+  Index weights_ = 0, gradients_ = kAbsent, velocity_ = kAbsent, squares_ = kAbsent, parts_ = 0,
+        loss_sums_ = 0, tensors_ = 0;
   Buffer memory_;
   std::optional<Feed> feed_;
   Index updates_ = 0;

@@ -48,7 +48,7 @@ void Replicas::plan() {
                        workload_.data_bytes};
   const Index wanted = std::min(std::max(share.training, share.inference),
                                 largest_slice(model_.graph, execution_.devices.front()));
-  const bool whole = model_.graph.has_batch_norm();
+  const bool whole = model_.graph.has_batch_norm() && !execution_.inference;
   for (Index slice = wanted;; slice = ceil_div(slice, 2)) {
     try {
       place({whole ? share.training : std::min(share.training, slice), std::min(share.inference, slice),
@@ -76,7 +76,7 @@ void Replicas::require_same_plan() const {
 }
 
 void Replicas::place(const Workload& slices) {
-  const bool training = slices.training > 0;
+  const bool training = slices.training > 0 && !execution_.inference;
   replicas_.clear();
   require_room_for(model_, execution_, training);
   for (Index number = 0; number < std::ssize(execution_.devices); ++number) {
@@ -175,8 +175,10 @@ const StepResult& Replicas::step(Range batch, Index step, double rate) {
     if (exchange)
       phase("wait for the ranks", false, [&](Replica& replica, Index) { replica.reduce(*exchange); });
     waited_ms = watch.elapsed();
-    if (peers.size() > 1) phase("reduce", true, [&](Replica& replica, Index) { replica.reduce(peers); });
-    phase("update", true, [&](Replica& replica, Index) { replica.update(peers, rate); });
+    if (!execution_.inference) {
+      if (peers.size() > 1) phase("reduce", true, [&](Replica& replica, Index) { replica.reduce(peers); });
+      phase("update", true, [&](Replica& replica, Index) { replica.update(peers, rate); });
+    }
     result_.loss = mean_loss(batch.size());
   });
 

@@ -21,7 +21,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
     const auto* conv = std::get_if<Conv>(&run.front());
-    if (conv) return choose_conv(*conv, request, run.size() > 1 && std::holds_alternative<MaxPool>(run[1]));
+    if (conv) return choose_conv(*conv, request, run.size() > 1 ? std::get_if<MaxPool>(&run[1]) : nullptr);
     return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
   }
 
@@ -37,11 +37,16 @@ class CpuBackend final : public Backend {
     return nullptr;
   }
 
-  std::unique_ptr<Kernel> choose_conv(const Conv& op, const Request& request, bool pooled) {
-    std::unique_ptr<Kernel> kernel = plan_thin_conv(tiles_, op, request);
-    if (!kernel) kernel = plan_depthwise_conv(tiles_, op, request);
-    if (!kernel && pooled) kernel = plan_sparse_conv(tiles_, op, request);
-    return kernel ? std::move(kernel) : plan_conv(tiles_, op, request);
+  std::unique_ptr<Kernel> choose_conv(const Conv& op, const Request& request, const MaxPool* pool) {
+    for (const auto plan_fused : {plan_pooled_first_conv, plan_pooled_winograd_conv}) {
+      if (auto kernel = pool && request.fuse ? plan_fused(tiles_, op, *pool, request) : nullptr)
+        return kernel;
+    }
+    std::unique_ptr<Kernel> kernel;
+    for (const auto plan : {plan_depthwise_conv, plan_winograd_conv, plan_narrow_conv, plan_conv}) {
+      if (!kernel) kernel = plan(tiles_, op, request);
+    }
+    return pool ? with_sparse_gradients(std::move(kernel), tiles_, op, request) : std::move(kernel);
   }
 
   std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {

@@ -9,10 +9,10 @@
 namespace pragmanet::cpu {
 
 /// Direct convolution: the engine reads the patches of the framed input in place.
-/// Special cases derive from this, and replace the passes that they do better.
+/// Its state is that frame; or, with no backward pass, the packed weights.
 class ConvKernel : public Kernel {
  public:
-  ConvKernel(const Tiles& tiles, const Conv& op, const Request& request);
+  ConvKernel(const Tiles& tiles, const Conv& op, const Request& request, bool with_weight_gradient = true);
 
   Needs needs() const override;
   void forward(const Call& call) override;
@@ -34,6 +34,9 @@ class ConvKernel : public Kernel {
     Product product;
     PhasePlace place;
   };
+
+  Index frame_bytes() const;
+  float* frame(const Call& call) const;
 
   Index channels_, filters_;  // Of a group. Each group is the same product, from another start.
   Frame gradient_frame_;

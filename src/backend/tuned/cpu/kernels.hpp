@@ -32,10 +32,20 @@ std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Requ
 /// Null unless each channel has one filter of its own.
 std::unique_ptr<Kernel> plan_depthwise_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
-/// For a first layer of few channels; null for any other.
-std::unique_ptr<Kernel> plan_thin_conv(const Tiles& tiles, const Conv& op, const Request& request);
+/// Null unless it has few filters, or few channels.
+std::unique_ptr<Kernel> plan_narrow_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
-/// For a convolution whose output gradient is mostly zeros; null if its shape wouldn't gain.
-std::unique_ptr<Kernel> plan_sparse_conv(const Tiles& tiles, const Conv& op, const Request& request);
+/// Null unless Winograd's algorithm suits it.
+std::unique_ptr<Kernel> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request);
+
+/// Wraps a convolution whose output gradient is mostly zeros, if its shape would gain.
+std::unique_ptr<Kernel> with_sparse_gradients(std::unique_ptr<Kernel> dense, const Tiles& tiles,
+                                              const Conv& op, const Request& request);
+
+// These cover the pooling too, and are null unless its windows are cells.
+std::unique_ptr<Kernel> plan_pooled_first_conv(const Tiles& tiles, const Conv& op, const MaxPool& pool,
+                                               const Request& request);
+std::unique_ptr<Kernel> plan_pooled_winograd_conv(const Tiles& tiles, const Conv& op, const MaxPool& pool,
+                                                  const Request& request);
 
 }  // namespace pragmanet::cpu

@@ -70,6 +70,12 @@ void pack_quad(const MappedMatrix& matrix, Index rows, Index columns, bool rows_
       store(to + row * width, load<4>(matrix.data + (matrix.rows[row] + matrix.columns[0])));
   } else if (columns >= 4 && rows_consecutive) {
     row = transpose_quad(matrix, rows, width, to);
+  } else if (columns >= 4) {
+    const Index a = matrix.columns[0], b = matrix.columns[1], c = matrix.columns[2], d = matrix.columns[3];
+    for (; row < rows; ++row) {
+      const float* from = matrix.data + matrix.rows[row];
+      store(to + row * width, Quad{from[a], from[b], from[c], from[d]});
+    }
   }
   for (; row < rows; ++row) {
     for (Index i = 0; i < 4; ++i) {

@@ -18,6 +18,9 @@ void for_each_piece(Index pieces, const Body& body) {
   for (Index piece = 0; piece < pieces; ++piece) (*work)(piece, omp_get_thread_num());
 }
 
+/// How finely to share out work whose bits don't depend on the cut, if each piece has a cost of its own.
+inline Index pieces_for_threads() { return Index{4} * host_threads(); }
+
 inline constexpr Index kFloatsPerPiece = 16384;
 
 /// body(range) over [0, count), for items of `item_size` floats, in pieces large enough to be worth handing

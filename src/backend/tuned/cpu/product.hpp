@@ -23,6 +23,9 @@ Offsets offsets(std::initializer_list<Loop> nest);
 /// Likewise for loops over lists of offsets.
 Offsets combined(std::initializer_list<Offsets> nest);
 
+/// For a matrix with these columns.
+Walk walk_of(const Offsets& depth);
+
 /// c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_depth[k]] * b[b_depth[k] + b_columns[j]]
 struct Mapping {
   Offsets a_rows, a_depth;
@@ -38,9 +41,8 @@ class Product {
     packed,    ///< For rows or columns that lie far apart, and would evict each other from the cache.
   };
 
-  /// Its scratch arrays follow whatever `workspace` already holds. With `keeps_b` they have room for all of
-  /// b, which a job that repeats then needn't pack.
-  Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace, bool keeps_b = false);
+  /// Its scratch arrays follow whatever `workspace` already holds.
+  Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace);
 
   struct Job {
     const float* a;
@@ -49,23 +51,37 @@ class Product {
     Index rows;   ///< The first so many of the mapping's,
     Index depth;  ///< and likewise.
     Epilogue epilogue;
-    bool repeats = false;  ///< The workspace was last used for this b and these sizes.
+    const float* packed_b = nullptr;  ///< From `pack_b`, in place of b.
   };
 
   void run(const Job& job, std::byte* workspace) const;
 
   Index workspace_bytes() const { return workspace_bytes_; }
 
+  /// For a b that serves many jobs.
+  Index packed_b_size() const { return round_up(columns(), tiles_.width) * depth(); }
+  void pack_b(const float* b, float* packed) const;
+
  private:
+  /// c [rows][columns] gets the sum over a part of the depth.
+  struct Piece {
+    Range rows, columns, depth;
+    float* c;
+    const Index* c_rows;
+    Epilogue epilogue;
+  };
+
   Index columns() const { return std::ssize(mapping_.b_columns); }
-  MappedMatrix read_a(const Job& job, std::byte* workspace) const;
+  Index depth() const { return std::ssize(mapping_.b_depth); }
+  void run_piece(const Job& job, const Piece& piece, float* a_scratch, float* b_scratch) const;
 
   const Tiles& tiles_;
   Mapping mapping_;
-  bool pack_a_, keeps_b_;
+  bool pack_a_;
+  Walk walk_;
   Offsets packed_rows_, packed_depth_, partial_rows_;
-  Index packed_a_ = 0, partial_sums_ = 0, kept_b_ = 0;
-  PerThread<float> packed_b_;
+  Index partial_sums_ = 0;
+  PerThread<float> packed_a_, packed_b_;
   Index workspace_bytes_ = 0;
 };
 

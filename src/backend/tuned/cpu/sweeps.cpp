@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backend/tuned/cpu/parallel.hpp"
+#include "backend/tuned/cpu/tiles/finish.hpp"
 
 namespace pragmanet::cpu {
 namespace {
@@ -14,21 +15,33 @@ void deactivate_piece(float scale, Index count, const float* y, const float* dy,
   write_or_add(add, count, dx, [=](Index i) { return deactivate(K, scale, y[i], dy[i]); });
 }
 
+/// Columns [column, column + Vectors * N), with the sums in registers.
+template <int Vectors, int N>
+PRAGMANET_INLINE void add_columns(const float* first, Index chunks, Index stride, const Epilogue& epilogue,
+                                  Index column, float* out) {
+  Vector<float, N> sums[Vectors] = {};
+  for (Index chunk = 0; chunk < chunks; ++chunk) {
+#pragma GCC unroll 4
+    for (Index v = 0; v < Vectors; ++v) sums[v] += load<N>(first + chunk * stride + column + v * N);
+  }
+#pragma GCC unroll 4
+  for (Index v = 0; v < Vectors; ++v) finish<N>(sums[v], epilogue, column + v * N, out);
+}
+
 }  // namespace
 
 void add_chunks(const float* first, Index chunks, Index stride, Index count, const Epilogue& epilogue,
                 float* out) {
-  if (!epilogue.add) std::fill_n(out, count, 0.0F);
-  for (Index chunk = 0; chunk < chunks; ++chunk) {
-    const float* values = first + chunk * stride;
-#pragma omp simd
-    for (Index i = 0; i < count; ++i) out[i] += values[i];
+  constexpr Index kStreams = 16;  // As many as the processor will prefetch.
+  for (Index done = 0; done < chunks; done += kStreams) {
+    const Index now = least(kStreams, chunks - done);
+    Epilogue own = done + now == chunks ? epilogue : Epilogue{};
+    own.add = epilogue.add || done > 0;
+    Index column = 0;
+    for (; column + 16 <= count; column += 16)
+      add_columns<4, 4>(first + done * stride, now, stride, own, column, out);
+    for (; column < count; ++column) add_columns<1, 1>(first + done * stride, now, stride, own, column, out);
   }
-  if (epilogue.bias) std::transform(out, out + count, epilogue.bias, out, std::plus{});
-  if (epilogue.relu)
-    std::transform(out, out + count, out, [slope = epilogue.slope](float sum) {
-      return sum < 0 ? (slope == 0 ? 0 : slope * sum) : sum;
-    });
 }
 
 Epilogue epilogue_for(Activation activation, const float* bias) {
@@ -72,20 +85,25 @@ void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, f
   });
 }
 
+void frame_plane(const Frame& frame, Index outer_plane, const float* image, float* framed) {
+  const Shape& inner = frame.inner;
+  const Index plane = outer_plane - frame.front, row_size = inner.width * inner.channels;
+  float* done = framed + outer_plane * frame.plane_stride();
+  float* const end = done + frame.plane_stride();
+  for (Index row = 0; plane >= 0 && plane < inner.depth && row < inner.height; ++row) {
+    float* const start = framed + frame.row_start(plane, row);
+    std::fill(done, start, 0.0F);
+    done = std::copy_n(image + (plane * inner.height + row) * row_size, row_size, start);
+  }
+  std::fill(done, end, 0.0F);
+}
+
 void frame_images(const Frame& frame, Index samples, const float* images, float* framed) {
   const Shape &inner = frame.inner, &outer = frame.outer;
-  const Index row_size = inner.width * inner.channels;
   for_each_range(samples * outer.depth, frame.plane_stride(), [&](Range planes) {
     for (Index i = planes.begin; i < planes.end; ++i) {
-      const Index n = i / outer.depth, plane = i % outer.depth - frame.front;
-      float* done = framed + i * frame.plane_stride();
-      for (Index row = 0; plane >= 0 && plane < inner.depth && row < inner.height; ++row) {
-        float* const start = framed + n * outer.size() + frame.row_start(plane, row);
-        std::fill(done, start, 0.0F);
-        done = std::copy_n(images + ((n * inner.depth + plane) * inner.height + row) * row_size, row_size,
-                           start);
-      }
-      std::fill(done, framed + (i + 1) * frame.plane_stride(), 0.0F);
+      const Index n = i / outer.depth;
+      frame_plane(frame, i % outer.depth, images + n * inner.size(), framed + n * outer.size());
     }
   });
 }

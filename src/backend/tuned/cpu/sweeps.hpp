@@ -48,6 +48,9 @@ struct Frame {
   }
 };
 
+/// Runs on one thread. The pointers are to whole images.
+void frame_plane(const Frame& frame, Index outer_plane, const float* image, float* framed);
+
 void frame_images(const Frame& frame, Index samples, const float* images, float* framed);
 
 }  // namespace pragmanet::cpu

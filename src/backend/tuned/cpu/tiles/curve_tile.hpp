@@ -122,13 +122,24 @@ PRAGMANET_INLINE void cells_backward(const loops::LstmStep<float>& step, Index n
   store(sums + 2 * H, load_if<N>(earlier, sums, 2 * H) + d_o * cell);
 }
 
+/// A sample's step lies a whole sequence from the last one's, where the processor doesn't look.
+PRAGMANET_INLINE void fetch_cells(const loops::LstmStep<float>& step, Index n, Index h, bool forward) {
+  const Index H = step.width, at = (n * step.length + step.time) * H + h;
+  for (Index gate = 0; gate < 4; ++gate) __builtin_prefetch(step.gates + 4 * (at - h) + gate * H + h);
+  __builtin_prefetch(step.memories + at - (forward || step.time == 0 ? 0 : H));
+  if (forward) __builtin_prefetch(step.before + at);
+  if (!step.last_only) __builtin_prefetch((forward ? step.y : step.dy) + at);
+}
+
 template <class Isa>
 void lstm_cells(const loops::LstmStep<float>& shared_step, Index n, bool forward) {
   constexpr int kLanes = Isa::kLanes;
   const loops::LstmStep<float> step = shared_step;  // A copy that the stores cannot alias.
   Index h = 0;
-  for (; h + kLanes <= step.width; h += kLanes)
+  for (; h + kLanes <= step.width; h += kLanes) {
+    if (n + 1 < step.samples) fetch_cells(step, n + 1, h, forward);
     forward ? cells_forward<kLanes>(step, n, h) : cells_backward<kLanes>(step, n, h);
+  }
   for (; h < step.width; ++h) forward ? cells_forward<1>(step, n, h) : cells_backward<1>(step, n, h);
 }
 

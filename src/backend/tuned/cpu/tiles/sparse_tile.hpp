@@ -6,12 +6,32 @@
 
 namespace pragmanet::cpu {
 
+/// Spreads the fetching over so many turns, since a burst would stall like a load.
+class Fetcher {
+ public:
+  PRAGMANET_INLINE Fetcher(const Ahead& ahead, Index turns) : ahead_(ahead), turns_(turns) {}
+
+  PRAGMANET_INLINE void take_turn() {
+    for (credit_ += ahead_.rows; credit_ >= turns_; credit_ -= turns_) {
+      const float* row = ahead_.matrix.data + *ahead_.matrix.rows++;
+      for (Index column = 0; column < ahead_.columns; column += 16)
+        __builtin_prefetch(row + ahead_.matrix.columns[column], 0, 2);
+    }
+  }
+
+ private:
+  Ahead ahead_;
+  Index turns_, credit_ = 0;
+};
+
 /// Columns [column, column + Vectors * N) of every row. A row's sums stay in registers along its entries.
 template <class Isa, int Vectors, int N = Isa::kLanes>
 void multiply_sparse_strip(const SparseBlock& block, Index column) {
   const float* const b = block.b + column;
   const Index stride = block.b_stride;
+  Fetcher fetcher(column == 0 ? block.ahead : Ahead{}, block.rows);
   for (Index row = 0; row < block.rows; ++row) {
+    fetcher.take_turn();
     const SparseEntry* entry = block.entries + block.begin[row];
     const SparseEntry* const end = block.entries + block.end[row];
     if (entry == end) continue;
@@ -35,6 +55,7 @@ void multiply_sparse_block(const SparseBlock& block) {
     for (; column + width <= block.columns; column += width) strip(block, column);
   };
   cover(12 * kLanes, multiply_sparse_strip<Isa, 12>);
+  cover(8 * kLanes, multiply_sparse_strip<Isa, 8>);
   cover(6 * kLanes, multiply_sparse_strip<Isa, 6>);
   cover(3 * kLanes, multiply_sparse_strip<Isa, 3>);
   cover(kLanes, multiply_sparse_strip<Isa, 1>);
