@@ -14,13 +14,20 @@ from environment import ROOT, run_script
 from peer import catalogue, launch
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
+PARTS = {
+    "agreement": "three steps of each network",
+    "speed": "a step of the paper's network",
+    "race": "the time to 99 per cent on MNIST",
+    "inference": "resnet18 beside ONNX Runtime",
+    "imports": "torchvision's networks, through ONNX",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     own_data = any((ROOT / "MNIST").glob("train-images*"))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
-    add("--only", choices=["agreement", "speed", "imports"], help="imports: torchvision's networks, through ONNX")
+    add("--only", choices=list(PARTS), help="; ".join(f"{name}: {part}" for name, part in PARTS.items()))
     add("--program", type=shlex.split, default=shlex.quote(str(ROOT / "main-omp-cpu")), help="with any launcher")
     add("--models", nargs="+", choices=list(catalogue.FOR_AGREEMENT), metavar="NAME", help="for agreement, if not all")
     add("--imports", nargs="+", metavar="NAME", help="torchvision's names, for --only imports")
@@ -28,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--devices", nargs="+", type=int, default=[1, 3], help="for agreement")
     add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files of real images")
     add("--batch", type=int, default=1000, help="for timing")
-    add("--fuse", choices=["on", "off"], default="off", help="for timing")
+    add("--fuse", choices=["on", "off"], default="on", help="for timing")
     add("--isa", choices=list(launch.HELD_TO), default="best", help="holds both sides to an instruction set")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
     add("--rounds", type=int, default=5, help="turns that each side gets")
@@ -40,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     if "PRAGMANET_PEER" not in os.environ:
-        python = launch.python(with_onnx=arguments.only == "imports")
+        python = launch.python(with_onnx=arguments.only in ("imports", "inference"))
         settings = {**launch.tuned_environment(arguments.threads, arguments.isa), "PRAGMANET_PEER": "1"}
         os.execve(python, [python, *sys.argv], settings)
 
@@ -48,6 +55,16 @@ def main() -> int:
 
     if arguments.record:
         commands.record(arguments)
+        return 0
+    if arguments.only == "race":
+        from peer.race import race
+
+        race(arguments)
+        return 0
+    if arguments.only == "inference":
+        from peer.inference import compare_inference
+
+        compare_inference(arguments)
         return 0
     if arguments.only == "imports":
         from peer.imports import check_imports

@@ -101,7 +101,8 @@ def bench(arguments: Namespace, folder: Path, threads: int) -> dict[str, Any]:
 
 
 def compare_speed(arguments: Namespace) -> None:
-    """Rounds alternate between the two sides. Each figure is the best of its rounds' medians."""
+    """Rounds alternate between the two sides. Each figure is the best of its rounds' medians. After two
+    rounds, only PyTorch's two best settings go on."""
     batch, threads = arguments.batch, arguments.threads
     images, labels = (idx.read(arguments.data, f"train-{content}")[:batch] for content in ("images", "labels"))
     network = NETWORKS["pmam23"]()
@@ -115,11 +116,11 @@ def compare_speed(arguments: Namespace) -> None:
         folder = Path(name)
         idx.write_split(folder, "train", images, labels)
         save_file(weights, folder / "first.safetensors")
-        for _ in range(arguments.rounds):
+        for turn in range(arguments.rounds):
             for count, results in ours.items():
                 results.append(bench(arguments, folder, count))
-            for (last, size), times in theirs.items():
-                times.append(steps.time_step(network, *samples, last, size, arguments.steps))
+            for last, size in sorted(theirs, key=lambda key: min(theirs[key], default=0))[: 2 if turn > 1 else None]:
+                theirs[last, size].append(steps.time_step(network, *samples, last, size, arguments.steps))
 
     best = {count: min(results, key=lambda result: result["ms_per_batch"]) for count, results in ours.items()}
     peak = {count: max(result["peak_gflops"] for result in results) for count, results in ours.items()}

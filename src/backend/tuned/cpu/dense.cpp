@@ -5,6 +5,7 @@
 #include "backend/tuned/cpu/kernels.hpp"
 #include "backend/tuned/cpu/sparse_product.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
+#include "backend/tuned/cpu/tiles/finish.hpp"
 
 namespace pragmanet::cpu {
 namespace {
@@ -51,6 +52,50 @@ class PlainProduct {
   std::optional<SparseProduct> sparse_;
 };
 
+/// The forward pass of a few samples, as y^T = w * x^T. They would not repay packing w, which is read in
+/// place.
+class TurnedForward {
+ public:
+  static constexpr Index kMostSamples = 32;
+
+  TurnedForward(const Tiles& tiles, Index N, Index I, Index O)
+      : samples_(N),
+        inputs_(I),
+        outputs_(O),
+        x_(workspace_.reserve<float>(N * I)),
+        y_(workspace_.reserve<float>(O * N)),
+        product_(
+            tiles,
+            {offsets({{O, I}}), offsets({{I, 1}}), offsets({{I, 1}}), offsets({{N, I}}), offsets({{O, N}})},
+            Product::ReadA::in_place, workspace_) {}
+
+  Index workspace_bytes() const { return product_.workspace_bytes(); }
+
+  void run(const Call& call, const Epilogue& epilogue) const {
+    const Tensors<float> t(call);
+    const float* x = t.x;
+    if (call.samples < samples_) {  // The product's columns are fixed.
+      float* padded = array_at<float>(call.workspace, x_);
+      std::fill(std::copy_n(t.x, call.samples * inputs_, padded), padded + samples_ * inputs_, 0.0F);
+      x = padded;
+    }
+    float* turned = array_at<float>(call.workspace, y_);
+    product_.run({t.w, x, turned, outputs_, inputs_, {}}, call.workspace);
+    for_each_range(call.samples, outputs_, [&](Range samples) {
+      for (Index n = samples.begin; n < samples.end; ++n) {
+        for (Index o = 0; o < outputs_; ++o)
+          finish<1>(load<1>(turned + o * samples_ + n), epilogue, o, t.y + n * outputs_);
+      }
+    });
+  }
+
+ private:
+  Index samples_, inputs_, outputs_;
+  Arena workspace_;
+  Index x_, y_;
+  Product product_;
+};
+
 class DenseKernel final : public Kernel {
  public:
   DenseKernel(const Tiles& tiles, const Dense& op, const Request& request, Index N, Index I, Index O)
@@ -60,20 +105,24 @@ class DenseKernel final : public Kernel {
         forward_(tiles, {N, I}, {I, 1}, {I, 1}, {O, I}, request.recurrent, true),
         weight_gradient_(tiles, {O, 1}, {N, O}, {N, I}, {I, 1}, false, op.activation == Activation::relu),
         data_gradient_(tiles, {N, O}, {O, 1}, {O, I}, {I, 1}, request.recurrent,
-                       op.activation == Activation::relu) {}
+                       op.activation == Activation::relu) {
+    if (N <= TurnedForward::kMostSamples && N < O && !request.recurrent) turned_.emplace(tiles, N, I, O);
+  }
 
   Needs needs() const override {
-    return {.workspace_bytes =
-                std::max({forward_.workspace_bytes(), weight_gradient_.workspace_bytes(),
-                          data_gradient_.workspace_bytes(), bytes_of<float>(kBiasChunks * op_.outputs)})};
+    return {.workspace_bytes = std::max({turned_ ? turned_->workspace_bytes() : forward_.workspace_bytes(),
+                                         weight_gradient_.workspace_bytes(), data_gradient_.workspace_bytes(),
+                                         bytes_of<float>(kBiasChunks * op_.outputs)})};
   }
 
   Shortcut shortcut() const override { return shortcut_; }
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    shortcut_ = forward_.run(
-        {t.x, t.w, t.y, call.samples, op_.input.size(), epilogue_for(op_.activation, t.b)}, call);
+    const Epilogue epilogue = epilogue_for(op_.activation, t.b);
+    if (turned_) turned_->run(call, epilogue);
+    shortcut_ = turned_ ? Shortcut::none
+                        : forward_.run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue}, call);
     finish_activation(tiles_, op_.activation, call.samples * op_.outputs, t.y);
   }
 
@@ -101,6 +150,7 @@ class DenseKernel final : public Kernel {
   Dense op_;
   Request request_;
   PlainProduct forward_, weight_gradient_, data_gradient_;
+  std::optional<TurnedForward> turned_;
   Shortcut shortcut_ = Shortcut::none;
 };
 
