@@ -53,14 +53,33 @@ check::Case random_convolution(std::uint64_t seed) {
   return test;
 }
 
+/// Of 3 taps an axis and enough channels, before a pooling that may be fused.
+check::Case random_winograd(std::uint64_t seed) {
+  auto draw = [random = Random(seed, Random::Purpose::check), counter = 0](Index least, Index most) mutable {
+    return least + random.below(most - least + 1, counter++);
+  };
+  const bool volume = draw(0, 3) == 0;
+  const auto slide = [&] { return Slide{3, 1, draw(0, 3), draw(0, 3)}; };
+  const auto halving = [&] { return Slide{2, 2, draw(0, 1), draw(0, 1)}; };
+  const Conv conv{{draw(16, 35), draw(4, 9), draw(4, 9), volume ? draw(4, 5) : 1},
+                  draw(16, 70),
+                  {volume ? slide() : Slide{}, slide(), slide()},
+                  draw(0, 1) ? Activation::relu : Activation::none,
+                  draw(0, 3) > 0};
+  check::Case test{"", {conv}, draw(1, 3), false, draw(0, 3) == 0};
+  if (draw(0, 2))
+    test.chain.emplace_back(MaxPool{conv.output(), {volume ? halving() : Slide{}, halving(), halving()}});
+  return test;
+}
+
 TEST(CpuKernels, AreExactOnRandomConvolutions) {
   const Planner oracle(loops::make_backend<double>(host_device()), host_device());
   std::vector<const Tiles*> all_tiles = runnable_tiles();
   all_tiles.push_back(&kSixteenLanes);
-  for (std::uint64_t seed = 0; seed < 200; ++seed) {
-    const check::Case test = random_convolution(seed);
+  for (std::uint64_t seed = 0; seed < 260; ++seed) {
+    const check::Case test = seed < 200 ? random_convolution(seed) : random_winograd(seed);
     const check::Inputs inputs(test, check::Numbers::integers, seed);
-    const check::Trial trial{.add = seed % 2 == 0};
+    const check::Trial trial{.backward = seed % 7 != 0, .add = seed % 2 == 0, .fuse = seed % 3 != 0};
     const auto expected = check::run_chain<double>(test, inputs, trial, oracle, host_device());
     for (const Tiles* tiles : all_tiles) {
       const Planner tuned(make_backend(*tiles), host_device());
@@ -82,6 +101,33 @@ TEST(CpuKernels, BatchNormKeepsItsDigitsBesideALargeMeanAndAFirstPixelThatStands
                                  check::run_chain<double>(test, inputs, {}, oracle, host_device()), 1e-5));
 }
 
+TEST(CpuKernels, ShowAWeightThatIsNotFiniteEvenIfOnlyZerosMeetIt) {
+  const check::Case test{"", {Dense{{67}, 259}}, 53};
+  const Planner tuned(make_backend(chosen_tiles()), host_device());
+  for (const double bad :
+       {std::numeric_limits<double>::quiet_NaN(), std::numeric_limits<double>::infinity()}) {
+    check::Inputs inputs(test, check::Numbers::integers, 1);
+    std::ranges::fill(inputs.x, 0);
+    inputs.parameters.front()[258 * 67 + 66] = bad;
+    const check::Values y =
+        check::run_chain<float>(test, inputs, {.backward = false}, tuned, host_device()).front().values;
+    EXPECT_TRUE(std::isnan(y.back()));
+    EXPECT_EQ(y.front(), inputs.parameters.back().front());
+  }
+}
+
+TEST(CpuKernels, PassANanOnAmongZeros) {
+  const check::Case test{"", {Dense{{67}, 259, Activation::relu}}, 53};
+  check::Inputs inputs(test, check::Numbers::integers, 1);
+  std::ranges::fill(inputs.x, 0);
+  inputs.x[100] = std::numeric_limits<double>::quiet_NaN();
+  const Planner oracle(loops::make_backend<double>(host_device()), host_device());
+  const Planner tuned(make_backend(chosen_tiles()), host_device());
+  EXPECT_NO_THROW(
+      check::compare(check::run_chain<float>(test, inputs, {.backward = false}, tuned, host_device()),
+                     check::run_chain<double>(test, inputs, {.backward = false}, oracle, host_device()), 0));
+}
+
 // A shorter job is cut differently, and may split its sum where the planned one didn't.
 TEST(Product, StaysInItsWorkspaceForEveryShorterJob) {
   constexpr Index kRows = 2200, kDepth = 33000, kColumns = 3;
@@ -91,7 +137,7 @@ TEST(Product, StaysInItsWorkspaceForEveryShorterJob) {
                         Product::ReadA::in_place, {});
   const check::GuardedArray workspace(host_device(), product.workspace_bytes());
   const float one = 1;
-  for (const Index rows : {1, 263, 264, 265, 528, 529, 1056, 1848, 1849, 2200}) {
+  for (const Index rows : {1, 47, 527, 528, 529, 1056, 1057, 2112, 2113, 2200}) {
     std::vector<float> c(rows * kColumns);
     product.run({&one, &one, c.data(), rows, kDepth, {}}, workspace.data());
     EXPECT_THAT(c, testing::Each(kDepth)) << rows;

@@ -69,8 +69,8 @@ Index volume_of(const Extents& extents) {
   double bound = 1;
   Index volume = 1;
   for (const Index extent : extents) {
-    if (extent < 0 || (bound *= std::max<Index>(extent, 1)) > 0x1p40)
-      throw Error("the shape {} is impossible", text_of(extents));
+    bound *= std::max<Index>(extent, 1);
+    if (extent < 0 || bound > 0x1p40) throw Error("the shape {} is impossible", text_of(extents));
     volume *= extent;
   }
   return volume;

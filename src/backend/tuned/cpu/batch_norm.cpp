@@ -11,7 +11,7 @@ namespace {
 
 using Pass = loops::NormPass<float>;
 
-constexpr Index kMostChunks = 256, kShortestChunk = 64;
+constexpr Index kMostNormChunks = 256, kFewestNormRows = 64;
 
 struct Facts {
   explicit Facts(const Pass& pass)
@@ -103,7 +103,7 @@ void data_gradient(const Pass& pass) {
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles&, const BatchNorm& op, const Request& request) {
   const auto chunks = [pixels = op.input.pixels()](Index samples) {
-    return std::min(kMostChunks, ceil_div(samples * pixels, kShortestChunk));
+    return std::min(kMostNormChunks, ceil_div(samples * pixels, kFewestNormRows));
   };
   return std::make_unique<BatchNormKernel<float>>(
       host_device().id, op, request,

@@ -62,7 +62,8 @@ template <class B, int Axes, int N, bool Whole>
 PRAGMANET_INLINE void transform_lanes(const Transform& job, const Cell& cell, Index points, Index channel) {
   using Floats = Vector<float, N>;
   const auto is_inside = [&](Index i) { return Whole || (cell.inside >> i & 1) != 0; };
-  Floats result[power(B::kTo, Axes)];
+  constexpr Index kResults = power(B::kTo, Axes);
+  Floats result[kResults];
   change_basis<B, Axes>(
       [&](Index i) __attribute__((always_inline)) {
         if (!B::kToPoints) return load<N>(job.from + points + channel + i * job.point_step);
@@ -70,7 +71,7 @@ PRAGMANET_INLINE void transform_lanes(const Transform& job, const Cell& cell, In
       },
       0, result);
 #pragma GCC unroll 64
-  for (Index i = 0; i < power(B::kTo, Axes); ++i) {
+  for (Index i = 0; i < kResults; ++i) {
     if (B::kToPoints) {
       store(job.to + points + channel + i * job.point_step, result[i]);
     } else if (is_inside(i)) {

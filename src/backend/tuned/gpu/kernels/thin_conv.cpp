@@ -8,8 +8,8 @@
 namespace pragmanet::gpu {
 namespace {
 
-constexpr int kWarps = 8;
-constexpr int kLanes = kWarps * kWarpSize;
+constexpr int kThinWarps = 8;
+constexpr int kThinLanes = kThinWarps * kWarpSize;
 constexpr Index kMostTeams = 1024;  // Each stages the weights once.
 constexpr int kTapGroup = 9;
 
@@ -27,23 +27,24 @@ void thin_forward(const Grid& grid, const ProductJob& job) {
   const Mapping* mapping = job.mapping;
   const bool relu = job.output.relu;
   const int pixels = job.rows, filters = job.columns, taps = job.depth, quads = ceil_div(filters, 4);
-  const int tiles = ceil_div(ceil_div(pixels, 4) * quads, kLanes);
+  const int tiles = ceil_div(ceil_div(pixels, 4) * quads, kThinLanes);
   Quad weights[kThinWeights / 4];  // [taps][quads]
 #pragma omp target teams device(grid.device) num_teams(grid.teams(std::min<Index>(tiles, kMostTeams))) \
-    thread_limit(grid.threads(kLanes)) is_device_ptr(x, w, bias, y, winners, mapping) TEAM_MEMORY(weights)
+    thread_limit(grid.threads(kThinLanes)) is_device_ptr(x, w, bias, y, winners, mapping)              \
+    TEAM_MEMORY(weights)
 #pragma omp parallel
   {
-    each_lane<kLanes>([&](int lane) {
-      for (int i = lane; i < taps * quads * 4; i += kLanes) {
+    each_lane<kThinLanes>([&](int lane) {
+      for (int i = lane; i < taps * quads * 4; i += kThinLanes) {
         const int tap = i / (4 * quads), f = i % (4 * quads);
         reinterpret_cast<float*>(weights)[i] = f < filters ? w[f * taps + tap] : 0;
       }
     });
 #pragma omp barrier
     const Axis pixel_axis = mapping->a.lines, tap_axis = mapping->a.depth, c_rows = mapping->c_rows;
-    each_tile<kLanes>(tiles, [&](int tile) {
-      each_lane<kLanes>([&](int lane) {
-        const int row = (tile * kLanes + lane) / quads * 4, quad = (tile * kLanes + lane) % quads;
+    each_tile<kThinLanes>(tiles, [&](int tile) {
+      each_lane<kThinLanes>([&](int lane) {
+        const int row = (tile * kThinLanes + lane) / quads * 4, quad = (tile * kThinLanes + lane) % quads;
         Place places[4];
         UNROLL for (int i = 0; i < 4; ++i) places[i] = as_line(mapping->place(pixel_axis, row + i, pixels));
         Block sums = {};
@@ -73,23 +74,24 @@ void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* 
   const int filters = job.rows, taps = job.columns, pixels = job.depth, pitch = job.chunk_pitch;
   const int chunk_pixels = ceil_div(pixels, job.chunks), down = ceil_div(filters, kWarpSize);
   const int across = ceil_div(taps, kTapGroup), tiles = job.chunks * down * across;
-  float team[kTapGroup + 1][kWarps][kWarpSize];  // The last sums are the bias's.
-#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles)) thread_limit(grid.threads(kLanes)) \
-    is_device_ptr(dy, x, dw, db, mapping, relu_output, winners) TEAM_MEMORY(team)
+  float team[kTapGroup + 1][kThinWarps][kWarpSize];  // The last sums are the bias's.
+#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles))                              \
+    thread_limit(grid.threads(kThinLanes)) is_device_ptr(dy, x, dw, db, mapping, relu_output, winners) \
+    TEAM_MEMORY(team)
 #pragma omp parallel
-  each_tile<kLanes>(tiles, [&](int tile) {
+  each_tile<kThinLanes>(tiles, [&](int tile) {
     const int chunk = tile / (down * across), first_tap = tile % across * kTapGroup;
     const int first_filter = tile / across % down * kWarpSize,
               end = std::min(pixels, (chunk + 1) * chunk_pixels);
     const Axis pixel_axis = mapping->a.lines, tap_axis = mapping->a.depth;
-    each_lane<kLanes>([&](int lane) {
+    each_lane<kThinLanes>([&](int lane) {
       const int f = std::min(first_filter + lane % kWarpSize, filters - 1);
       Place places[kTapGroup];
       UNROLL for (int k = 0; k < kTapGroup; ++k) places[k] =
           as_depth(mapping->place(tap_axis, first_tap + k, taps));
       float sums[kTapGroup + 1] = {};
 #pragma unroll 2
-      for (int p = chunk * chunk_pixels + lane / kWarpSize; p < end; p += kWarps) {
+      for (int p = chunk * chunk_pixels + lane / kWarpSize; p < end; p += kThinWarps) {
         const int at = p * filters + f, winner = winners ? winners[at] : 0;
         const bool passes = winner != kNoWinner && !(relu_output && relu_output[at] <= 0);
         const float arriving = dy[at], gradient = passes ? arriving : 0;
@@ -101,11 +103,11 @@ void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* 
       UNROLL for (int k = 0; k <= kTapGroup; ++k) team[k][lane / kWarpSize][lane % kWarpSize] = sums[k];
     });
 #pragma omp barrier
-    each_lane<kLanes>([&](int lane) {
+    each_lane<kThinLanes>([&](int lane) {
       const int f = first_filter + lane % kWarpSize;
-      for (int k = lane / kWarpSize; k <= kTapGroup && f < filters; k += kWarps) {
+      for (int k = lane / kWarpSize; k <= kTapGroup && f < filters; k += kThinWarps) {
         float sum = 0;
-        UNROLL for (int warp = 0; warp < kWarps; ++warp) sum += team[k][warp][lane % kWarpSize];
+        UNROLL for (int warp = 0; warp < kThinWarps; ++warp) sum += team[k][warp][lane % kWarpSize];
         if (k == kTapGroup && first_tap == 0) db[chunk * pitch + f] = sum;
         if (k < kTapGroup && first_tap + k < taps) dw[chunk * pitch + f * taps + first_tap + k] = sum;
       }
