@@ -68,7 +68,7 @@ def test_a_mistake_is_reported_with_file_and_line(main, old, new, line, cause):
 
 
 def test_what_is_no_model_file_is_refused(main):
-    assert "lstm, pmam23, resnet18" in main.error("info", "pmam24")
+    assert "mnist-fast, pmam23, resnet18" in main.error("info", "pmam24")
     Path("empty.yaml").touch()
     assert "empty.yaml is empty" in main.error("info", "empty.yaml")
     Path("large.yaml").write_text("#" * 2**21)

@@ -1,5 +1,7 @@
 """The CPU kernels that skip arithmetic or keep packed weights, inside whole runs."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,7 @@ LAYERS = [
 @pytest.fixture
 def train(main):
     """Two epochs, with a test after each."""
-    arguments = ["train", write_model(LAYERS, (1, 15, 14)), "--data", write_digits("data", (15, 14), train=530)]
+    arguments = ["train", write_model(LAYERS, (1, 15, 14)), "--data", write_digits(Path("data"), (15, 14), train=530)]
     return lambda *options, **how: main(*arguments, "--batch=265", "--epochs=2", "--lr=0.02", *options, **how)
 
 

@@ -133,7 +133,7 @@ def test_timers_and_the_trace_cover_every_rank_and_bucket(main, mnist):
     for rank in (0, 1):
         names = [span["name"] for span in spans if span["pid"] == rank]
         assert [
-            names.count(name) for name in ("conv1 weight_gradient", "wait for the ranks", "sum over the ranks")
+            names.count(name) for name in ("conv1+pool1 weight_gradient", "wait for the ranks", "sum over the ranks")
         ] == [3, 3, 15]
 
 
