@@ -30,6 +30,10 @@ def make_module(name: str, seed: int) -> torch.nn.Module:
     for part in module.modules():
         if isinstance(part, torch.nn.Dropout):
             part.p = 0.0
+        if isinstance(part, torch.nn.BatchNorm2d):
+            # At 1 and 0 they would hide their faults, and make a deep network so chaotic that fp32 itself is 50% off.
+            torch.nn.init.uniform_(part.weight, 0.2, 0.5)
+            torch.nn.init.uniform_(part.bias, 0.2, 0.6)
     torch.optim.swa_utils.update_bn([torch.rand(4, 3, SIDE, SIDE)], module)
     return module
 

@@ -73,4 +73,4 @@ def test_what_is_no_model_file_is_refused(main):
     assert "empty.yaml is empty" in main.error("info", "empty.yaml")
     Path("large.yaml").write_text("#" * 2**21)
     assert "the limit" in main.error("info", "large.yaml")
-    assert "no layer has weights" in main.error("info", write_model(["name: a, type: maxpool, size: 10"]))
+    assert "no layer has weights" in main.error("info", write_model(["name: a, type: maxpool, size: 10"], classes=0))
