@@ -5,7 +5,7 @@ scripts=$(dirname "$0")
 
 "$scripts/compare_pytorch.py" --only speed --batch 32 --rounds 3 --steps 20 "$@"
 "$scripts/compare_pytorch.py" --only speed --batch 1000 --rounds 7 --steps 3 "$@"
-"$scripts/compare_pytorch.py" --only speed --batch 7500 --rounds 4 --steps 1 "$@"
+"$scripts/compare_pytorch.py" --only speed --batch 7500 --rounds 5 --steps 1 "$@"
 "$scripts/compare_pytorch.py" --only race "$@"
 "$scripts/compare_pytorch.py" --only inference --rounds 2 "$@"
 suite=("$scripts/suite.sh" --quick --program "$(printf %q "$scripts/../main-omp-cpu")")
