@@ -6,10 +6,8 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/lbann/import.hpp"
-#include "report/evaluation_report.hpp"
 #include "report/objective_log.hpp"
 #include "report/progress.hpp"
-#include "report/roofline.hpp"
 #include "train/training.hpp"
 
 namespace pragmanet::cli {
@@ -48,12 +46,7 @@ void run_lbann(const Options& options) {
   std::vector<Observer*> observers{&times};
   if (cluster::place().is_root()) observers.insert(observers.end(), {&progress, &log});
   const std::optional<Evaluation> evaluation = run.run(observers, 1, true);
-  if (!evaluation) return;
-  fmt::print("saved in {}\n", printable(run.folder().string()));
-  print_test(*evaluation);
-  if (times.is_empty()) return;
-  fmt::print("\n");
-  Roofline(run.setting().execution, times).print(times);
+  if (evaluation) run.print_summary(*evaluation, times);
 }
 
 }  // namespace pragmanet::cli

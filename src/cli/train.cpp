@@ -4,10 +4,8 @@
 #include "cli/training_run.hpp"
 #include "cluster/cluster.hpp"
 #include "core/text.hpp"
-#include "report/evaluation_report.hpp"
 #include "report/mlperf_log.hpp"
 #include "report/progress.hpp"
-#include "report/roofline.hpp"
 #include "train/training.hpp"
 
 namespace pragmanet::cli {
@@ -46,12 +44,7 @@ void run_train(const Options& options) {
     observers.push_back(&*mlperf);
   }
   const std::optional<Evaluation> evaluation = run.run(observers, 1);
-  if (!evaluation) return;
-  fmt::print("saved in {}\n", printable(run.folder().string()));
-  print_test(*evaluation);
-  if (times.is_empty()) return;
-  fmt::print("\n");
-  Roofline(run.setting().execution, times).print(times);
+  if (evaluation) run.print_summary(*evaluation, times);
 }
 
 }  // namespace pragmanet::cli

@@ -6,6 +6,8 @@
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "report/evaluation_report.hpp"
+#include "report/roofline.hpp"
 #include "train/identity.hpp"
 #include "train/training.hpp"
 
@@ -195,6 +197,14 @@ std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Ind
   if (files_) files_->on_test(*evaluation);
   if (folder_) folder_->discard_replaced();
   return evaluation;
+}
+
+void TrainingRun::print_summary(const Evaluation& evaluation, const StepTimes& times) const {
+  fmt::print("saved in {}\n", printable(folder().string()));
+  print_test(evaluation);
+  if (times.is_empty()) return;
+  fmt::print("\n");
+  Roofline(setting().execution, times).print(times);
 }
 
 }  // namespace pragmanet::cli

@@ -7,6 +7,7 @@
 #include "cli/stopping.hpp"
 #include "report/profile.hpp"
 #include "report/run_files.hpp"
+#include "report/step_times.hpp"
 #include "train/evaluation.hpp"
 
 namespace pragmanet::cli {
@@ -27,6 +28,9 @@ class TrainingRun {
   /// Where there are validation samples, the test ones wait for the end unless `both_tests` is set.
   std::optional<Evaluation> run(std::vector<Observer*> observers, Index test_every_by_default,
                                 bool both_tests = false);
+
+  /// The run's folder, its test, and the table of its kernels.
+  void print_summary(const Evaluation& evaluation, const StepTimes& times) const;
 
   const Model& model() const { return model_; }
   const DataSet& data() const { return data_; }
