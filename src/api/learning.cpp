@@ -38,6 +38,7 @@ std::vector<Timing> timings_of(const StepTimes& times) {
 }  // namespace
 
 Outcome learn(Model model, const DataSet& data, const Execution& execution, const OnStep& on_step) {
+  cli::require_sound(model.recipe, model);
   const std::vector<Range> batches = batches_of_size(data.train.count, model.recipe.batch);
   const Index batch = model.recipe.batch = batches.front().size();
   cli::require_image_for_each_device(batch, std::ssize(execution.devices));

@@ -32,22 +32,6 @@ void require_kernels(const Execution& execution, bool by_name) {
   }
 }
 
-void require_sound(const Recipe& recipe, const Model& model) {
-  if (recipe.path_wise && recipe.paths.empty())
-    throw UsageError("--path-wise needs 'paths' in the recipe of {}", model.name);
-  if (recipe.schedule == Schedule::step && recipe.milestones.empty())
-    throw UsageError("the step schedule needs 'milestones' in the recipe of {}", model.name);
-  const bool adam = recipe.rule.method == Method::adam || recipe.rule.method == Method::adamw;
-  if (adam && recipe.rule.momentum == 1) throw UsageError("Adam's momentum must be below 1");
-  for (Index epoch = 0; epoch < (recipe.path_wise ? std::ssize(recipe.paths) : 1); ++epoch) {
-    const std::vector<bool> frozen = recipe.frozen_in(epoch, model.graph);
-    bool learns = false;
-    for (std::size_t i = 0; i < frozen.size(); ++i)
-      learns |= !frozen[i] && !model.graph.layers()[i].parameters.empty();
-    if (!learns) throw UsageError("every layer of {} is frozen, so there is nothing to train", model.name);
-  }
-}
-
 /// Collective. Prints where each rank is, and returns the labels of all their devices.
 std::vector<std::string> map_ranks(const std::vector<Device>& devices) {
   const cluster::Place& place = cluster::place();
@@ -192,6 +176,22 @@ TrainedModel load_trained_model(const Options& options) {
   TrainedModel trained = WeightsFile(options.weights).trained_model(model);
   trained.model = with_options(trained.model, options);
   return trained;
+}
+
+void require_sound(const Recipe& recipe, const Model& model) {
+  if (recipe.path_wise && recipe.paths.empty())
+    throw UsageError("--path-wise needs 'paths' in the recipe of {}", model.name);
+  if (recipe.schedule == Schedule::step && recipe.milestones.empty())
+    throw UsageError("the step schedule needs 'milestones' in the recipe of {}", model.name);
+  const bool adam = recipe.rule.method == Method::adam || recipe.rule.method == Method::adamw;
+  if (adam && recipe.rule.momentum == 1) throw UsageError("Adam's momentum must be below 1");
+  for (Index epoch = 0; epoch < (recipe.path_wise ? std::ssize(recipe.paths) : 1); ++epoch) {
+    const std::vector<bool> frozen = recipe.frozen_in(epoch, model.graph);
+    bool learns = false;
+    for (std::size_t i = 0; i < frozen.size(); ++i)
+      learns |= !frozen[i] && !model.graph.layers()[i].parameters.empty();
+    if (!learns) throw UsageError("every layer of {} is frozen, so there is nothing to train", model.name);
+  }
 }
 
 void require_image_for_each_device(Index batch, Index devices) {

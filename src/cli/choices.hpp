@@ -36,6 +36,9 @@ TrainedModel load_trained_model(const Options& options);
 /// Collective. Gives it the link that training needs if there are other ranks.
 void connect_ranks(Execution& execution, const Options& options);
 
+/// Throws if the recipe contradicts itself, or can train nothing.
+void require_sound(const Recipe& recipe, const Model& model);
+
 /// Throws if some device would get no image of a batch. `devices` are on each rank.
 void require_image_for_each_device(Index batch, Index devices);
 

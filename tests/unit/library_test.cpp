@@ -146,6 +146,8 @@ TEST_F(Library, NamesWhatIsWrongWithAnOption) {
     return error_of([&] { net_.train(images_, labels_, {option}); });
   };
   EXPECT_THAT(training({"lr", -1}), HasSubstr("lr must be a number of at least 0"));
+  EXPECT_THAT(training({"freeze", "*"}), HasSubstr("nothing to train"));
+  EXPECT_THAT(training({"schedule", "step"}), HasSubstr("needs 'milestones'"));
   EXPECT_THAT(training({"lr", ""}), HasSubstr("'lr' is empty"));
   EXPECT_THAT(training({"help", true}), HasSubstr("no option 'help'"));
   EXPECT_THAT(training({"backend", "loops"}), HasSubstr("no option 'backend'"));
