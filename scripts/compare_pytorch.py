@@ -7,10 +7,11 @@ Where PyTorch isn't installed, the first run installs it into .deps/pytorch.
 import argparse
 import os
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
-from environment import ROOT, run_script
+from environment import ROOT, count, run_script
 from peer import catalogue, launch
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -32,20 +33,28 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", nargs="+", choices=list(catalogue.FOR_AGREEMENT), metavar="NAME", help="for agreement, if not all")
     add("--imports", nargs="+", metavar="NAME", help="torchvision's names, for --only imports")
     add("--backends", nargs="+", default=["loops", "tuned"], help="for agreement")
-    add("--devices", nargs="+", type=int, default=[1, 3], help="for agreement")
+    add("--devices", nargs="+", type=count, default=[1, 3], help="for agreement")
     add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files of real images")
-    add("--batch", type=int, default=1000, help="for timing")
+    add("--batch", type=count, default=1000, help="for timing")
     add("--fuse", choices=["on", "off"], default="on", help="for timing")
     add("--isa", choices=list(launch.HELD_TO), default="best", help="holds both sides to an instruction set")
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
-    add("--rounds", type=int, default=5, help="turns that each side gets")
-    add("--steps", type=int, default=5, help="timed steps in a turn")
+    add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for both sides")
+    add("--rounds", type=count, default=5, help="turns that each side gets")
+    add("--steps", type=count, default=5, help="timed steps in a turn")
     add("--record", type=Path, metavar="DIR", help="only write PyTorch's results for the tests")
     return parser.parse_args()
 
 
+def require_agreement(failed: list[str]) -> None:
+    if failed:
+        raise RuntimeError(f"PragmaNet disagrees with PyTorch on every seed of {', '.join(failed)}")
+
+
 def main() -> int:
     arguments = parse_arguments()
+    # Before PyTorch is installed, which takes minutes.
+    if not arguments.record and not (arguments.program and shutil.which(arguments.program[0])):
+        raise RuntimeError(f"cannot run {shlex.join(arguments.program)}; build it first")
     if "PRAGMANET_PEER" not in os.environ:
         python = launch.python(with_onnx=arguments.only in ("imports", "inference"))
         settings = {**launch.tuned_environment(arguments.threads, arguments.isa), "PRAGMANET_PEER": "1"}
@@ -69,12 +78,10 @@ def main() -> int:
     if arguments.only == "imports":
         from peer.imports import check_imports
 
-        if failed := check_imports(arguments):
-            raise RuntimeError(f"PragmaNet disagrees with PyTorch on every seed of {', '.join(failed)}")
+        require_agreement(check_imports(arguments))
         return 0
     names = [] if arguments.only == "speed" else arguments.models or catalogue.FOR_AGREEMENT
-    if failed := [name for name in names if not commands.check_agreement(arguments, name)]:
-        raise RuntimeError(f"PragmaNet disagrees with PyTorch on every seed of {', '.join(failed)}")
+    require_agreement([name for name in names if not commands.check_agreement(arguments, name)])
     if "candle-autoencoder" in names:
         commands.compare_curves(arguments)
     if arguments.only != "agreement":

@@ -1,5 +1,6 @@
-"""Finds a Python that has a script's packages, installing them into .deps/ if none has."""
+"""What the scripts share: a Python that has their packages, the default program, and how they fail."""
 
+import argparse
 import importlib.util
 import os
 import subprocess
@@ -12,8 +13,19 @@ from typing import NoReturn
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def default_program() -> Path:
+    return next((ROOT / name for name in ("main", "main-omp-cpu") if (ROOT / name).exists()), ROOT / "main")
+
+
+def count(text: str) -> int:
+    """An option's type."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
 def python_with(packages: Mapping[str, str], name: str) -> str:
-    """`packages` gives what pip calls each module. `name` is that of the folder in .deps/."""
+    """`packages` gives what pip calls each module. If this Python lacks any, they go into .deps/`name`."""
     if all(importlib.util.find_spec(module) for module in packages):
         return sys.executable
     folder = ROOT / ".deps" / name
@@ -30,11 +42,15 @@ def python_with(packages: Mapping[str, str], name: str) -> str:
     return str(folder / "bin/python")
 
 
-def require_matplotlib() -> None:
-    """May start this script again, in another Python."""
-    python = python_with({"matplotlib": "matplotlib>=3.6"}, "figures")
+def switch_to(python: str) -> None:
+    """Starts this script again, unless that Python is running it."""
     if python != sys.executable:
         os.execv(python, [python, *sys.argv])
+
+
+def require_matplotlib() -> None:
+    """May start this script again, in another Python."""
+    switch_to(python_with({"matplotlib": "matplotlib>=3.6"}, "figures"))
 
 
 def run_script(main: Callable[[], int]) -> NoReturn:

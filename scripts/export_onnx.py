@@ -5,11 +5,10 @@ Where PyTorch, torchvision, timm or ONNX isn't installed, the first run installs
 """
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
-from environment import run_script
+from environment import run_script, switch_to
 from peer import launch
 
 
@@ -39,8 +38,9 @@ def main() -> int:
     arguments = parse_arguments()
     if arguments.out.exists() and not arguments.overwrite:
         raise RuntimeError(f"{arguments.out} exists; replace it with --overwrite")
-    if (python := launch.python(with_onnx=True)) != sys.executable:
-        os.execv(python, [python, *sys.argv])
+    if not arguments.out.parent.is_dir():
+        raise RuntimeError(f"the folder {arguments.out.parent} does not exist")
+    switch_to(launch.python(with_onnx=True))
 
     from peer import exporting
 

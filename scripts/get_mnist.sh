@@ -7,10 +7,7 @@ Downloads MNIST's four IDX files into FOLDER (default: the project's MNIST/) and
   --jpeg      also writes them out as the paper's train/<digit>/*.jpg and test/<digit>/*.jpg
   --url URL   another mirror: the address to which each file's name, with .gz, is added"
 
-fail() {
-  echo "error: $1" >&2
-  exit "${2:-1}"
-}
+fail() { echo "error: $1" >&2 && exit "${2:-1}"; }
 
 url=https://ossci-datasets.s3.amazonaws.com/mnist
 folder=$(dirname "$scripts")/MNIST
@@ -32,6 +29,7 @@ done
 if $jpeg && [[ -e $folder/train || -e $folder/test ]]; then
   fail "$folder already has a train or test folder; move it away, or name another FOLDER"
 fi
+! $jpeg || command -v python3 >/dev/null || fail '--jpeg needs python3'
 mkdir -p "$folder"
 scratch=$(mktemp -d "$folder/.download-XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
@@ -59,7 +57,7 @@ done <"$scripts/mnist.sha256"
 
 if $jpeg; then
   python=python3
-  if ! $python -c 'import PIL' 2>/dev/null; then
+  if ! "$python" -c 'import PIL' 2>/dev/null; then
     echo 'installing Pillow into a temporary folder, to write the JPEGs'
     python3 -m venv "$scratch/python"
     python=$scratch/python/bin/python

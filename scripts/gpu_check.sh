@@ -8,19 +8,24 @@ tuned, cudnn and PyTorch, and writes it all to one file (default: results/<card>
 failure, and leaves out whatever no longer fits in the time. Run 'make all cudnn gpu-probes' first, or run it
 from the folder that 'make bundle' packs."
 
+fail() { echo "error: $1" >&2 && exit "${2:-1}"; }
+
 out='' model=$root/models/pmam23.yaml batches='100 1000 7500' seconds=450 quick=() steps=20
 while (($# > 0)); do
   case $1 in
     --out | --model | --batches | --seconds)
-      (($# > 1)) || { echo "error: $1 needs a value" >&2 && exit 2; }
+      (($# > 1)) || fail "$1 needs a value" 2
       printf -v "${1#--}" %s "$2" && shift
       ;;
     --quick) quick=(--quick) steps=1 ;;
     -h | --help) echo "$usage" && exit ;;
-    *) echo "error: there is no option $1; see --help" >&2 && exit 2 ;;
+    *) fail "there is no option $1; see --help" 2 ;;
   esac
   shift
 done
+[[ $seconds =~ ^(0|[1-9][0-9]*)$ ]] || fail "--seconds needs a whole number, not '$seconds'" 2
+[[ $batches =~ ^\ *([1-9][0-9]*\ *)+$ ]] || fail "--batches needs sizes with spaces between, not '$batches'" 2
+read -ra sizes <<<"$batches"
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -59,7 +64,7 @@ skip() { say '' "## $1" "skipped: $2" && ((++skipped)); }
 
 # part checks|times TITLE COMMAND...: succeeds if the command does, and leaves its output in $scratch/last.
 part() {
-  local kind=$1 title=$2 left=$((seconds - SECONDS)) status=0
+  local kind=$1 title=$2 left=$((seconds - SECONDS)) status=0 printed
   shift 2
   ((left > 0)) || { skip "$title" 'out of time' && return 1; }
   timeout -k 5 $((left < 120 ? left : 120)) "$@" >"$scratch/last" 2>&1 || status=$?
@@ -67,7 +72,8 @@ part() {
   if $simulated && [[ $kind == times ]] && ((status == 0)); then
     say 'ran; a simulator gives no times'
   else
-    say "$(sed "s|$root/||g" "$scratch/last")"
+    printed=$(<"$scratch/last")
+    say "${printed//"$root/"/}"
   fi
   ((status == 0)) && return
   say "FAILED with status $status" && ((++failed))
@@ -91,7 +97,7 @@ say "card: $card, $cards of them" \
 part checks 'build and devices' "$root/main" info
 
 # The ranking comes first, since it must not be what time runs out on. bench checks what it times.
-for batch in $batches; do
+for batch in "${sizes[@]}"; do
   for precision in fp32 tf32 bf16; do
     time_step tuned main tuned $precision "$batch" --fuse on --timers off --steps $steps
     time_step cudnn main-cudnn cudnn $precision "$batch" --fuse on --timers off --steps $steps
@@ -126,8 +132,7 @@ done
 
 twin=$(basename "$model" .yaml)
 if PYTHONPATH=$root/scripts "$python" -c 'import sys, peer.networks as n; n.NETWORKS[sys.argv[1]]' "$twin" 2>/dev/null; then
-  # shellcheck disable=SC2086
-  if part times PyTorch "$python" "$root/scripts/time_pytorch.py" "$twin" $batches --steps $steps --layers \
+  if part times PyTorch "$python" "$root/scripts/time_pytorch.py" "$twin" "${sizes[@]}" --steps $steps --layers \
     --device "$($simulated && echo cpu || echo cuda)"; then
     while read -r _ precision batch time _; do ms[torch $precision $batch]=$time; done < <(grep '^step ' "$scratch/last")
   fi
@@ -135,19 +140,19 @@ else
   skip PyTorch "$python lacks torch or safetensors, or $twin is no built-in model"
 fi
 
-for batch in $batches; do
+for batch in "${sizes[@]}"; do
   for precision in fp32 tf32; do
     time_step layers main tuned $precision "$batch" --fuse off --steps $steps
     time_step layers main-cudnn cudnn $precision "$batch" --fuse off --steps $steps
   done
   time_step layers main loops fp32 "$batch" --fuse off --steps $((steps < 3 ? steps : 3))
 done
-((cards < 2)) || time_step layers main tuned fp32 "${batches##* }" --devices "$cards" --steps $steps
+((cards < 2)) || time_step layers main tuned fp32 "${sizes[-1]}" --devices "$cards" --steps $steps
 
 say '' '## ms per step, with --fuse on --timers off' \
   "$(printf '%-10s%7s%10s%10s%10s%17s%19s' precision batch tuned cudnn PyTorch 'tuned vs cudnn' 'cudnn vs PyTorch')"
 for precision in fp32 tf32 bf16; do
-  for batch in $batches; do
+  for batch in "${sizes[@]}"; do
     row=$(awk -v t="${ms[tuned $precision $batch]:-}" -v c="${ms[cudnn $precision $batch]:-}" \
       -v p="${ms[torch $precision $batch]:-}" '
       function time(x) { return x ? x : "-" }
@@ -159,5 +164,5 @@ for precision in fp32 tf32 bf16; do
 done
 say "In bf16, cudnn's convolutions are those of tuned: cuDNN has none for fp32 tensors." \
   '' "$failed failed, $skipped skipped, in $SECONDS s"
-echo "written to $out"
+echo "wrote $out"
 ((failed == 0))

@@ -6,7 +6,7 @@ import pickle
 from pathlib import Path
 from typing import Any, NoReturn
 
-from environment import run_script
+from environment import count, run_script
 
 UNKNOWN = 1  # The token of every word beyond the vocabulary.
 
@@ -30,7 +30,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pickle", type=Path)
     parser.add_argument("folder", type=Path, help="for train.tokens and test.tokens")
-    parser.add_argument("--vocabulary", type=int, default=30000, help="(default: 30000)")
+    parser.add_argument("--vocabulary", type=count, default=30000, help="(default: 30000)")
     arguments = parser.parse_args()
     with arguments.pickle.open("rb") as file:
         try:

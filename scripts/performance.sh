@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Repeats the tables of docs/performance.md with main-omp-cpu. Options, such as --data, go to compare_pytorch.py.
 set -euo pipefail
-scripts=$(dirname "$0")
+scripts=$(dirname "$(realpath "$0")")
 
 "$scripts/compare_pytorch.py" --only speed --batch 32 --rounds 3 --steps 20 "$@"
 "$scripts/compare_pytorch.py" --only speed --batch 1000 --rounds 7 --steps 3 "$@"

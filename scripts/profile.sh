@@ -6,7 +6,7 @@ readonly usage="usage: $0 [nsys|ncu|nvprof|perf|timers] [--out DIR] [--profile-s
 Runs the experiment, train or bench under a profiler, by default the best that is installed, and sums up by layer.
 The profiler's files and our trace go to DIR (default: a new folder in runs/)."
 
-fail() { echo "error: $2" >&2 && exit "$1"; }
+fail() { echo "error: $1" >&2 && exit "${2:-1}"; }
 notice() { echo "notice: $1" >&2; }
 
 tool='' out='' extra=()
@@ -14,19 +14,19 @@ while (($# > 0)) && [[ $1 != -- ]]; do
   case $1 in
     nsys | ncu | nvprof | perf | timers) tool=$1 ;;
     --out | --profile-steps)
-      (($# > 1)) || fail 2 "$1 needs a value"
+      (($# > 1)) || fail "$1 needs a value" 2
       if [[ $1 == --out ]]; then out=$2; else extra+=("$1" "$2"); fi
       shift
       ;;
     -h | --help) echo "$usage" && exit ;;
-    *) fail 2 "'$1' is neither a tool nor an option; the command goes after --, as --help shows" ;;
+    *) fail "'$1' is neither a tool nor an option; the command goes after --, as --help shows" 2 ;;
   esac
   shift
 done
-(($# > 1)) || fail 2 'give the command after --, such as: -- ./main bench pmam23'
+(($# > 1)) || fail 'give the command after --, such as: -- ./main bench pmam23' 2
 shift
-command -v "$1" >/dev/null || fail 1 "cannot run $1; build it first"
-command -v python3 >/dev/null || fail 1 'summing a profile needs python3'
+command -v "$1" >/dev/null || fail "cannot run $1; build it first"
+command -v python3 >/dev/null || fail 'summing a profile needs python3'
 
 # conda-forge keeps nsys inside Nsight Compute's folder.
 if ! command -v nsys >/dev/null && ncu=$(command -v ncu); then
@@ -57,19 +57,19 @@ if [[ $tool == nvprof && -n $newest_card ]] && ((${newest_card%.*} >= 8)); then
 elif [[ -z $tool ]]; then
   if $on_gpu; then first_usable nsys ncu nvprof; else first_usable perf nsys; fi
 elif [[ $tool == ncu || $tool == nvprof ]] && ! $on_gpu; then
-  fail 1 "$tool profiles only GPU kernels, and this command would run on the host; use perf"
+  fail "$tool profiles only GPU kernels, and this command would run on the host; use perf"
 elif [[ $tool != timers ]] && ! usable "$tool"; then
-  command -v "$tool" >/dev/null || fail 1 "$tool is not installed; name no tool, and the best that is will be used"
-  fail 1 "perf may not record here; lower /proc/sys/kernel/perf_event_paranoid to 2, or use timers"
+  command -v "$tool" >/dev/null || fail "$tool is not installed; name no tool, and the best that is will be used"
+  fail "perf may not record here; lower /proc/sys/kernel/perf_event_paranoid to 2, or use timers"
 fi
 if [[ $tool == n* && $("$1" info 2>/dev/null) =~ NVTX:\ +off ]]; then
-  fail 1 "$1 was built without NVTX, so $tool cannot tell its layers apart; see what 'make config' says"
+  fail "$1 was built without NVTX, so $tool cannot tell its layers apart; see what 'make config' says"
 fi
 
 if [[ -z $out ]]; then
   mkdir -p runs 2>/dev/null && out=$(mktemp -d "runs/$(date +%Y%m%d-%H%M%S)-$tool-XXX" 2>/dev/null) || out=runs
 fi
-{ mkdir -p -- "$out" 2>/dev/null && [[ -w $out ]]; } || fail 1 "cannot write to the folder $out; name another with --out"
+{ mkdir -p -- "$out" 2>/dev/null && [[ -w $out ]]; } || fail "cannot write to the folder $out; name another with --out"
 [[ $out == /* ]] || out=./$out
 
 trace=$out/trace.json previous=''

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from environment import ROOT, require_matplotlib, run_script
+from environment import ROOT, count, require_matplotlib, run_script
 from study import grid
 from study.execution import Results, Workshop, estimate_seconds
 
@@ -22,15 +22,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--estimate", action="store_true", help="only say how long it would take")
     add("--programs", nargs="+", choices=list(grid.BACKENDS), default=list(grid.BACKENDS))
     add("--backends", nargs="+", choices=["loops", "tuned", "cudnn"], default=["loops", "tuned", "cudnn"])
-    add("--batches", nargs="+", type=int, metavar="N", default=[8, 16, 40, 60, 80], help="steps in an epoch")
-    add("--devices", nargs="+", type=int, metavar="N", default=[1, 2, 4])
+    add("--batches", nargs="+", type=count, metavar="N", default=[8, 16, 40, 60, 80], help="steps in an epoch")
+    add("--devices", nargs="+", type=count, metavar="N", default=[1, 2, 4])
     add("--data", type=Path, help="default: MNIST/, or else Fashion-MNIST")
     add("--bin", type=Path, metavar="DIR", help="take the programs from here, and build nothing")
     add("--out", type=Path, metavar="DIR", help="for the report (default: results/<machine>-<form>)")
     add("--work", type=Path, metavar="DIR", help="for the runs themselves (default: runs/study-<machine>-<form>)")
     options = parser.parse_args()
-    if min(options.batches + options.devices) < 1 or max(options.batches) * max(options.devices) > grid.TRAIN:
-        parser.error("--batches and --devices must be at least 1, and leave each device an image")
+    if max(options.batches) * max(options.devices) > grid.TRAIN:
+        parser.error("--batches and --devices must leave each device an image")
     for name in ("programs", "backends", "batches", "devices"):
         setattr(options, name, list(dict.fromkeys(getattr(options, name))))
     options.jobs = len(os.sched_getaffinity(0))

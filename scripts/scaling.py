@@ -10,45 +10,36 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-from environment import ROOT, require_matplotlib, run_script
+from environment import count, default_program, require_matplotlib, run_script
 
 Speeds = dict[str, dict[int, float]]  # Samples a second, by kind of scaling and ranks.
 
 
 def parse_arguments() -> argparse.Namespace:
-    built = next((name for name in ("main", "main-omp-cpu") if (ROOT / name).exists()), "main")
+    built = default_program()
     parser = argparse.ArgumentParser(
         "scaling.sh", description=__doc__, epilog="Other options go to bench.", allow_abbrev=False
     )
     add = parser.add_argument
     add("--model", default="pmam23", help="(default: %(default)s)")
-    add("--ranks", type=int, nargs="+", default=[1, 2], help="(default: 1 2)")
-    add("--batch", type=int, default=1000, help="of one rank alone (default: %(default)s)")
-    add("--threads", type=int, default=1, help="for each rank (default: %(default)s)")
+    add("--ranks", type=count, nargs="+", default=[1, 2], help="(default: 1 2)")
+    add("--batch", type=count, default=1000, help="of one rank alone (default: %(default)s)")
+    add("--threads", type=count, default=1, help="for each rank (default: %(default)s)")
     add("--launcher", default="mpirun --bind-to none -np {ranks}", help="(default: %(default)s)")
-    add("--program", default=str(ROOT / built), help=f"(default: {built})")
+    add("--program", default=str(built), help=f"(default: {built.name})")
     add("--independent", action="store_true", help="also time as many unconnected runs, side by side on this host")
-    add("--rounds", type=int, default=3, help="turns that each point gets; the median counts (default: %(default)s)")
+    add("--rounds", type=count, default=3, help="turns that each point gets; the median counts (default: %(default)s)")
     add("--out", type=Path, default=Path("scaling"), help="for scaling.csv and scaling.svg (default: %(default)s)")
     arguments, others = parser.parse_known_args()
     arguments.others = others
-    if min(*arguments.ranks, arguments.batch, arguments.threads, arguments.rounds) < 1:
-        parser.error("counts must be at least 1")
     return arguments
 
 
 def samples_per_second(arguments: argparse.Namespace, kind: str, ranks: int) -> float:
     batch = arguments.batch * (ranks if kind == "weak" else 1)
-    command = [
-        arguments.program,
-        "bench",
-        arguments.model,
-        f"--batch={batch}",
-        "--timers=off",
-        "--json",
-        *arguments.others,
-    ]
-    launched = [*shlex.split(arguments.launcher.format(ranks=ranks)), *command]
+    command = [arguments.program, "bench", arguments.model, f"--batch={batch}", "--timers=off", "--json"]
+    command += arguments.others
+    launched = [*shlex.split(arguments.launcher.replace("{ranks}", str(ranks))), *command]
     environment = {**os.environ, "OMP_NUM_THREADS": str(arguments.threads)}
     runs = [
         subprocess.Popen(words, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
@@ -94,7 +85,7 @@ def draw(speeds: Speeds, title: str, path: Path) -> None:
         axes.set_xticks(list(speeds["weak"]), list(map(str, speeds["weak"])))
         axes.set(xlabel="ranks", ylabel=label, ylim=(0, 1.05 * axes.get_ylim()[1]))
     figure.suptitle(title)
-    path.write_text(drawing.as_svg(figure))
+    path.write_text(drawing.as_svg(figure), "utf-8")
 
 
 def main() -> int:

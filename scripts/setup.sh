@@ -35,7 +35,7 @@ wanted_packages() {
     [[ -n $(value_of WITH_ONNX "$found") ]] || echo libonnx-dev libprotobuf-dev
     [[ -n $(value_of MPI_LIBS "$found") ]] || echo libopenmpi-dev openmpi-bin
     echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv
-    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf libonnx-testdata cmake
+    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf libonnx-testdata cmake git pkgconf
   fi
 }
 
@@ -86,7 +86,7 @@ fi
 if [[ -n $(value_of PROBLEM "$(mk/probe_host.sh)") ]]; then
   cat >&2 <<'EOF'
 setup: a compiler or a library is still missing ('make config' says which). Without root or apt, use conda-forge:
-  micromamba create -f environment.yml && micromamba activate pragmanet && make omp-cpu
+  micromamba create -y -f environment.yml && micromamba run -n pragmanet make omp-cpu
 docs/building.md has the ways to GPU offload from there.
 EOF
   exit 1

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 
-from environment import ROOT, run_script
+from environment import ROOT, count, default_program, run_script
 from peer import launch
 
 # The PaddlePaddle benchmark's grid, with the ms per batch that it published for Paddle 0.9 on Tesla K40m cards.
@@ -50,15 +50,15 @@ class Timing:
 
 
 def parse_arguments() -> argparse.Namespace:
-    built = next((name for name in ("main", "main-omp-cpu") if (ROOT / name).exists()), "main")
+    built = default_program()
     parser = argparse.ArgumentParser("suite.sh", description=__doc__)
     add = parser.add_argument
     add("--quick", action="store_true", help="one small batch of each network, for two cores")
-    add("--program", type=shlex.split, default=[str(ROOT / built)], help=f"with any launcher (default: {built})")
+    add("--program", type=shlex.split, default=[str(built)], help=f"with any launcher (default: {built.name})")
     add("--models", nargs="+", choices=list(QUICK), default=list(QUICK), metavar="NAME")
     add("--no-pytorch", action="store_true", help="time only our side")
-    add("--rounds", type=int, default=2, help="turns that each side gets (default: 2)")
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
+    add("--rounds", type=count, default=2, help="turns that each side gets (default: 2)")
+    add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for both sides")
     return parser.parse_args()
 
 

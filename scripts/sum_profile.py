@@ -21,7 +21,7 @@ def as_column(ms: dict[str, float]) -> Column:
 
 
 def csv_rows(path: Path, key: str) -> list[dict[str, str]]:
-    """The table whose heading has `key`, among whatever else the tool printed. None if there is no such table."""
+    """The table whose heading has `key`, among whatever else the tool printed. Empty if there is none."""
     lines = path.read_text("utf-8", errors="replace").splitlines()
     heading = next((place for place, line in enumerate(lines) if key in next(csv.reader([line]), [])), len(lines))
     return [row for row in csv.DictReader(lines[heading:]) if None not in row.values()]

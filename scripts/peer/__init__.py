@@ -1,1 +1,1 @@
-"""PragmaNet beside PyTorch. Only `torch_model` imports PyTorch, so the tests can use the rest."""
+"""PragmaNet beside PyTorch. The tests use `agreement`, `catalogue`, `idx` and `recording`, which need no PyTorch."""

@@ -2,7 +2,6 @@
 
 import json
 import math
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
+
+from peer.program import output_of
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -109,11 +110,7 @@ def run_program(
     """Trains and predicts with `program`, which may start with a launcher, in an empty folder."""
 
     def run(*arguments: object) -> str:
-        command = [*program, *map(str, arguments), *options]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise RuntimeError(f"{' '.join(command)} failed: {done.stderr.strip()}")
-        return done.stdout
+        return output_of([*program, *arguments, *options])
 
     (folder / "data").mkdir(parents=True)
     for split, count in (("train", None), ("test", problem.batch)):

@@ -15,9 +15,11 @@ from safetensors.numpy import save_file
 
 from peer import agreement, catalogue, idx, recording, steps
 from peer.networks import NETWORKS
+from peer.program import output_of
 
 
 def record(arguments: Namespace) -> None:
+    arguments.record.mkdir(parents=True, exist_ok=True)
     for name, settings in catalogue.FOR_TESTS.items():
         references = [steps.make_reference(NETWORKS[name](**settings), seed) for seed in agreement.SEEDS]
         recording.save(arguments.record / f"{name}.safetensors", references)
@@ -66,15 +68,9 @@ def compare_curves(arguments: Namespace) -> None:
         np.save(folder / "test.npy", images[:batch])
         save_file(weights, folder / "first.safetensors")
         command = [*arguments.program, "train", "candle-autoencoder", "--data", name, "--out", f"{name}/run"]
-        command += [
-            "--init",
-            f"{name}/first.safetensors",
-            "--epochs=1",
-            "--validation=0",
-            "--no-shuffle",
-            f"--lr={rate}",
-        ]
-        subprocess.run(command, check=True, capture_output=True)
+        command += ["--init", f"{name}/first.safetensors", "--epochs=1", "--validation=0", "--no-shuffle"]
+        command += [f"--lr={rate}"]
+        output_of(command)
         ours = agreement.losses_of(folder / "run")
 
     steps.set_weights(network, weights)

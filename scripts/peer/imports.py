@@ -2,7 +2,6 @@
 
 import copy
 import json
-import subprocess
 import tempfile
 import warnings
 from argparse import Namespace
@@ -15,6 +14,7 @@ from safetensors.numpy import load_file
 
 from peer import agreement, exporting
 from peer.agreement import Array, Result
+from peer.program import output_of
 
 NAMES = ["alexnet", "vgg11", "resnet18", "resnet50", "googlenet", "squeezenet1_1", "densenet121", "mobilenet_v2"]
 SIDE, BATCH, STEPS = 224, 2, 2
@@ -56,8 +56,7 @@ EXPORTERS = {"dynamo": default(True), "TorchScript": default(False), "export_onn
 
 def logits_of(program: list[str], model: Path, samples: Path) -> Array:
     """With a loss that is no softmax, `predict` prints them as they are."""
-    command = [*program, "predict", str(model), str(samples), "--set=loss=squared_error", "--json"]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    printed = output_of([*program, "predict", model, samples, "--set=loss=squared_error", "--json"])
     return np.array([json.loads(line)["outputs"] for line in printed.splitlines()])
 
 
@@ -79,7 +78,7 @@ def their_steps(module: torch.nn.Module, x: torch.Tensor, labels: torch.Tensor, 
 def our_steps(program: list[str], module: torch.nn.Module, model: Path, folder: Path) -> Result:
     command = [*program, "train", str(model), f"--data={folder}/data", f"--out={folder}/run", "--no-shuffle"]
     command += [f"--batch={BATCH}", f"--lr={agreement.RATE}", f"--decay={agreement.DECAY}", "--timers=off"]
-    subprocess.run(command, check=True, capture_output=True)
+    output_of(command)
     last = load_file(folder / "run/model.safetensors")
     first = {
         name: values.double().numpy() for name, values in module.state_dict().items() if values.is_floating_point()
@@ -104,8 +103,9 @@ def agrees(arguments: Namespace, name: str, seed: int) -> bool:
         found = our_steps(arguments.program, module, model, folder)
     exact, rounded = (their_steps(module, x, labels, dtype) for dtype in (torch.float64, torch.float32))
     errors, theirs = agreement.errors(found, exact), agreement.errors(rounded, exact)
-    excesses = ["logits"] * (not max(apart) <= LOGITS_BOUND) + agreement.excesses(errors, theirs)
-    figures = [*apart, *list(errors.values())[0:3:2], list(theirs.values())[2]]
+    excesses = [] if all(gap <= LOGITS_BOUND for gap in apart) else ["logits"]  # max() could pass over a NaN.
+    excesses += agreement.excesses(errors, theirs)
+    figures = [*apart, errors["loss"], errors["all weights"], theirs["all weights"]]
     print(
         f"{name:14}{seed:5}{''.join(f'{x:15.1e}' for x in figures)}  {'; '.join(excesses[:3]) or 'agrees'}", flush=True
     )

@@ -10,6 +10,8 @@ from argparse import Namespace
 import numpy as np
 import onnxruntime
 
+from peer.program import output_of
+
 MODEL = "resnet18"
 STEPS_BY_BATCH = {1: 30, 64: 2}
 
@@ -34,7 +36,7 @@ def compare_inference(arguments: Namespace) -> None:
     print(f"{'batch':>6}{'ms':>10}{'its ms':>10}{'speed':>8}")
     with tempfile.TemporaryDirectory() as folder:
         model = f"{folder}/model.onnx"
-        subprocess.run([*arguments.program, "export", MODEL, model], check=True, capture_output=True)
+        output_of([*arguments.program, "export", MODEL, model])
         for batch, steps in STEPS_BY_BATCH.items():
             command = [*arguments.program, "bench", MODEL, "--inference", "--json", "--on=cpu", "--timers=off"]
             command += [f"--batch={batch}", f"--steps={steps}"]

@@ -2,7 +2,6 @@
 
 import json
 import statistics
-import subprocess
 import tempfile
 import time
 from argparse import Namespace
@@ -14,6 +13,7 @@ from torch import nn
 
 from peer import agreement, idx, steps
 from peer.networks import Network, chain, pictures, relu
+from peer.program import output_of
 
 BATCH, RATE, SMOOTHING = 32, 0.06, 0.1
 GOAL = 0.99
@@ -40,7 +40,7 @@ def ours(arguments: Namespace, weights: agreement.Tensors, seed: int) -> tuple[f
         command = [*arguments.program, "train", "mnist-fast", f"--data={arguments.data}", f"--seed={seed}", "--on=cpu"]
         command += [f"--init={folder}/first.safetensors", f"--out={folder}/run", "--timers=off"]
         start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
+        output_of(command)
         seconds = time.perf_counter() - start
         return seconds, json.loads(Path(folder, "run/metrics.jsonl").read_text().splitlines()[-1])["accuracy"]
 

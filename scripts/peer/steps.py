@@ -17,18 +17,18 @@ def set_weights(network: Network, weights: Tensors) -> None:
 
 def add_gradients(network: Network, x: torch.Tensor, truth: torch.Tensor, devices: int) -> float:
     """Returns the loss. Batch norm sees each device's share alone, and its statistics are averaged."""
-    statistics = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
-    before = [buffer.clone() for buffer in statistics]
-    after = [torch.zeros_like(buffer) for buffer in statistics]
+    running = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
+    before = [buffer.clone() for buffer in running]
+    after = [torch.zeros_like(buffer) for buffer in running]
     total = 0.0
     for share, its_truth in zip(x.tensor_split(devices), truth.tensor_split(devices), strict=True):
         loss = network.loss(share, its_truth) * len(share) / len(x)
         loss.backward()
         total += loss.item()
-        for buffer, old, new in zip(statistics, before, after, strict=True):
+        for buffer, old, new in zip(running, before, after, strict=True):
             new += buffer * len(share) / len(x)
             buffer.copy_(old)
-    for buffer, new in zip(statistics, after, strict=True):
+    for buffer, new in zip(running, after, strict=True):
         buffer.copy_(new)
     return total
 

@@ -1,1 +1,1 @@
-"""Reading runs, and making the study's tables and figures from them. Only `figures` imports matplotlib."""
+"""Making and reading the study's runs. Only `drawing`, `figures` and `report` need matplotlib."""

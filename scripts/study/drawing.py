@@ -40,20 +40,20 @@ def new_figure(columns: int = 1, rows: int = 1, height: float = 4) -> tuple[Figu
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
-def line_style(number: int) -> dict[str, Any]:
+def line_style(place: int) -> dict[str, Any]:
     return {
-        "color": COLOURS[number % len(COLOURS)],
-        "linestyle": DASHES[number % len(DASHES)],
-        "marker": MARKERS[number % len(MARKERS)],
+        "color": COLOURS[place % len(COLOURS)],
+        "linestyle": DASHES[place % len(DASHES)],
+        "marker": MARKERS[place % len(MARKERS)],
         "markeredgecolor": "black",
         "markeredgewidth": 0.6,
     }
 
 
-def bar_style(number: int) -> dict[str, Any]:
+def bar_style(place: int) -> dict[str, Any]:
     return {
-        "color": COLOURS[number % len(COLOURS)],
-        "hatch": HATCHES[number % len(HATCHES)],
+        "color": COLOURS[place % len(COLOURS)],
+        "hatch": HATCHES[place % len(HATCHES)],
         "edgecolor": "black",
         "linewidth": 0.5,
     }

@@ -147,18 +147,8 @@ def rank_a_socket(program: Program, options: Namespace, absent: list[str]) -> li
 def benches(program: Program, backends: list[str], quick: bool) -> list[Job]:
     slow = not program.on_gpu and "loops" in backends
     batch, steps = ((250, 2) if quick else (1000, 3)) if slow else (1000, 20 if program.on_gpu else 5)
-    arguments = [
-        "bench",
-        "pmam23",
-        "--backend",
-        ",".join(backends),
-        "--fuse",
-        "off",
-        "--batch",
-        batch,
-        "--steps",
-        steps,
-    ]
+    arguments: list[object] = ["bench", "pmam23", "--backend", ",".join(backends), "--fuse", "off"]
+    arguments += ["--batch", batch, "--steps", steps]
     jobs = [Job("layers", f"{program.name}-layers", program, backends[0], arguments, batch * (steps + 1))]
     batch = 100 if quick and not program.on_gpu else 1000
     for turn in range(LADDER_ROUNDS):

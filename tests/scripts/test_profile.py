@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -107,3 +108,10 @@ def test_mistakes_get_one_line_and_a_failure_keeps_its_status(main, tools):
     assert "cannot write to the folder file/out" in profile.error("timers", "--out", "file/out", *bench)
     assert "A:B" in profile.error("timers", "--profile-steps", "9", *bench, status=2)
     assert "leave out --timers off" in profile.error("timers", *bench, "--timers", "off")
+
+
+def test_a_stored_trace_of_version_1_is_summed():
+    summed = Program(sys.executable, ROOT / "scripts/sum_profile.py")(
+        "timers", ROOT / "tests/data/formats/1/trace.json"
+    )
+    assert "sums over steps 1 to 1" in summed.stdout and " forward " in summed.stdout
