@@ -28,9 +28,9 @@ class Program:
     def attempt(self, *arguments, env=None, **options):
         command = [*self.command, *map(str, arguments)]
         environment = {**os.environ, **(env or {})}
-        options.setdefault("stdout", subprocess.PIPE)
+        options = {"stdout": subprocess.PIPE, "timeout": 900, **options}
         return subprocess.run(
-            command, stderr=subprocess.PIPE, errors="replace", env=environment, timeout=900, check=False, **options
+            command, stderr=subprocess.PIPE, errors="replace", env=environment, check=False, **options
         )
 
     def __call__(self, *arguments, **options):

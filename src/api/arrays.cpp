@@ -3,13 +3,12 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/records.hpp"
 
 namespace pragmanet::api {
 namespace {
-
-constexpr Index kMostClasses = 1 << 20;
 
 Index size_of(Array array) {
   if (!array.data && array.size > 0) throw Error("an array of {} numbers is a null pointer", array.size);
@@ -28,8 +27,8 @@ Samples copy_inputs(Array inputs, const Shape& shape, Index vocabulary, Index ta
                 counted(size_of(inputs), "number"), shape.size());
   }
   const Element element = inputs.type == Array::Type::uint8 ? Element::uint8 : Element::float32;
-  Samples samples = allocate_samples(shape, element, size_of(inputs) / shape.size(), target_size);
-  samples.source = "the array of inputs";
+  Samples samples =
+      allocate_samples(shape, element, size_of(inputs) / shape.size(), target_size, "the array of inputs");
   Index i = 0;
   const std::function<std::string()> place = [&] { return fmt::format("sample {}", i / shape.size()); };
   for (; i < size_of(inputs); ++i) {
@@ -75,7 +74,8 @@ Samples samples_in(Array inputs, Array answers, const Model& model) {
     throw Error("the inputs are {}, so the model takes {}, not {}", counted(samples.count, "sample"),
                 counted(samples.count * answers_each, "answer"), answers.size);
   }
-  if (model.classifies()) copy_labels(answers, model.follows_data ? kMostClasses : model.outputs(), samples);
+  if (model.classifies())
+    copy_labels(answers, model.follows_data ? limits::kExtent : model.outputs(), samples);
   copy_targets(answers, samples);
   return samples;
 }

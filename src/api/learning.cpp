@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/choices.hpp"
+#include "cli/executions.hpp"
 #include "core/error.hpp"
 #include "report/step_times.hpp"
 #include "train/training.hpp"

@@ -4,6 +4,7 @@
 #include "api/learning.hpp"
 #include "api/options.hpp"
 #include "cli/choices.hpp"
+#include "cli/executions.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/classes.hpp"
@@ -31,11 +32,6 @@ Model carrying(Model model, std::vector<std::string> class_names, std::vector<fl
   return settled(std::move(model));
 }
 
-std::vector<std::string> class_names_of(const Model& model) {
-  return model.classifies() && model.class_names.empty() ? numbered_classes(model.outputs())
-                                                         : model.class_names;
-}
-
 }  // namespace
 
 struct Net::State {
@@ -48,10 +44,7 @@ struct Net::State {
   }
 
   Scores train(const Model& chosen, const DataSet& data, const OnStep& on_step) {
-    if (chosen.classifies() && data.class_names.size() < 2) {
-      throw Error("{} has only the class '{}', so there is nothing to learn", data.train.source.string(),
-                  data.class_names.front());
-    }
+    cli::require_classes_to_tell_apart(chosen, data);
     if (!model.class_names.empty() && model.class_names != data.class_names)
       notice(fmt::format("the weights were trained on other classes: {}", listed(model.class_names)));
     Model fitted = cli::fit_to_data(chosen, data);
@@ -79,11 +72,8 @@ struct Net::State {
     return pragmanet::evaluate(scorer.value(), samples, keep_outputs);
   }
 
-  /// The network always computes a loss, so it gets a truth of zeros.
   std::vector<float> predict(Samples samples) {
-    samples.labels.assign(model.classifies() ? samples.count : 0, 0);
-    samples.target_size = model.graph.task() == Task::regression ? model.outputs() : 0;
-    samples.targets.assign(samples.count * samples.target_size, 0);
+    give_blank_truth(samples, model);
     return score(samples, true).outputs;
   }
 
@@ -162,6 +152,7 @@ std::vector<float> Net::predict(Array inputs) {
 
 std::vector<float> Net::predict_pictures(const std::vector<Path>& files) {
   if (files.empty()) throw Error("no picture was given");
+  require_no_tokens(state_->model.graph.vocabulary(), files.front().string());
   std::vector<LabelledFile> pictures(files.size());
   std::ranges::transform(files, pictures.begin(), [](const Path& file) { return LabelledFile{file}; });
   ImageLoader loader(state_->model.picture, false);
@@ -170,9 +161,7 @@ std::vector<float> Net::predict_pictures(const std::vector<Path>& files) {
   return state_->predict(std::move(images));
 }
 
-void Net::save(const Path& file) const {
-  save_trained_model(file, {state_->model, class_names(), state_->model.starting_weights()});
-}
+void Net::save(const Path& file) const { save_trained_model(file, as_it_starts(state_->model)); }
 
 std::vector<Timing> Net::timers() const { return state_->timers; }
 

@@ -30,8 +30,7 @@ struct Request {
   Write input_gradient = Write::skip;  ///< Of the first operation's first input.
   bool weight_gradient = false;
 
-  bool training =
-      false;  ///< Dropout drops, and batch norm takes its samples' statistics unless it is frozen.
+  bool training = false;  ///< Dropout drops, and batch norm measures its samples unless it is frozen.
   std::vector<Write> other_gradients;  ///< Of a join's or a concatenation's further inputs.
   bool recurrent = false;              ///< Most of its calls will repeat.
 
@@ -65,16 +64,24 @@ struct Call {
   Index samples = 0;
   Index batch = 0;          ///< Samples in the whole batch, over all slices and devices.
   bool first_slice = true;  ///< Weight gradients overwrite in the first slice and add in later ones.
-  bool repeats =
-      false;  ///< The workspace was last used by this same pass, on these weights and as many samples.
-
-  bool same_weights =
-      false;  ///< As in its last call, and the state is as that left it. Only for one that lasts.
+  /// The workspace was last used by this same pass, on these weights and as many samples.
+  bool repeats = false;
+  /// As in its last call, and the state is as that left it. Only for one that lasts.
+  bool same_weights = false;
 
   // All that a kernel's random numbers may depend on.
   std::uint64_t seed = 0;
   Index step = 0;
   Index first_sample = 0;  ///< Position in the whole batch.
+
+  template <class T = float>
+  const T* input(Index i) const {
+    return static_cast<const T*>(inputs[i].value);
+  }
+  template <class T = float>
+  T* input_gradient(Index i) const {
+    return static_cast<T*>(inputs[i].gradient);
+  }
 };
 
 /// The usual operands of a call under their usual letters.

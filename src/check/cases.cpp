@@ -22,6 +22,15 @@ std::vector<Operation> pooled(const Conv& conv, const Window& window) {
 
 }  // namespace
 
+Activation activation_of(const Operation& operation) {
+  return std::visit(
+      [](const auto& op) {
+        if constexpr (requires { op.activation; }) return op.activation;
+        return Activation::none;
+      },
+      operation);
+}
+
 std::vector<Case> all_cases() {
   // A Shape is channels, height, width, depth. A Window is size, stride, padding; or else a Slide for each of
   // depth, height and width.

@@ -17,6 +17,8 @@ struct Case {
   bool first_layer = false;  ///< Nobody wants the gradient of its input.
 };
 
+Activation activation_of(const Operation& operation);
+
 /// Shapes that are awkward on purpose: they fill no tile, or just cross a limit at which a kernel changes its
 /// way.
 std::vector<Case> all_cases();

@@ -1,5 +1,6 @@
 #include "check/chain.hpp"
 
+#include <cmath>
 #include <deque>
 
 #include "check/guarded_array.hpp"
@@ -7,6 +8,12 @@
 
 namespace pragmanet::check {
 namespace {
+
+/// Its sums must be kept small. Large ones would hide a fault in the flat of the curve, and round badly.
+bool saturates(const Operation& operation) {
+  const Activation::Kind kind = activation_of(operation).kind;
+  return kind == Activation::Kind::tanh || kind == Activation::Kind::sigmoid;
+}
 
 struct Tensor {
   const GuardedArray* value = nullptr;
@@ -210,7 +217,7 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed) {
   }
   for (const Operation& operation : test.chain) {
     for (const ParameterSpec& spec : parameters_of(operation)) {
-      parameters.push_back(draw(spec.size()));
+      parameters.push_back(draw(spec.size(), saturates(operation) ? 1 / std::sqrt(spec.filter.size()) : 1));
       if (spec.role == ParameterSpec::Role::running_variance) {
         for (double& variance : parameters.back()) variance = static_cast<float>(std::abs(variance) + 0.5);
       }

@@ -1,6 +1,7 @@
 #include "check/check.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "backend/loops/backend.hpp"
@@ -9,15 +10,6 @@
 
 namespace pragmanet::check {
 namespace {
-
-Activation activation_of(const Operation& operation) {
-  return std::visit(
-      [](const auto& op) {
-        if constexpr (requires { op.activation; }) return op.activation;
-        return Activation::none;
-      },
-      operation);
-}
 
 /// With no kink and no pooling, there is no choice that rounding could tip.
 bool is_smooth(const Case& test) {
@@ -31,10 +23,12 @@ bool keeps_integers(const Operation& operation) {
   const auto* join = std::get_if<Join>(&operation);
   const bool sums = std::holds_alternative<Conv>(operation) || std::holds_alternative<Dense>(operation) ||
                     std::holds_alternative<Activate>(operation);
-  return (sums && (activation.is_plain() || activation.kind == Activation::Kind::leaky_relu)) ||
-         (join && !join->mean) || std::holds_alternative<Multiply>(operation) ||
-         std::holds_alternative<Pad>(operation) || std::holds_alternative<MaxPool>(operation) ||
-         std::holds_alternative<Concat>(operation) || std::holds_alternative<Embedding>(operation);
+  const bool leaks_exactly =
+      activation.kind == Activation::Kind::leaky_relu && std::fmod(activation.scale, 0.25F) == 0;
+  return (sums && (activation.is_plain() || leaks_exactly)) || (join && !join->mean) ||
+         std::holds_alternative<Multiply>(operation) || std::holds_alternative<Pad>(operation) ||
+         std::holds_alternative<MaxPool>(operation) || std::holds_alternative<Concat>(operation) ||
+         std::holds_alternative<Embedding>(operation);
 }
 
 class Comparison {

@@ -5,6 +5,8 @@
 #include "check/planned.hpp"
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
+#include "cli/executions.hpp"
+#include "cli/starting_point.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"

@@ -1,7 +1,10 @@
 #include "check/check.hpp"
 
 #include "backend/registry.hpp"
+#include "check/networks.hpp"
+#include "check/random_model.hpp"
 #include "cli/commands.hpp"
+#include "cli/executions.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -40,10 +43,8 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
   }
 }
 
-}  // namespace
-
-void run_check(const Options& options) {
-  Tally tally;
+void check_kernels(const Options& options, Tally& tally) {
+  if (options.seed) throw UsageError("--seed goes with --networks");
   for (const Device& device : devices_to_check(options.placement, options.most_devices)) {
     fmt::print("{}\n", device.label());
     for (const std::string& name : options.backends.empty() ? backend_names() : options.backends) {
@@ -54,6 +55,36 @@ void run_check(const Options& options) {
       }
     }
   }
+}
+
+void check_networks(Options options, Tally& tally) {
+  if (options.only || options.quick || options.precision.value_or(Precision::fp32) != Precision::fp32)
+    throw UsageError("--networks runs in fp32, and takes neither --only nor --quick");
+  const bool on_host = options.placement == Placement::cpu || offload_devices().empty();
+  options.devices = std::min(options.most_devices.value_or(4), on_host ? 4 : std::ssize(offload_devices()));
+  for (const Execution& execution : choose_executions(options)) {
+    fmt::print("{} on up to {}, from {}\n", execution.backend, counted(options.devices, "device"),
+               execution.devices.front().label());
+    for (Index i = 0; i < options.networks.value(); ++i) {
+      const std::uint64_t seed = options.seed.value_or(1) + i;
+      const Model model = check::random_model(seed);
+      try {
+        check::check_network(model, execution, seed);
+        ++tally.passed;
+      } catch (const Error& error) {
+        fmt::print("FAILED --seed {}: {}\n{}\n", seed, error.what(), model.source);
+        std::fflush(stdout);
+        ++tally.failed;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void run_check(const Options& options) {
+  Tally tally;
+  options.networks ? check_networks(options, tally) : check_kernels(options, tally);
   if (tally.passed + tally.failed == 0)
     throw Error("no kernel here matches these options, so nothing was checked");
   fmt::print("{} passed, {} failed\n", tally.passed, tally.failed);

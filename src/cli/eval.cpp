@@ -4,6 +4,7 @@
 
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
+#include "cli/executions.hpp"
 #include "report/evaluation_report.hpp"
 #include "report/setting.hpp"
 
@@ -27,8 +28,10 @@ void run_eval(const Options& options) {
       model.classifies() ? confusion_of(evaluation, data.test, model.outputs()) : Confusion{};
   const Setting setting(execution, replicas, data.name);
   if (options.json) {
-    nlohmann::ordered_json result{
-        {"model", model.name}, {"images", evaluation.samples}, {"loss", evaluation.loss}};
+    nlohmann::ordered_json result{{"format_version", 1},
+                                  {"model", model.name},
+                                  {"images", evaluation.samples},
+                                  {"loss", evaluation.loss}};
     for (const auto& [metric, value] : evaluation.metrics) result[metric] = value;
     if (model.classifies()) result.update({{"classes", class_names}, {"confusion", confusion}});
     result.update(setting.json());

@@ -68,7 +68,9 @@ void print_model(const Model& model) {
   const Planner planner("loops", host_device(), {});
   const Network network(graph, planner, {slice, false, true, model.recipe.frozen_in(0, graph)}, timeline);
   const Method method = model.recipe.rule.method;
-  fmt::print("\n{}\n", model.name);
+  std::string settings;
+  for (const auto& [name, value] : model.settings) settings += fmt::format(" --set {}={}", name, value);
+  fmt::print("\n{}{}\n", model.name, printable(settings));
   table.print();
   fmt::print("{} parameters; a training step takes {:.1f} MFLOP an image\n", graph.parameter_count(),
              step_flops / 1e6);

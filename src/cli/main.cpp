@@ -39,7 +39,7 @@ int main(int argc, char** argv) {
   } catch (const UsageError& error) {
     return fail(2, error.what());
   } catch (const std::bad_alloc&) {
-    return fail(1, "the host ran out of memory; use fewer images or a smaller model");
+    return fail(1, "the host ran out of memory; use fewer samples or a smaller model");
   } catch (const std::exception& error) {
     return fail(1, error.what());
   }

@@ -41,7 +41,7 @@ void declare_experiment(CLI::App& app, Options& options) {
 void declare_train(CLI::App& app, Options& options) {
   Command command(app, options);
   command.model()->required();
-  command.number("--epochs", options.epochs, kEpochCount, "Passes over the training images");
+  command.number("--epochs", options.epochs, kEpochCount, "Passes over the training samples");
   command.batch();
   command.batch_per_device();
   command.devices();
@@ -97,6 +97,9 @@ void declare_check(CLI::App& app, Options& options) {
   Command command(app, options);
   command.choice("--only", options.only, by_own_name(check::kernel_names()), "Just this kernel");
   command.number("--devices", options.most_devices, kDeviceCount, "Just the first so many offload devices");
+  command.number("--networks", options.networks, kCount,
+                 "So many random networks, in place of the usual cases");
+  command.number("--seed", options.seed, kSeed, "The first network's (default: 1)");
   command.flag("--quick", options.quick, "Just the smallest cases");
   command.backend(true);
 }

@@ -66,7 +66,7 @@ struct Options {
   std::optional<Index> steps;
   bool inference = false;
   std::optional<std::string> only;
-  std::optional<Index> most_devices;
+  std::optional<Index> most_devices, networks;
   bool quick = false;
   std::optional<Path> samples;
 };

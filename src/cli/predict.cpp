@@ -2,9 +2,11 @@
 
 #include "cli/choices.hpp"
 #include "cli/commands.hpp"
+#include "cli/executions.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/image_files.hpp"
+#include "data/image_finder.hpp"
 #include "data/packed.hpp"
 #include "report/setting.hpp"
 #include "train/evaluation.hpp"
@@ -28,6 +30,14 @@ std::vector<LabelledFile> find_pictures(const std::vector<Path>& arguments) {
   return files;
 }
 
+/// Appends, since an ordered object would search all its keys for each one that is set.
+Json by_class(const std::vector<std::string>& names, std::span<const float> values) {
+  Json::object_t object;
+  object.reserve(values.size());
+  for (std::size_t c = 0; c < values.size(); ++c) object.emplace_back(names[c], values[c]);
+  return object;
+}
+
 /// `keys` says where the sample came from.
 void print_prediction(const TrainedModel& trained, const Evaluation& result, Index n,
                       const std::string& place, Json keys, bool json) {
@@ -37,8 +47,7 @@ void print_prediction(const TrainedModel& trained, const Evaluation& result, Ind
     const std::string& name = trained.class_names[result.predicted[n]];
     text += fmt::format("\t{}\t{:f}", printable(name), row[result.predicted[n]]);
     keys.update({{"class", name}, {"probability", row[result.predicted[n]]}});
-    for (std::size_t c = 0; json && c < row.size(); ++c)
-      keys["probabilities"][trained.class_names[c]] = row[c];
+    if (json) keys["probabilities"] = by_class(trained.class_names, row);
   } else {
     for (const float value : row) text += fmt::format("\t{}", value);
     keys["outputs"] = std::vector(row.begin(), row.end());
@@ -46,15 +55,10 @@ void print_prediction(const TrainedModel& trained, const Evaluation& result, Ind
   fmt::print("{}", json ? json_line(keys) : text + '\n');
 }
 
-/// The network always computes a loss, so it gets a truth of zeros.
 Evaluation predict(const TrainedModel& trained, const Execution& execution, const Options& options,
                    Samples& samples) {
   const Model& model = trained.model;
-  samples.labels.assign(model.classifies() ? samples.count : 0, 0);
-  if (model.graph.task() == Task::regression) {
-    samples.target_size = model.outputs();
-    samples.targets.assign(samples.is_streamed() ? 0 : samples.count * samples.target_size, 0);
-  }
+  give_blank_truth(samples, model);
   Replicas replicas(model, execution,
                     {.inference = std::min(samples.count, options.batch.value_or(samples.count)),
                      .data_bytes = samples.resident_bytes()});
@@ -88,6 +92,7 @@ void run_predict(const Options& options) {
   if (pictures.empty()) return;
 
   std::vector<LabelledFile> files = find_pictures(pictures);
+  require_no_tokens(request.vocabulary, pictures.front().string());
   ImageLoader loader(trained.model.picture, options.skip_bad_images);
   Samples images = loader.load(files);
   loader.report();

@@ -12,11 +12,6 @@
 namespace pragmanet::cli {
 
 inline constexpr Bounds<Index> kDeviceCount{1, 1024, "a whole number from 1 to 1024"};
-inline constexpr Bounds<Index> kShare{1, 1 << 20, "a whole number from 1 to 1048576"};
-inline constexpr Bounds<Index> kStep{0, kCount.most, "a whole number from 0 to 2^50"};
-inline constexpr Bounds<Index> kLabel{0, 255, "a whole number from 0 to 255"};
-inline constexpr Bounds<std::uint64_t> kSeed{0, std::numeric_limits<std::uint64_t>::max(),
-                                             "a whole number from 0 to 2^64 - 1"};
 
 template <class T>
 using Choices = std::map<std::string, T>;
@@ -136,8 +131,8 @@ class Command {
     flag("--stream", options_.stream, "Read samples as they are needed, even if they would fit in memory");
     skip_bad_images();
     flag("--transpose", options_.transpose, "The data set has rows and columns swapped, as EMNIST does");
-    number("--label-offset", options_.label_offset, kLabel,
-           "The label of the first class in IDX files (default: 0)");
+    number("--label-offset", options_.label_offset, kLabelOffset,
+           "The label of the first class (default: 0)");
   }
 
   void backends(bool several) {
@@ -160,7 +155,8 @@ class Command {
     add("--profile-steps", "A:B", "Show profilers and the trace only steps A to B - 1, counted from 0",
         [&options = options_](const std::string& text) {
           const std::vector<std::string> ends = split(text, ':');
-          const std::optional<Index> first = kStep.parse(ends.front()), last = kStep.parse(ends.back());
+          const std::optional<Index> first = kCountFromZero.parse(ends.front()),
+                                     last = kCountFromZero.parse(ends.back());
           if (ends.size() != 2 || !first || !last || *first >= *last) {
             throw UsageError("--profile-steps must be A:B with A less than B, such as 5:10, not '{}'", text);
           }
@@ -189,9 +185,9 @@ class Command {
   void devices() {
     number("--devices", options_.devices, kDeviceCount, "Devices that share each batch (default: 1)");
   }
-  void batch() { number("--batch", options_.batch, kCount, "Images in a step, over all devices"); }
+  void batch() { number("--batch", options_.batch, kCount, "Samples in a step, over all devices and ranks"); }
   void batch_per_device() {
-    number("--batch-per-device", options_.batch_per_device, kShare,
+    number("--batch-per-device", options_.batch_per_device, kExtent,
            "Makes the batch follow the number of devices and ranks");
     number("--lr-batch", options_.rate_batch, kCount,
            "The batch that the rate is meant for; it is scaled to the real one");
@@ -220,17 +216,18 @@ class Command {
     each("--freeze", "PATTERN", "Leave these layers as they are",
          [&options = options_](const std::string& text) { options.frozen.push_back(text); });
     number("--decay", options_.decay, kNonNegative, "Weight decay");
-    flag("--no-shuffle", options_.no_shuffle, "Take images in file order");
+    flag("--no-shuffle", options_.no_shuffle, "Take samples in file order");
   }
 
   void training() {
     stepping();
     choice("--schedule", options_.schedule, schedules_by_name(), "How the rate changes over the run");
-    number("--test-every", options_.test_every, kStep, "Epochs between tests; 0 tests only at the end");
+    number("--test-every", options_.test_every, kCountFromZero,
+           "Epochs between tests; 0 tests only at the end");
     path("--out", options_.out, "DIR", "For the weights, metrics and timers (default: runs/<time>-<model>)");
     flag("--overwrite", options_.overwrite, "Replace an earlier run in --out");
     flag("--resume", options_.resume, "Continue the run in --out from its checkpoint");
-    number("--checkpoint-every", options_.checkpoint_every, kStep,
+    number("--checkpoint-every", options_.checkpoint_every, kCountFromZero,
            "Steps between checkpoints, besides those after each epoch");
     add("--max-time", "TIME", "Save and stop within so many seconds, or 90m, 12h, H:MM:SS or D-H:MM:SS",
         [&options = options_](const std::string& text) { options.max_seconds = seconds_in(text); });

@@ -1,7 +1,6 @@
 #include "cli/training_run.hpp"
 
 #include <cmath>
-#include <sstream>
 
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
@@ -23,23 +22,6 @@ RunFolder::Earlier earlier_runs_fate(const Options& options) {
   return options.resume ? resume : options.overwrite ? overwrite : refuse;
 }
 
-// A checkpoint keeps a plateau's state among its facts, under a name that no new run has and so none
-// compares.
-constexpr const char* kPlateauState = "state of the plateau";
-
-Facts with_plateau(Facts facts, const Plateau::State& state) {
-  facts[kPlateauState] = fmt::format("{} {} {}", state.share, state.best, state.waited);
-  return facts;
-}
-
-Position position_of(const Checkpoint& checkpoint) {
-  Position position = checkpoint.position;
-  auto& [share, best, waited] = position.plateau;
-  if (checkpoint.facts.contains(kPlateauState))
-    std::istringstream(checkpoint.facts.at(kPlateauState)) >> share >> best >> waited;
-  return position;
-}
-
 }  // namespace
 
 TrainingRun::TrainingRun(const Options& options, const Model& model, Execution execution, Index train_images,
@@ -59,10 +41,8 @@ TrainingRun::TrainingRun(const Options& options, const Model& model, Execution e
   const Stopwatch watch;
   data_ = load_data(request);
   read_ms_ = watch.elapsed();
-  if (model.classifies() && data_.class_names.size() < 2) {
-    throw Error("{} has only the class '{}', so there is nothing to learn; is --data the right folder?",
-                data_.train.source.string(), data_.class_names.front());
-  }
+
+  require_classes_to_tell_apart(model, data_);
   model_ = fit_to_data(model, data_);
   keep_the_checkpoints_batch();
 }
@@ -83,11 +63,12 @@ void TrainingRun::require_same_run() const {
   if (const auto& classes = checkpoint.trained.class_names; classes != data_.class_names)
     found = fmt::format("the classes are {}, not {}", listed(data_.class_names), listed(classes));
   if (!found) found = difference(facts_, checkpoint.facts);
+  if (!found && checkpoint.position.batch > std::ssize(batches_)) found = "an epoch has fewer steps";
   if (found) throw Error("this is not the run in {}: {}", folder().string(), *found);
 }
 
 void TrainingRun::set_state() {
-  position_ = cluster::each_ranks(resumed_ ? position_of(*resumed_) : Position{}).front();
+  position_ = cluster::each_ranks(resumed_ ? resumed_->position : Position{}).front();
   const Index steps = steps_before(position_);
   if (steps == 0) {
     replicas_.value().set_weights(start_.weights(model_));
@@ -104,9 +85,7 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   model_.recipe.batch = batches_.front().size();
   require_image_for_each_device(model_.recipe.batch, options_.devices);
   facts_ = facts_of(model_, data_, std::ssize(batches_));
-  const std::optional<Plateau>& plateau = model_.recipe.plateau;
-  facts_["plateau"] =
-      plateau ? fmt::format("patience {}, factor {}", plateau->patience, plateau->factor) : "none";
+
   if (folder_ || !data_.train.is_streamed()) facts_.merge(contents_of(data_.train));
   require_same_on_all_ranks(facts_);
   if (resumed_) require_same_run();
@@ -140,7 +119,7 @@ void TrainingRun::save(const Position& position, bool with_weights) {
                               replicas_.value().front().optimizer_state(),
                               position,
                               model_.recipe.batch,
-                              model_.recipe.plateau ? with_plateau(facts_, position.plateau) : facts_,
+                              facts_,
                               files_.value().sync()};
   for (const auto* values :
        {&checkpoint.trained.weights, &checkpoint.optimizer.velocity, &checkpoint.optimizer.squares}) {

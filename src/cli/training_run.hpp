@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "cli/choices.hpp"
+#include "cli/executions.hpp"
+#include "cli/starting_point.hpp"
 #include "cli/stopping.hpp"
 #include "report/profile.hpp"
 #include "report/run_files.hpp"

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
@@ -25,7 +26,14 @@ struct Bounds {
 inline constexpr double kLargestFloat = std::numeric_limits<float>::max();
 
 inline constexpr Bounds<Index> kCount{1, Index{1} << 50, "a whole number from 1 to 2^50"};
-inline constexpr Bounds<Index> kEpochCount{1, 1'000'000'000, "a whole number from 1 to 1000000000"};
+inline constexpr Bounds<Index> kCountFromZero{0, kCount.most, "a whole number from 0 to 2^50"};
+inline constexpr Bounds<Index> kExtent{1, limits::kExtent, "a whole number from 1 to 1048576"};
+inline constexpr Bounds<Index> kPadding{0, limits::kExtent, "a whole number from 0 to 1048576"};
+inline constexpr Bounds<Index> kLabelOffset{0, 255, "a whole number from 0 to 255"};
+inline constexpr Bounds<std::uint64_t> kSeed{0, std::numeric_limits<std::uint64_t>::max(),
+                                             "a whole number from 0 to 2^64 - 1"};
+inline constexpr Bounds<Index> kEpoch{0, 1'000'000'000, "a whole number from 0 to 1000000000"};
+inline constexpr Bounds<Index> kEpochCount{1, kEpoch.most, "a whole number from 1 to 1000000000"};
 inline constexpr Bounds<double> kNonNegative{0, kLargestFloat, "a number of at least 0, such as 0.01"};
 inline constexpr Bounds<double> kPositive{1e-30, kLargestFloat, "a number above 0"};
 inline constexpr Bounds<double> kBelowOne{0, 0.999999, "a number of at least 0 and below 1"};

@@ -13,19 +13,25 @@
 
 namespace pragmanet {
 
-std::string read_file(const Path& path, Index limit) {
+Index size_of_file(const Path& path) {
   std::error_code error;
   const auto size = static_cast<Index>(std::filesystem::file_size(path, error));
   if (error) throw Error("cannot read {}: {}", path.string(), error.message());
-  if (size > limit) {
-    throw Error("{} holds {}, and the limit for such a file is {}", path.string(), byte_size(size),
-                byte_size(limit));
-  }
-  std::string content(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(content.data(), size)) {
+  return size;
+}
+
+std::string read_bytes(const Path& path, Range bytes) {
+  std::string content(bytes.size(), '\0');
+  if (!std::ifstream(path, std::ios::binary).seekg(bytes.begin).read(content.data(), bytes.size()))
     throw Error("cannot read {}: {}", path.string(), std::strerror(errno));
-  }
   return content;
+}
+
+std::string read_file(const Path& path, Index limit) {
+  const Index size = size_of_file(path);
+  if (size > limit)
+    throw Error("{} has {} bytes, and the limit for such a file is {}", path.string(), size, limit);
+  return read_bytes(path, {0, size});
 }
 
 void replace_file(const Path& path, std::string_view content) {

@@ -13,6 +13,9 @@ namespace pragmanet {
 
 using Path = std::filesystem::path;
 
+Index size_of_file(const Path& path);
+std::string read_bytes(const Path& path, Range bytes);
+
 /// The whole file. One of more than `limit` bytes is refused unread.
 std::string read_file(const Path& path, Index limit);
 

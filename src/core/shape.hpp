@@ -14,6 +14,8 @@ struct Shape {
 
   constexpr Index pixels() const { return depth * height * width; }
   constexpr Index size() const { return channels * pixels(); }
+  /// The size, safe from overflow.
+  constexpr double volume() const { return 1.0 * channels * depth * height * width; }
   constexpr Shape with_channels(Index count) const { return {count, height, width, depth}; }
   bool operator==(const Shape&) const = default;
 };

@@ -109,9 +109,9 @@ std::string listed(const std::vector<std::string>& words) {
 }
 
 std::string nearest(std::string_view word, const std::vector<std::string>& choices) {
-  const std::string plain = lower_case(std::string(word));
-  return *std::ranges::min_element(choices, {},
-                                   [&](const std::string& choice) { return edit_distance(plain, choice); });
+  const std::string plain = lower_case(std::string(word.substr(0, 100)));
+  return *std::ranges::min_element(
+      choices, {}, [&](const std::string& choice) { return edit_distance(plain, choice.substr(0, 100)); });
 }
 
 std::string lower_case(std::string text) {

@@ -18,6 +18,7 @@ std::vector<std::string> read_names(const Path& path) {
   InputFile file(path);
   for (std::string line; file.read_line(line);) {
     if (const std::string_view name = trimmed(line); !name.empty()) names.emplace_back(name);
+    if (names.size() > 256) throw Error("{} names over 256 classes, and a label is one byte", path.string());
   }
   return names;
 }
@@ -36,6 +37,7 @@ Index label_bytes_of(const InputFile& file) {
 }  // namespace
 
 Split read_cifar(const std::vector<Path>& files, const DataRequest& request) {
+  require_no_tokens(request.vocabulary, files.front().string());
   const Index label_bytes = label_bytes_of(InputFile(files.front()));
   const std::string choice = request.label_field.empty() ? "fine" : request.label_field;
   if (choice != "fine" && (choice != "coarse" || label_bytes == 1)) {

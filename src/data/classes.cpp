@@ -28,18 +28,41 @@ std::vector<std::string> numbered_classes(Index count, Index first) {
   return names;
 }
 
-std::optional<std::int32_t> find_class(const std::vector<std::string>& names, const std::string& name,
-                                       Index first) {
-  if (const auto found = std::ranges::find(names, name); found != names.end()) return found - names.begin();
+ClassFinder::ClassFinder(const std::vector<std::string>& names, Index first)
+    : numbers_{first, first + (std::ranges::any_of(names, is_number) ? 0 : std::ssize(names))} {
+  for (std::int32_t i = 0; i < std::ssize(names); ++i) positions_.emplace(names[i], i);
+}
+
+std::optional<std::int32_t> ClassFinder::operator()(const std::string& name) const {
+  if (const auto found = positions_.find(name); found != positions_.end()) return found->second;
   const std::optional<Index> number = parse_number<Index>(name);
-  if (!number || *number < first || *number - first >= std::ssize(names)) return std::nullopt;
-  return std::ranges::any_of(names, is_number) ? std::nullopt : std::optional<std::int32_t>(*number - first);
+  if (!number || *number < numbers_.begin || *number >= numbers_.end) return std::nullopt;
+  return *number - numbers_.begin;
+}
+
+void point_out_odd_classes(const std::vector<std::string>& names, const std::vector<std::int32_t>& labels,
+                           const Path& source) {
+  std::vector<Index> sizes(names.size());
+  for (const std::int32_t label : labels) ++sizes[label];
+  std::map<std::string, std::string> spellings;
+  std::vector<std::string> alike, lone;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto [first, is_new] = spellings.emplace(lower_case(names[i]), names[i]);
+    if (!is_new) alike.push_back(fmt::format("'{}' and '{}'", first->second, names[i]));
+    if (sizes[i] == 1) lone.push_back(fmt::format("'{}'", names[i]));
+  }
+  if (!alike.empty())
+    notice(fmt::format("{} has classes that differ only in their letters' case: {}", source.string(),
+                       listed(alike)));
+  if (!lone.empty() && labels.size() > 3 * names.size())
+    notice(fmt::format("{} has classes of one sample, which may be slips or totals: {}", source.string(),
+                       listed(lone)));
 }
 
 std::vector<Index> choose_subset(const std::vector<std::int32_t>& labels, Index count, const Path& source) {
   const Index total = std::ssize(labels);
   if (count > total) {
-    throw Error("{} images were asked for, but {} holds only {}", count, source.string(), total);
+    throw Error("{} samples were asked for, but {} holds only {}", count, source.string(), total);
   }
   std::vector<Index> chosen(total);
   std::iota(chosen.begin(), chosen.end(), 0);

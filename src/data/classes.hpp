@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,9 +17,22 @@ void sort_class_names(std::vector<std::string>& names);
 /// `count` names that count up from `first`.
 std::vector<std::string> numbered_classes(Index count, Index first = 0);
 
-/// The position of `name`. Where no class is named by a number, a number is a position counted from `first`.
-std::optional<std::int32_t> find_class(const std::vector<std::string>& names, const std::string& name,
-                                       Index first);
+/// Looks up a class's position. Where no class is named by a number, a number is a position counted from
+/// `first`.
+class ClassFinder {
+ public:
+  ClassFinder(const std::vector<std::string>& names, Index first);
+  std::optional<std::int32_t> operator()(const std::string& name) const;
+
+ private:
+  std::map<std::string, std::int32_t> positions_;
+  Range numbers_;
+};
+
+/// A slip in one label, or a row of totals, makes a class of its own. That may be meant, and so gets a
+/// notice.
+void point_out_odd_classes(const std::vector<std::string>& names, const std::vector<std::int32_t>& labels,
+                           const Path& source);
 
 /// The positions, in order, of `count` images (or DataRequest::kAll): the first of each class, in proportion.
 /// Every class is there if there is room for one of each.

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
+#include "data/classes.hpp"
 #include "data/folders.hpp"
 #include "data/idx.hpp"
 #include "data/packed.hpp"
@@ -98,6 +100,8 @@ DataSet load_data(const DataRequest& request) {
     require_truth(*samples, request);
   }
   if (request.task != Task::classification) data.class_names.clear();
+  if (request.train == DataRequest::kAll)
+    point_out_odd_classes(data.class_names, data.train.labels, data.train.source);
   if (request.validation > 0 && data.train.count > 0)
     data.validation = split_off(data.train, request.validation, request.seed + 1);
   if (data.train.is_streamed() && !request.stream) {
@@ -115,7 +119,15 @@ bool stays_in_memory(double bytes, const DataRequest& request) {
   return !request.stream && bytes <= std::min(kMostResidentBytes, request.memory / 2);
 }
 
+void require_no_tokens(Index vocabulary, const std::string& place) {
+  if (vocabulary > 0) throw Error("{} holds images, but the model reads tokens", place);
+}
+
 Shape fit_shape(const Shape& found, const DataRequest& request, const std::string& place) {
+  if (request.any_size && (found.size() == 0 || found.size() > limits::kExtent)) {
+    throw Error("{} holds samples of {}, and the limit for a list is 1 to {}", place,
+                counted(found.size(), "number"), limits::kExtent);
+  }
   if (request.any_size) return {found.size()};
   const bool flat = found.pixels() == 1 || request.shape.pixels() == 1;
   if (found == request.shape || (flat && found.size() == request.shape.size())) return request.shape;

@@ -61,4 +61,7 @@ bool stays_in_memory(double bytes, const DataRequest& request);
 /// The shape that the model will see samples of this shape in. Throws, with both, if they don't fit.
 Shape fit_shape(const Shape& found, const DataRequest& request, const std::string& place);
 
+/// For a source of pixels, which an embedding would take for rows of its table.
+void require_no_tokens(Index vocabulary, const std::string& place);
+
 }  // namespace pragmanet

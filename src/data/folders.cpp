@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "data/classes.hpp"
 #include "data/image_files.hpp"
+#include "data/image_finder.hpp"
 #include "data/label_list.hpp"
 
 namespace pragmanet {
@@ -18,7 +19,7 @@ using Tree = std::map<std::string, std::vector<Path>>;
 
 /// The first of `names` that is a folder in `root`, in any case of letters.
 std::optional<Path> find_folder(const Path& root, std::initializer_list<const char*> names) {
-  const std::vector<Path> folders = ImageFinder().folders_in(root);
+  const std::vector<Path> folders = visible_folders(root);
   for (const char* name : names) {
     for (const Path& folder : folders) {
       if (lower_case(folder.filename()) == name) return folder;
@@ -45,10 +46,16 @@ Tree read_tree(const Path& folder, ImageFinder& finder) {
 
 /// With a list of labels, the pictures need no folders.
 Tree read_test_tree(const Path& folder, ImageFinder& finder) {
-  const bool flat = std::ranges::count(ImageFinder().folders_in(folder), folder / "images") ==
-                    std::ssize(ImageFinder().folders_in(folder));
+  const std::vector<Path> inner = visible_folders(folder);
+  const bool flat = inner.empty() || inner == std::vector{folder / "images"};
   const std::optional<Path> list = flat ? find_label_list(folder) : std::nullopt;
-  return list ? read_label_list(*list, finder.images_under(folder)) : read_tree(folder, finder);
+  if (list) return read_label_list(*list, finder.images_under(folder, *list));
+  if (inner.empty() && std::ranges::any_of(visible_files(folder, 0), is_picture)) {
+    throw Error(
+        "the pictures in {0} have no classes; move them into {0}/<class>/, or list them in {0}/labels.csv",
+        folder.string());
+  }
+  return read_tree(folder, finder);
 }
 
 std::vector<std::string> name_classes(const Tree& tree, const Path& folder, const DataRequest& request,
@@ -89,16 +96,20 @@ Tree hold_out(Tree& tree, const Path& folder, std::uint64_t seed) {
 std::vector<LabelledFile> label_files(const Tree& tree, const Path& folder,
                                       const std::vector<std::string>& names, Index first) {
   std::multimap<std::int32_t, const std::vector<Path>*> by_label;
-  std::vector<std::string> absent = names;
+  const ClassFinder find_class(names, first);
   for (const auto& [name, images] : tree) {
     if (images.empty()) continue;
-    const std::optional<std::int32_t> label = find_class(names, name, first);
+    const std::optional<std::int32_t> label = find_class(name);
     if (!label) {
-      throw Error("{} is not one of the classes trained on, which are: {}", (folder / name).string(),
+      throw Error("{} has pictures of '{}', but the classes trained on are: {}", folder.string(), name,
                   listed(names));
     }
-    std::erase(absent, names[*label]);
+
     by_label.emplace(*label, &images);
+  }
+  std::vector<std::string> absent;
+  for (std::int32_t label = 0; label < std::ssize(names); ++label) {
+    if (!by_label.contains(label)) absent.push_back(names[label]);
   }
   if (!absent.empty()) notice(fmt::format("{} has no test pictures of: {}", folder.string(), listed(absent)));
   std::vector<LabelledFile> files;
@@ -130,6 +141,7 @@ bool has_class_folders(const Path& root) {
 }
 
 DataSet load_folders(const Path& root, const DataRequest& request) {
+  require_no_tokens(request.vocabulary, root.string());
   const bool split = has_split_folders(root);
   const std::optional<Path> own_test = !split && request.train == 0 ? root : test_folder(root);
   const Path train_root = training_folder(root).value_or(root), test_root = own_test.value_or(train_root);

@@ -6,7 +6,9 @@
 #include <numeric>
 #include <regex>
 
+#include "core/checksum.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/classes.hpp"
 #include "data/idx_file.hpp"
@@ -55,7 +57,7 @@ IdxSplit open_split(const Path& images, const Path& labels) {
                 file.extents().size());
   }
   if (file.extents()[0] == 0) throw Error("{} holds no labels", opened.labels.string());
-  require_host_memory(16.0 * file.extents()[0], "reading " + opened.labels.string());
+  require_room_to_index(file.extents()[0], opened.labels);
   opened.raw_labels.resize(file.extents()[0]);
   file.read(opened.raw_labels);
   file.finish();
@@ -64,7 +66,7 @@ IdxSplit open_split(const Path& images, const Path& labels) {
 
 /// Well-known sets are told by the checksum of their labels, wherever they lie.
 std::string recognise(const IdxSplit& split) {
-  switch (crc32_z(0, split.raw_labels.data(), split.raw_labels.size())) {
+  switch (checksum(split.raw_labels)) {
     case 0xba07e8ef:
     case 0xee8604d9: return "MNIST";
     case 0x2ed6e46a:
@@ -95,9 +97,10 @@ std::vector<std::string> name_classes(const IdxSplit& split, const DataRequest& 
 
 std::vector<std::int32_t> classes_of(const IdxSplit& split, const std::vector<std::string>& names,
                                      Index first) {
+  const ClassFinder find_class(names, first);
   std::array<std::optional<std::int32_t>, 256> class_of;
   for (std::size_t label = 0; label < class_of.size(); ++label) {
-    class_of[label] = find_class(names, std::to_string(label), first);
+    class_of[label] = find_class(std::to_string(label));
   }
   std::vector<std::int32_t> classes;
   for (const std::uint8_t label : split.raw_labels) {
@@ -115,7 +118,11 @@ Shape image_shape(const IdxFile& file, const Path& path) {
   const std::vector<Index>& extents = file.extents();
   if (extents.size() != 3 && extents.size() != 4)
     throw Error("{} should hold images, in 3 or 4 dimensions, but has {}", path.string(), extents.size());
-  return {extents.size() == 4 ? extents[3] : 1, extents[1], extents[2]};
+  const Shape shape{extents.size() == 4 ? extents[3] : 1, extents[1], extents[2]};
+  if (shape.volume() == 0 || shape.volume() > limits::kSample)
+    throw Error("{} holds images of {}, and the limit is 1 to 2^30 elements", path.string(),
+                to_string(shape));
+  return shape;
 }
 
 Samples load_split(const IdxSplit& split, Index count, const std::vector<std::string>& names,
@@ -127,12 +134,12 @@ Samples load_split(const IdxSplit& split, Index count, const std::vector<std::st
     throw Error("{} holds {}, but {} holds {}", split.images.string(), counted(extents[0], "image"),
                 split.labels.string(), counted(std::ssize(split.raw_labels), "label"));
   }
+  require_no_tokens(request.vocabulary, split.images.string());
   const Shape shape = fit_shape(stored, request, split.images.string());
   const std::vector<std::int32_t> classes = classes_of(split, names, request.label_offset);
   const std::vector<Index> chosen = choose_subset(classes, count, split.images);
-  Samples images = allocate_samples(shape, Element::uint8, std::ssize(chosen));
+  Samples images = allocate_samples(shape, Element::uint8, std::ssize(chosen), 0, split.images);
   images.labels.resize(images.count);
-  images.source = split.images;
   std::vector<std::uint8_t> unwanted(shape.size());
   for (Index n = 0, kept = 0; n < extents[0]; ++n) {
     if (kept < images.count && chosen[kept] == n) {

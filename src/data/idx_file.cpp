@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace pragmanet {
 namespace {
@@ -26,6 +27,8 @@ IdxFile::IdxFile(Path path) : path_(std::move(path)), file_(path_) {
     throw Error("{} holds IDX elements of type {:#04x}; only unsigned bytes (0x08) are read", path_.string(),
                 word[2]);
   }
+  if (word[3] > limits::kAxes)
+    throw Error("{} has {} axes, and the limit is {}", path_.string(), word[3], limits::kAxes);
   extents_.resize(word[3]);
   for (Index& extent : extents_) {
     if (read_some(word) < 4) throw Error("{} ends inside its IDX header; download it again", path_.string());

@@ -28,8 +28,7 @@ class IdxFile {
   Path path_;
   InputFile file_;
   std::vector<Index> extents_;
-  double promised_ =
-      1;  // Elements. A double, since the extents of a damaged header can overflow any integer.
+  double promised_ = 1;  // Elements. Those of a damaged header can overflow any integer.
   Index delivered_ = 0;
 };
 

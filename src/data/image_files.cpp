@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/plug_in.hpp"
 #include "core/text.hpp"
 #include "data/captured_errors.hpp"
@@ -12,8 +13,6 @@
 
 namespace pragmanet {
 namespace {
-
-constexpr Index kLargestFile = Index{1} << 30;
 
 const ImageCodec& codec() {
   static const ImageCodec* const loaded = [] {
@@ -27,19 +26,6 @@ const ImageCodec& codec() {
   return *loaded;
 }
 
-/// What notebooks, archivers, desktops and file servers leave among a user's files.
-bool is_clutter(const std::string& name) {
-  return name.starts_with('.') || name == "__MACOSX" || name == "__pycache__" || name == "@eaDir" ||
-         name == "lost+found" || name == "$RECYCLE.BIN" || name == "System Volume Information";
-}
-
-bool is_undecodable_picture(const Path& path) {
-  constexpr std::array kExtensions{".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2", ".svg",
-                                   ".psd",  ".ico",  ".exr",  ".dcm", ".dng", ".cr2", ".cr3",
-                                   ".nef",  ".arw",  ".orf",  ".raf", ".rw2"};
-  return std::ranges::count(kExtensions, lower_case(path.extension())) > 0 && !is_clutter(path.filename());
-}
-
 /// libjpeg fills in what it couldn't read, and says so in these words. Its other warnings are harmless.
 bool reports_lost_pixels(const std::string& complaints) {
   constexpr std::array kSigns{"remature end of", "bad Huffman code", "bad arithmetic code", "instead of RST"};
@@ -47,35 +33,7 @@ bool reports_lost_pixels(const std::string& complaints) {
                              [&](const char* sign) { return complaints.find(sign) != std::string::npos; });
 }
 
-std::vector<std::filesystem::directory_entry> sorted_entries(const Path& folder) {
-  std::error_code error;
-  std::vector<std::filesystem::directory_entry> entries(std::filesystem::directory_iterator(folder, error),
-                                                        {});
-  if (error) throw Error("cannot read the folder {}: {}", folder.string(), error.message());
-  std::ranges::sort(entries, {},
-                    [](const auto& entry) -> const std::string& { return entry.path().native(); });
-  return entries;
-}
-
 }  // namespace
-
-bool is_picture(const Path& path) {
-  constexpr std::array kExtensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp", ".pbm",
-                                   ".pgm", ".ppm",  ".pnm", ".tif",  ".tiff", ".webp"};
-  return std::ranges::count(kExtensions, lower_case(path.extension())) > 0;
-}
-
-std::vector<Path> visible_files(const Path& folder, int depth) {
-  std::vector<Path> files;
-  for (const auto& entry : sorted_entries(folder)) {
-    std::error_code broken_link;
-    if (is_clutter(entry.path().filename())) continue;
-    if (entry.is_regular_file(broken_link)) files.push_back(entry.path());
-    if (depth > 0 && entry.is_directory(broken_link))
-      std::ranges::move(visible_files(entry.path(), depth - 1), std::back_inserter(files));
-  }
-  return files;
-}
 
 void require_picture_shape(const Shape& shape) {
   if ((shape.channels != 1 && shape.channels != 3) || shape.depth > 1) {
@@ -89,73 +47,11 @@ void decode_picture(std::string_view file, const Shape& shape, const std::string
   if (const char* fault = codec().decode(file, shape, pixels).fault) throw Error("{} {}", place, fault);
 }
 
-std::vector<Path> ImageFinder::folders_in(const Path& folder) {
-  std::vector<Path> folders;
-  for (const auto& entry : sorted_entries(folder)) {
-    if (!is_clutter(entry.path().filename()) && entry.is_directory()) {
-      folders.push_back(entry.path());
-    } else {
-      ignore(entry.path());
-    }
-  }
-  return folders;
-}
-
-std::vector<Path> ImageFinder::images_under(const Path& folder) {
-  std::vector<Path> ancestors, images;
-  collect(folder, ancestors, images);
-  return images;
-}
-
-void ImageFinder::collect(const Path& folder, std::vector<Path>& ancestors, std::vector<Path>& images) {
-  const Path real = std::filesystem::canonical(folder);
-  const auto lies_inside = [&](const Path& ancestor) {
-    return std::ranges::mismatch(real, ancestor).in1 == real.end();
-  };
-  if (std::ranges::any_of(ancestors, lies_inside)) return ignore(folder);  // A link that leads back up.
-  ancestors.push_back(real);
-  for (const auto& entry : sorted_entries(folder)) {
-    const bool visible = !is_clutter(entry.path().filename());
-    if (std::error_code broken_link; visible && entry.is_directory(broken_link)) {
-      collect(entry.path(), ancestors, images);
-    } else if (visible && is_picture(entry.path())) {
-      images.push_back(entry.path());
-    } else {
-      ignore(entry.path());
-    }
-  }
-  ancestors.pop_back();
-}
-
-void ImageFinder::ignore(const Path& path) {
-  if (is_undecodable_picture(path)) {
-    if (undecodable_.empty()) first_undecodable_ = path;
-    ++undecodable_[lower_case(path.extension())];
-  } else if (ignored_++ == 0) {
-    first_ignored_ = path;
-  }
-}
-
-void ImageFinder::report() const {
-  std::vector<std::string> kinds;
-  kinds.reserve(undecodable_.size());
-  for (const auto& [extension, count] : undecodable_) kinds.push_back(fmt::format("{} {}", count, extension));
-  if (!kinds.empty()) {
-    notice(fmt::format(
-        "left out pictures in formats that can't be decoded ({}), such as {}; convert them to JPEG or PNG",
-        listed(kinds), first_undecodable_.string()));
-  }
-  if (ignored_ == 0) return;
-  notice(fmt::format("ignored {} (hidden, not a picture, or in no class's folder), such as {}",
-                     counted(ignored_, "file"), first_ignored_.string()));
-}
-
 Samples ImageLoader::stream(const std::vector<LabelledFile>& files) const {
   require_picture_shape(shape_);
   Samples samples{shape_, Element::uint8, std::ssize(files)};
-  const auto paths =
-      std::make_shared<std::vector<std::pair<std::string, std::int32_t>>>();  // A Path is several times as
-                                                                              // large.
+  // A Path would be several times as large.
+  const auto paths = std::make_shared<std::vector<std::pair<std::string, std::int32_t>>>();
   for (const LabelledFile& file : files) {
     paths->emplace_back(file.path.native(), file.label);
     samples.labels.push_back(file.label);
@@ -167,7 +63,7 @@ Samples ImageLoader::stream(const std::vector<LabelledFile>& files) const {
       const auto& [path, label] = (*paths)[(sample + i) % paths->size()];
       try {
         if (label == (*paths)[sample].second)
-          return decode_picture(read_file(path, kLargestFile), shape, path, pixels);
+          return decode_picture(read_file(path, limits::kPictureFile), shape, path, pixels);
       } catch (const Error& error) {
         if (!skip || i + 1 >= std::ssize(*paths))
           throw Error("{}; replace it{}", error.what(), skip ? "" : ", or give --skip-bad-images");
@@ -184,14 +80,14 @@ Samples ImageLoader::load(std::vector<LabelledFile>& files) {
   require_picture_shape(shape_);
   const ImageCodec& decoder = codec();
   const Index count = std::ssize(files), size = shape_.size();
-  Samples images = allocate_samples(shape_, Element::uint8, count);
+  Samples images = allocate_samples(shape_, Element::uint8, count, 0, files.front().path.parent_path());
   images.labels.resize(count);
   std::vector<std::string> faults(count);
   std::vector<std::uint8_t> resized(count);
   const auto decode = [&](Index n) {
     try {
       const Decoded result =
-          decoder.decode(read_file(files[n].path, kLargestFile), shape_, &images.values[n * size]);
+          decoder.decode(read_file(files[n].path, limits::kPictureFile), shape_, &images.values[n * size]);
       if (result.fault) throw Error("{} {}", files[n].path.string(), result.fault);
       resized[n] = result.resized;
     } catch (const std::exception& error) {
@@ -252,7 +148,7 @@ void write_sample_sheet(const Samples& images, Index classes, const Path& png) {
   const Samples::Reader read = images.reader();
   std::vector<std::uint8_t> image(images.sample_bytes());
   const Shape shape{channels, std::min(classes, kMostClasses) * (height + 1), kPerClass * (width + 1)};
-  Samples sheet = allocate_samples(shape, Element::uint8, 1);
+  Samples sheet = allocate_samples(shape, Element::uint8, 1, 0, png);
   std::ranges::fill(sheet.values, kGrey);
   std::vector<Index> shown(classes);
   for (Index n = 0; n < images.count; ++n) {

@@ -1,7 +1,6 @@
-// Finding picture files, and turning them into a model's input.
+// Picture files into a model's input, and back.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -9,42 +8,12 @@
 
 namespace pragmanet {
 
-/// By its extension.
-bool is_picture(const Path& path);
-
-/// The files in `folder`, and in folders down to `depth` below it, without hidden ones and clutter.
-std::vector<Path> visible_files(const Path& folder, int depth);
-
 /// Throws unless pictures can be brought to this shape.
 void require_picture_shape(const Shape& shape);
 
 /// From a file's bytes. `place` names it in an error.
 void decode_picture(std::string_view file, const Shape& shape, const std::string& place,
                     std::uint8_t* pixels);
-
-/// Walks folders in the order of names, and counts what it passes over.
-class ImageFinder {
- public:
-  /// The visible folders directly inside `folder`.
-  std::vector<Path> folders_in(const Path& folder);
-
-  /// The pictures in `folder`, at any depth.
-  std::vector<Path> images_under(const Path& folder);
-
-  bool saw_undecodable() const { return !undecodable_.empty(); }
-
-  /// One notice for pictures in formats that we lack, and one for all else that was ignored.
-  void report() const;
-
- private:
-  void collect(const Path& folder, std::vector<Path>& ancestors, std::vector<Path>& images);
-  void ignore(const Path& path);
-
-  Index ignored_ = 0;
-  Path first_ignored_;
-  std::map<std::string, Index> undecodable_;  // Pictures, by their extension.
-  Path first_undecodable_;
-};
 
 struct LabelledFile {
   Path path;

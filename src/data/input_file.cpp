@@ -4,13 +4,13 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
 namespace {
 
 constexpr double kBestDeflateRatio = 1032;
-constexpr std::size_t kLongestLine = 256 << 20;
 
 }  // namespace
 
@@ -33,6 +33,16 @@ void InputFile::require_health() {
   }
 }
 
+/// Text has no header whose promise could be checked before it is read.
+void InputFile::require_modest_expansion() {
+  if (position() < next_expansion_check_) return;
+  next_expansion_check_ = position() + (1 << 16);
+  if (is_compressed() && position() > limits::kSpareText + limits::kTextExpansion * gzoffset(file_.get())) {
+    throw Error("{} unpacks to over {} times its size, which is the limit for text; unpack it",
+                path_.string(), limits::kTextExpansion);
+  }
+}
+
 Index InputFile::read_some(void* bytes, Index count) {
   const auto length = static_cast<Index>(gzfread(bytes, 1, count, file_.get()));
   require_health();
@@ -49,12 +59,13 @@ bool InputFile::read_line(std::string& line) {
   line.clear();
   int letter = 0;
   while ((letter = gzgetc(file)) >= 0 && letter != '\n' && letter != '\r') {
-    if (line.size() == kLongestLine)
-      throw Error("{} has a line of over {}", path_.string(), byte_size(kLongestLine));
+    if (std::ssize(line) == limits::kLine)
+      throw Error("{} has a line longer than the limit of 32 MiB", path_.string());
     line += static_cast<char>(letter);
   }
   if (const int next = letter == '\r' ? gzgetc(file) : '\n'; next >= 0 && next != '\n') gzungetc(next, file);
   require_health();
+  require_modest_expansion();
   return letter >= 0 || !line.empty();
 }
 

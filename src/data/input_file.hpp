@@ -37,9 +37,11 @@ class InputFile {
 
  private:
   void require_health();
+  void require_modest_expansion();
 
   Path path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  Index next_expansion_check_ = 0;  // A position.
 };
 
 }  // namespace pragmanet

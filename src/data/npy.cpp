@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/npy_file.hpp"
 #include "data/packed.hpp"
@@ -14,9 +15,7 @@ namespace {
 using Axes = std::vector<Index>;
 
 bool holds_truth(const Path& path) {
-  const std::vector<std::string> words = words_in(path.filename());
-  constexpr std::array kWords{"y", "label", "labels", "target", "targets"};
-  return std::ranges::find_first_of(words, kWords) != words.end();
+  return has_word(words_in(path.filename()), {"y", "label", "labels", "target", "targets"});
 }
 
 Axes without_ones(Axes axes) {
@@ -89,8 +88,11 @@ std::vector<double> read_truth(const Path& path, Index samples, const Path& inpu
   if (header.extents.size() > 2)
     throw Error("{} should have a label or a row of targets for each sample, but has {} axes", path.string(),
                 header.extents.size());
-  const std::string elements = all_elements(file, header);
   const Index width = header.row_size();
+  if (width > limits::kSample)
+    throw Error("{} has more targets for a sample than the limit of 2^30", path.string());
+  require_host_memory(16.0 * samples * width, "reading " + path.string());
+  const std::string elements = all_elements(file, header);
   std::vector<double> truth(samples * width);
   for (Index i = 0; i < std::ssize(truth); ++i) {
     truth[i] = header.value(elements.data(), header.column_major ? i % width * samples + i / width : i);
@@ -122,6 +124,7 @@ Split read_npy(const std::vector<Path>& files, const DataRequest& request) {
   }
   InputFile file(inputs.front());
   const NpyHeader header(file);
+  require_room_to_index(header.extents.front(), inputs.front());
   const auto layout = std::make_shared<const Layout>(header, request, inputs.front().string());
   const Index count = header.extents.front(), row_bytes = header.row_size() * header.width;
   // A column-major sample is strewn over the whole file.

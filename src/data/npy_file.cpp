@@ -8,12 +8,11 @@
 
 #include "core/error.hpp"
 #include "core/half.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
 namespace {
-
-constexpr std::uint32_t kLongestHeader = 1 << 16;
 
 /// What lies between the delimiters after a key of the dictionary; empty if that isn't there.
 std::string_view entry(std::string_view header, std::string_view key, char opening, char closing) {
@@ -34,8 +33,8 @@ NpyHeader::NpyHeader(InputFile& file) {
   }
   std::uint32_t length = 0;
   file.read(&length, magic[6] == 1 ? 2 : 4);
-  if (length > kLongestHeader)
-    throw Error("{} has a header of {} bytes, and the limit is {}", name, length, kLongestHeader);
+  if (length > limits::kNpyHeader)
+    throw Error("{} has a header of {} bytes, and the limit is {}", name, length, limits::kNpyHeader);
   std::string header(length, '\0');
   file.read(header.data(), length);
   start = file.position();
@@ -55,6 +54,8 @@ NpyHeader::NpyHeader(InputFile& file) {
     extents.push_back(*extent);
     bytes *= *extent;
   }
+  if (std::ssize(extents) > limits::kAxes)
+    throw Error("{} has {} axes, and the limit is {}", name, extents.size(), limits::kAxes);
   if (extents.empty()) throw Error("{} holds one number, and no samples", name);
   if (bytes > file.most_bytes() - start)
     throw Error("{} was cut short: its header promises {:.0f} bytes of elements", name, bytes);

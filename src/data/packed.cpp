@@ -5,9 +5,10 @@
 #include <cctype>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/classes.hpp"
-#include "data/image_files.hpp"
+#include "data/image_finder.hpp"
 
 namespace pragmanet {
 namespace {
@@ -20,10 +21,6 @@ struct Format {
 constexpr Format kCifar{"CIFAR binaries", read_cifar}, kNpy{"NumPy arrays", read_npy},
     kTable{"tables", read_table}, kTfRecords{"TFRecords", read_tfrecords},
     kTokens{"token sequences", read_tokens};
-
-bool has_word(const std::vector<std::string>& words, std::initializer_list<const char*> wanted) {
-  return std::ranges::find_first_of(words, wanted) != words.end();
-}
 
 /// Text could be anything, so in a folder it must also be named like data. CIFAR has no header at all.
 const Format* format_of(const Path& path, const DataRequest& request, bool named_by_user) {
@@ -92,7 +89,6 @@ Files find_files(const Path& root, const DataRequest& request) {
 }
 
 std::vector<std::string> name_classes(const Split& split, const DataRequest& request) {
-  constexpr Index kMostClasses = 1 << 20;
   const std::string source = split.samples.source.string();
   std::vector<std::string> names = split.class_names;
   if (names.empty()) {
@@ -101,7 +97,10 @@ std::vector<std::string> name_classes(const Split& split, const DataRequest& req
     const auto lowest = parse_number<Index>(names.front()), highest = parse_number<Index>(names.back());
     const bool numbers = std::ranges::all_of(
         names, [](const std::string& name) { return parse_number<Index>(name).has_value(); });
-    if (numbers && lowest >= request.label_offset && highest < kMostClasses) {
+    // Numbers as far apart as postcodes are names, and leave no room for the classes between.
+    const Index most =
+        std::min(std::max({Index{1000}, 10 * std::ssize(names), request.outputs}), limits::kExtent);
+    if (numbers && lowest >= request.label_offset && *highest - request.label_offset < most) {
       names = numbered_classes(std::max(*highest + 1 - request.label_offset, request.outputs),
                                request.label_offset);
     }
@@ -122,10 +121,11 @@ std::vector<std::string> name_classes(const Split& split, const DataRequest& req
 
 /// Turns positions in the split's own labels into classes.
 void assign_classes(Split& split, const std::vector<std::string>& names, Index first) {
+  const ClassFinder find_class(names, first);
   std::vector<std::int32_t> classes;
   for (const std::string& label : split.label_names) {
     const std::string& name = split.class_names.empty() ? label : split.class_names[std::stoul(label)];
-    const std::optional<std::int32_t> found = find_class(names, name, first);
+    const std::optional<std::int32_t> found = find_class(name);
     if (!found)
       throw Error("{} has the label '{}', but the classes are: {}", split.samples.source.string(), name,
                   listed(names));
@@ -147,6 +147,10 @@ std::vector<std::string> words_in(const std::string& name) {
   std::string plain = lower_case(name);
   std::ranges::replace_if(plain, [](unsigned char letter) { return !std::isalpha(letter); }, ' ');
   return split(plain, ' ');
+}
+
+bool has_word(const std::vector<std::string>& words, std::initializer_list<const char*> wanted) {
+  return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
 Samples with_classes(Split split, const DataRequest& request, DataSet& data) {

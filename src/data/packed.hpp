@@ -25,5 +25,6 @@ Index table_inputs(const Path& path, const TableLayout& layout);
 
 /// The words of a file's or folder's name, in lower case.
 std::vector<std::string> words_in(const std::string& name);
+bool has_word(const std::vector<std::string>& words, std::initializer_list<const char*> wanted);
 
 }  // namespace pragmanet

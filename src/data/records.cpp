@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
@@ -17,8 +18,7 @@ void Records::begin_file(const InputFile& file) {
 }
 
 void Records::add(Index position) {
-  if (count() == std::numeric_limits<std::int32_t>::max())
-    throw Error("{} passes the limit of 2^31 samples", files_.back());
+  if ((count() + 1) % (1 << 20) == 0) require_room_to_index(count() + 1, files_.back());
   places_.push_back({static_cast<std::int32_t>(files_.size() - 1), position});
 }
 
@@ -28,6 +28,8 @@ void Records::label(std::string text) {
     text = std::to_string(static_cast<Index>(*number));
   }
   labels_.push_back(label_numbers_.try_emplace(std::move(text), label_numbers_.size()).first->second);
+  if (std::ssize(label_numbers_) > limits::kLabels)
+    throw Error("{} has more classes than the limit of {}", files_.back(), limits::kLabels);
 }
 
 std::vector<std::string> Records::label_names() const {

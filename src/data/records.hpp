@@ -1,8 +1,8 @@
 // What the formats that pack many samples into a file have in common.
 #pragma once
 
-#include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "data/data_set.hpp"
@@ -41,7 +41,7 @@ class Records {
   std::vector<std::string> files_;
   std::vector<bool> compressed_;
   std::vector<Place> places_;
-  std::map<std::string, std::int32_t> label_numbers_;
+  std::unordered_map<std::string, std::int32_t> label_numbers_;
   std::vector<std::int32_t> labels_;
 };
 
@@ -49,8 +49,7 @@ class Records {
 struct Split {
   Samples samples;
   std::vector<std::string> label_names;
-  std::vector<std::string>
-      class_names;  ///< If the format knows them: the names of the labels 0, 1 and so on.
+  std::vector<std::string> class_names;  ///< Of the labels 0, 1 and so on, if the format knows them.
   std::vector<std::string> input_names;  ///< A table's columns, each empty if it has no header.
 };
 

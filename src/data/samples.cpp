@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "device/device.hpp"
@@ -52,13 +53,22 @@ Samples::Reader Samples::reader() const {
   };
 }
 
-Samples allocate_samples(const Shape& shape, Element element, Index count, Index target_size) {
-  constexpr Index kMostSamples = std::numeric_limits<std::int32_t>::max();
-  Samples samples{shape, element, count, target_size};
+void require_room_to_index(Index count, const Path& source) {
+  if (count > limits::kSamples)
+    throw Error("{} has {} samples, and the limit is {}", source.string(), count, limits::kSamples);
+  require_host_memory(48.0 * count,
+                      fmt::format("indexing {} of {}", counted(count, "sample"), source.string()));
+}
+
+Samples allocate_samples(const Shape& shape, Element element, Index count, Index target_size,
+                         const Path& source) {
+  require_room_to_index(count, source);
+  Samples samples{shape, element, count, target_size, {}, source};
   // With a label, and a second order.
-  require_host_memory(samples.whole_bytes() + 8.0 * count,
-                      fmt::format("holding {} of {}", counted(count, "sample"), to_string(shape)));
-  if (count > kMostSamples) throw Error("{} samples are more than the limit of {}", count, kMostSamples);
+  require_host_memory(
+      samples.whole_bytes() + 8.0 * count,
+      fmt::format("holding {} of {} from {}", counted(count, "sample"), to_string(shape), source.string()));
+
   samples.values.resize(count * samples.sample_bytes());
   samples.targets.resize(count * target_size);
   return samples;
@@ -99,7 +109,8 @@ Samples split_off(Samples& samples, double share, std::uint64_t seed) {
 }
 
 void bring_into_memory(Samples& samples) {
-  Samples whole = allocate_samples(samples.shape, samples.element, samples.count, samples.target_size);
+  Samples whole =
+      allocate_samples(samples.shape, samples.element, samples.count, samples.target_size, samples.source);
   std::vector<std::exception_ptr> failures(host_threads());
 #pragma omp parallel for
   for (Index part = 0; part < std::ssize(failures); ++part) {
@@ -116,7 +127,7 @@ void bring_into_memory(Samples& samples) {
     if (failure) std::rethrow_exception(failure);
   }
   whole.labels = std::move(samples.labels);
-  whole.source = samples.source;
+
   samples = std::move(whole);
 }
 

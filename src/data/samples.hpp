@@ -29,8 +29,8 @@ struct Samples {
 
   // Streamed.
   std::function<Reader()> open;
-  std::vector<std::int32_t>
-      runs;  ///< If given, a number for each sample. Those of one run are best read in order.
+  /// If given, a number for each sample. Those of one run are best read in order.
+  std::vector<std::int32_t> runs;
 
   bool is_streamed() const { return open != nullptr; }
   Index sample_bytes() const { return shape.size() * size_of(element); }
@@ -48,8 +48,12 @@ struct Samples {
   Reader reader() const;
 };
 
+/// Throws unless the limit, and the host's memory, allow a place and a label for so many samples.
+void require_room_to_index(Index count, const Path& source);
+
 /// Room in memory, refused with its size if the host hasn't that much. They have no labels yet.
-Samples allocate_samples(const Shape& shape, Element element, Index count, Index target_size = 0);
+Samples allocate_samples(const Shape& shape, Element element, Index count, Index target_size,
+                         const Path& source);
 
 /// Keeps only these positions, which rise.
 void keep_only(Samples& samples, const std::vector<Index>& positions);

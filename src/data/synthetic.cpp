@@ -19,7 +19,7 @@ Samples synthetic_samples(const DataRequest& request, Index count, Index stream)
               target_size = request.task == Task::regression ? request.outputs : 0;
   Samples samples{request.shape, vocabulary > 0 ? Element::float32 : Element::uint8, count, target_size, {},
                   "synthetic"};
-  require_host_memory(16.0 * count, "ordering " + counted(count, "sample"));
+  require_room_to_index(count, samples.source);
   for (Index n = 0; request.task == Task::classification && n < count; ++n)
     samples.labels.push_back(static_cast<std::int32_t>(truths.below(request.outputs, n)));
   samples.open = [=] {

@@ -14,7 +14,12 @@
 namespace pragmanet {
 namespace {
 
-int chosen_threads = 0;  // OpenMP would keep the choice only for the thread that made it.
+/// OpenMP keeps its own number for each thread, and a program round the library may change that. Ours must
+/// stay, since a planned kernel has scratch for only so many.
+int& chosen_threads() {
+  static int threads = omp_get_max_threads();
+  return threads;
+}
 
 bool offload_policy_is(std::string_view policy) {
   const char* value = std::getenv("OMP_TARGET_OFFLOAD");
@@ -55,12 +60,10 @@ const Device& host_device() {
   return host;
 }
 
-int host_threads() {
-  return std::min(chosen_threads > 0 ? chosen_threads : omp_get_max_threads(), omp_get_thread_limit());
-}
+int host_threads() { return std::min(chosen_threads(), omp_get_thread_limit()); }
 
 void set_host_threads(int threads) {
-  chosen_threads = threads;
+  chosen_threads() = threads;
   omp_set_num_threads(threads);
   omp_set_teams_thread_limit(threads);
 }

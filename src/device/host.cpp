@@ -11,7 +11,6 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "core/files.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
@@ -35,11 +34,11 @@ double kibibyte_field(const char* file, std::string_view key, double otherwise) 
   return value ? std::stod(*value) * 1024 : otherwise;
 }
 
-/// The tightest limit of this process's control group and those above it, as Slurm and Docker set them.
-double control_group_limit() {
+/// The smallest number in a file of that name, from `group` up to the top of its hierarchy.
+double tightest_limit(const Path& hierarchy, Path group, const char* name) {
   double tightest = kUnlimited;
-  for (Path group = field("/proc/self/cgroup", "0:").value_or("/");; group = group.parent_path()) {
-    if (double limit = 0; std::ifstream("/sys/fs/cgroup" / group.relative_path() / "memory.max") >> limit) {
+  for (;; group = group.parent_path()) {
+    if (double limit = 0; std::ifstream(hierarchy / group.relative_path() / name) >> limit) {
       tightest = std::min(tightest, limit);
     }
     if (!group.has_relative_path()) return tightest;
@@ -77,13 +76,29 @@ Index largest_cache_bytes() {
 
 double installed_memory_bytes() { return kibibyte_field("/proc/meminfo", "MemTotal", 0); }
 
+double control_group_memory(const Path& memberships, const Path& mount) {
+  double tightest = kUnlimited;
+  std::ifstream lines(memberships);
+  for (std::string number, controller, group; std::getline(lines, number, ':') &&
+                                              std::getline(lines, controller, ':') &&
+                                              std::getline(lines, group);) {
+    // Version 2 has one hierarchy, which names no controller.
+    if (controller.empty()) tightest = std::min(tightest, tightest_limit(mount, group, "memory.max"));
+    if (controller == "memory")
+      tightest = std::min(tightest, tightest_limit(mount / controller, group, "memory.limit_in_bytes"));
+  }
+  return tightest;
+}
+
 double available_host_memory() {
   return std::min({kibibyte_field("/proc/meminfo", "MemAvailable", kUnlimited),
-                   control_group_limit() - kibibyte_field("/proc/self/status", "VmRSS", 0),
+                   control_group_memory("/proc/self/cgroup", "/sys/fs/cgroup") -
+                       kibibyte_field("/proc/self/status", "VmRSS", 0),
                    address_space_limit() - kibibyte_field("/proc/self/status", "VmSize", 0)});
 }
 
 void require_host_memory(double bytes, std::string_view purpose) {
+  if (bytes < 1e6) return;  // Asking would cost more than taking it.
   const double available = available_host_memory();
   if (bytes > available) {
     throw Error("{} needs {} of memory, but only {} is available", purpose, byte_size(bytes),

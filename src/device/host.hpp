@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/files.hpp"
 #include "core/index.hpp"
 
 namespace pragmanet {
@@ -20,6 +21,10 @@ std::string processor_mask();
 int socket_count();
 Index largest_cache_bytes();
 double installed_memory_bytes();
+
+/// The tightest limit, in bytes, of the control groups listed in `memberships` and those above them, as Slurm
+/// and Docker set them. It is infinite where there is none.
+double control_group_memory(const Path& memberships, const Path& mount);
 
 /// What this process could still take, within the host's memory and its own limits.
 double available_host_memory();

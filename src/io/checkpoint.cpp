@@ -1,10 +1,10 @@
 #include "io/checkpoint.hpp"
 
-#include <zlib.h>
-
 #include <nlohmann/json.hpp>
 
+#include "core/checksum.hpp"
 #include "core/error.hpp"
+#include "core/json.hpp"
 
 namespace pragmanet {
 namespace {
@@ -16,13 +16,22 @@ constexpr const char* kVelocity = "optimizer/velocity/";
 constexpr const char* kSquares = "optimizer/squares/";
 
 std::string checksum_of(const TensorFile& file) {
-  uLong sum = 0;
-  const auto add = [&](const auto& values) {
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(values.data()), std::span(values).size_bytes());
-  };
-  for (const auto& [key, text] : file.metadata) add(key == "checksum" ? "" : key + text);
-  for (const auto& [name, tensor] : file.tensors) add(name), add(tensor.values);
+  std::uint32_t sum = 0;
+  for (const auto& [key, text] : file.metadata) {
+    if (key != "checksum") sum = checksum(key + text, sum);
+  }
+  for (const auto& [name, tensor] : file.tensors) sum = checksum(tensor.values, checksum(name, sum));
   return fmt::format("{:08x}", sum);
+}
+
+Position position_in(const Json& progress) {
+  Position at{json_number(progress.at("epoch"), kEpoch), json_number(progress.at("batch"), kCountFromZero),
+              progress.at("loss"), progress.at("ms"), progress.at("reached_target")};
+  if (progress.contains("plateau")) {
+    const Json& plateau = progress["plateau"];
+    at.plateau = {plateau.at("share"), plateau.at("best"), json_number(plateau.at("waited"), kEpoch)};
+  }
+  return at;
 }
 
 }  // namespace
@@ -32,17 +41,19 @@ void save_checkpoint(const Path& path, const Checkpoint& checkpoint) {
   TensorFile file = to_tensor_file(trained);
   if (!optimizer.velocity.empty()) add_tensors(trained.model.graph, optimizer.velocity, kVelocity, file);
   if (!optimizer.squares.empty()) add_tensors(trained.model.graph, optimizer.squares, kSquares, file);
-  const Json progress{{"epoch", at.epoch},
-                      {"batch", at.batch},
-                      {"loss", at.loss},
-                      {"ms", at.ms},
-                      {"reached_target", at.reached_target},
-                      {"updates", optimizer.updates},
-                      {"batch_size", batch},
-                      {"facts", facts},
-                      {"log_bytes", log_bytes}};
+  const Json progress{
+      {"epoch", at.epoch},
+      {"batch", at.batch},
+      {"loss", at.loss},
+      {"ms", at.ms},
+      {"reached_target", at.reached_target},
+      {"plateau", {{"share", at.plateau.share}, {"best", at.plateau.best}, {"waited", at.plateau.waited}}},
+      {"updates", optimizer.updates},
+      {"batch_size", batch},
+      {"facts", facts},
+      {"log_bytes", log_bytes}};
   file.metadata["checkpoint_version"] = std::string(kFormatVersion);
-  file.metadata["progress"] = progress.dump(-1, ' ', false, Json::error_handler_t::replace);
+  file.metadata["progress"] = json_text(progress);
   file.metadata["checksum"] = checksum_of(file);
   write_safetensors(path, file);
 }
@@ -58,18 +69,27 @@ Checkpoint load_checkpoint(const Path& path) {
   if (file.metadata["checksum"] != checksum_of(file))
     throw Error("{} is damaged: its checksum is wrong", path.string());
 
-  const Json progress = Json::parse(file.metadata["progress"]);
+  return checkpoint_in(path, std::move(file));
+}
+
+Checkpoint checkpoint_in(const Path& path, TensorFile file) {
+  const std::string text = file.metadata["progress"];
   const WeightsFile weights(path, std::move(file));
-  TrainedModel trained = weights.trained_model(std::nullopt);
-  OptimizerState optimizer{weights.state_for(trained.model.graph, kVelocity),
-                           weights.state_for(trained.model.graph, kSquares), progress.at("updates")};
-  return {std::move(trained),
-          std::move(optimizer),
-          {progress.at("epoch"), progress.at("batch"), progress.at("loss"), progress.at("ms"),
-           progress.at("reached_target")},
-          progress.at("batch_size"),
-          progress.at("facts"),
-          progress.at("log_bytes")};
+  Checkpoint checkpoint{weights.trained_model(std::nullopt)};
+  const Graph& graph = checkpoint.trained.model.graph;
+  checkpoint.optimizer = {weights.state_for(graph, kVelocity), weights.state_for(graph, kSquares)};
+  try {
+    const Json progress = parse_json(text);
+    checkpoint.optimizer.updates = json_number(progress.at("updates"), kCountFromZero);
+    checkpoint.position = position_in(progress);
+    checkpoint.batch = json_number(progress.at("batch_size"), kCount);
+    progress.at("facts").get_to(checkpoint.facts);
+    for (const auto& [name, bytes] : progress.at("log_bytes").items())
+      checkpoint.log_bytes[name] = json_number(bytes, kCountFromZero);
+  } catch (const std::exception& error) {
+    throw Error("{} is damaged: its progress is unreadable: {}", path.string(), error.what());
+  }
+  return checkpoint;
 }
 
 }  // namespace pragmanet

@@ -31,5 +31,7 @@ void save_checkpoint(const Path& path, const Checkpoint& checkpoint);
 
 /// Refuses one that is damaged, or from a newer format.
 Checkpoint load_checkpoint(const Path& path);
+/// The second half of that, which doesn't look at the version or the checksum.
+Checkpoint checkpoint_in(const Path& path, TensorFile file);
 
 }  // namespace pragmanet

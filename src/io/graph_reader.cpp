@@ -8,9 +8,6 @@
 namespace pragmanet {
 namespace {
 
-constexpr Index kMostLayers = 2000, kMostInputs = 64;
-constexpr std::size_t kDeepestBlock = 16;
-
 std::string read_name(const Section& layer) {
   const std::string name = layer.text("name");
   if (name.empty() || name.size() > 200 || !is_utf8(name) || printable(name) != name) {
@@ -94,8 +91,8 @@ class GraphReader {
                                                "have no cycle, and lists each layer after its inputs",
                                                read_name(entry), name));
     }
-    if (std::ssize(inputs) > kMostInputs)
-      throw entry.error_at("from", fmt::format("the limit is {} inputs", kMostInputs));
+    if (std::ssize(inputs) > limits::kLayerInputs)
+      throw entry.error_at("from", fmt::format("the limit is {} inputs", limits::kLayerInputs));
     return inputs;
   }
 
@@ -105,8 +102,8 @@ class GraphReader {
     if (std::ranges::count(types_, lower_case(type)) == 0)
       throw entry.error_at("type", Section::unknown("type", type, types_));
     Graph& graph = model_.graph;
-    if (std::ssize(graph.layers()) == kMostLayers)
-      throw entry.error(fmt::format("the limit is {} layers", kMostLayers));
+    if (std::ssize(graph.layers()) == limits::kLayers)
+      throw entry.error(fmt::format("the limit is {} layers", limits::kLayers));
     if (!names_.insert(name).second)
       throw entry.error_at("name", fmt::format("an earlier layer is also named '{}'", name));
 
@@ -120,6 +117,9 @@ class GraphReader {
     const Operation operation = reader.read();
     if (std::holds_alternative<Embedding>(operation) && tensors.front() != Graph::kInput)
       throw entry.error("an embedding must read the model's input");
+    if (const auto* rescale = std::get_if<Rescale>(&operation)) rescaled_channels_ += rescale->input.channels;
+    if (rescaled_channels_ > limits::kRescaledChannels)
+      throw entry.error("the limit is 2^22 rescaled channels, in all layers together");
     if (is_loss(operation)) tensors.push_back(truth_for(entry, reader.inputs.front().shape));
     entries_.push_back(entry);
     return {name, graph.append(name, operation, tensors, parameter_names(entry, name, operation))};
@@ -137,7 +137,8 @@ class GraphReader {
       names = entry.texts("tensors");
     }
     for (const std::string& name : names) {
-      if (!is_utf8(name) || name == "__metadata__" || name.starts_with("optimizer/"))
+      if (!is_utf8(name) || name == "__metadata__" || name.starts_with("optimizer/") ||
+          name.ends_with(".num_batches_tracked"))
         throw entry.error(fmt::format("a file of weights cannot have a tensor named '{}'", name));
       if (!parameters_.insert(name).second)
         throw entry.error(fmt::format("an earlier tensor is also named '{}'", name));
@@ -161,8 +162,8 @@ class GraphReader {
       throw entry.error_at(
           "type", fmt::format("the block '{}' uses itself: {}, {}", type, listed(open_blocks_), type));
     }
-    if (open_blocks_.size() == kDeepestBlock)
-      throw entry.error(fmt::format("blocks may nest {} deep", kDeepestBlock));
+    if (std::ssize(open_blocks_) == limits::kBlockDepth)
+      throw entry.error(fmt::format("the limit is {} levels of blocks", limits::kBlockDepth));
     if (inputs.size() > 1) throw entry.error_at("from", "a block reads one input");
     const Section& block = blocks_.at(type);
     block.allow({"arguments", "defaults", "layers"});
@@ -193,6 +194,7 @@ class GraphReader {
   std::map<std::string, Section> blocks_;
   std::set<std::string> names_, parameters_;
   std::vector<Section> entries_;  // Of the graph's layers.
+  Index rescaled_channels_ = 0;
 };
 
 }  // namespace

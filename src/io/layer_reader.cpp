@@ -9,10 +9,7 @@ namespace {
 using Kind = Activation::Kind;
 using Reader = const LayerReader&;
 
-constexpr double kLargestParameter = 0x1p40;
-constexpr Bounds<Index> kPadding{0, 1 << 20, "a whole number from 0 to 1048576"};
-constexpr Bounds<Index> kVocabulary{1, 1 << 24,
-                                    "a whole number from 1 to 2^24"};  // A float holds each token exactly.
+constexpr Bounds<Index> kVocabulary{1, limits::kVocabulary, "a whole number from 1 to 2^24"};
 constexpr Bounds<double> kRate{0, 0.999, "a number from 0 to 0.999"};
 constexpr Bounds<double> kFloat{std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max(),
                                 "a number that a float can hold"};
@@ -116,7 +113,7 @@ Window window(Reader in, bool pools) {
                     fmt::format("{}{} x {}", in.dimensions == 3 ? fmt::format("{} x ", padded.depth) : "",
                                 padded.height, padded.width)));
   }
-  if (volume(padded) > kLargestSample)
+  if (padded.volume() > limits::kSample)
     throw in.layer.error("with padding, this layer's input has over 2^30 elements");
   return window;
 }
@@ -246,6 +243,8 @@ Operation concat(Reader in) {
   allow(in, {});
   Concat op{branches(in, true)};
   for (const LayerReader::Input& input : in.inputs) op.channels.push_back(input.shape.channels);
+  if (op.output().channels > limits::kExtent)
+    throw in.layer.error_at("from", fmt::format("the limit is {} channels", limits::kExtent));
   return op;
 }
 
@@ -265,7 +264,7 @@ Operation lstm(Reader in) {
     throw in.layer.error(fmt::format("an LSTM takes a sequence, of height 1, but gets {}", to_string(input)));
   const Lstm op{input, in.layer.number("width", kExtent), in.layer.flag("peepholes", false),
                 in.layer.choice<bool>("output", {{"all", false}, {"last", true}}, false)};
-  if (4.0 * op.hidden * input.width > kLargestSample)
+  if (4.0 * op.hidden * input.width > limits::kSample)
     throw in.layer.error("this layer's gates have over 2^30 elements for one sample");
   return op;
 }
@@ -322,10 +321,10 @@ std::vector<std::string> LayerReader::types() {
 
 Operation LayerReader::read() const {
   Operation operation = layer.choice("type", readers())(*this);
-  if (volume(outputs_of(operation).front().shape) > kLargestSample)
-    throw layer.error("this layer's output has over 2^30 elements for one image");
+  if (outputs_of(operation).front().shape.volume() > limits::kSample)
+    throw layer.error("this layer's output has over 2^30 elements for one sample");
   for (const ParameterSpec& spec : parameters_of(operation)) {
-    if (spec.count * volume(spec.filter) > kLargestParameter)
+    if (spec.count * spec.filter.volume() > limits::kLayerWeights)
       throw layer.error("this layer has over 2^40 weights");
   }
   return operation;

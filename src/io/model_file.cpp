@@ -7,12 +7,12 @@
 #include "io/layer_reader.hpp"
 #include "io/onnx/onnx.hpp"
 #include "io/recipe_reader.hpp"
+#include "io/yaml_document.hpp"
 
 namespace pragmanet {
 namespace {
 
 constexpr Index kModelVersion = 1;
-constexpr Index kLargestFile = 1 << 20;
 
 /// It goes into the name of a run's folder.
 std::string read_name(const Section& top, const std::string& file) {
@@ -61,7 +61,8 @@ Model read_input(const Section& input) {
       throw input.error_at("resize", "only images are resized, and to at least the input's height and width");
     }
   }
-  if (volume(model.picture) > kLargestSample) throw input.error("an image may have at most 2^30 elements");
+  if (model.picture.volume() > limits::kSample)
+    throw input.error("the input has more elements than the limit of 2^30");
   const auto per_channel = [&](const std::string& key, const Bounds<double>& bounds,
                                std::vector<double>& values) {
     if (input.has(key)) values = input.numbers(key, bounds);
@@ -84,6 +85,19 @@ Fields read_fields(const Section& data) {
               Element::uint8)};
 }
 
+/// With the settings written in. They get nodes of their own, since an alias may share the old ones.
+std::string settled_text(const YAML::Node& root, const Model& model) {
+  YAML::Node text;
+  text["version"] = std::to_string(kModelVersion);
+  text["name"] = model.name;
+  if (model.classifies()) text["classes"] = std::to_string(model.outputs());
+  for (const auto& [name, value] : model.settings) text["parameters"][name] = value;
+  for (const char* key : {"input", "data", "blocks", "layers", "train"}) {
+    if (root[key]) text[key] = root[key];
+  }
+  return YAML::Dump(text);
+}
+
 void require_sense(const Section& top, std::optional<Index> classes, const Model& model) {
   if (classes && !model.classifies())
     throw top.error_at("classes", "only a model that ends in softmax has classes");
@@ -102,7 +116,7 @@ void require_sense(const Section& top, std::optional<Index> classes, const Model
 }  // namespace
 
 Model parse_model(const std::string& text, const std::string& file, const Settings& settings) {
-  YAML::Node root = parse_yaml(text, file);
+  const YAML::Node root = parse_yaml(text, file);
   const Section bare(root, file, "a model");
   if (bare.number("version", kCount, kModelVersion) > kModelVersion) {
     throw bare.error_at("version",
@@ -127,11 +141,8 @@ Model parse_model(const std::string& text, const std::string& file, const Settin
   model.follows_features = top.values().contains("features") && !settings.contains("features") &&
                            model.graph.input().pixels() == 1;
 
-  root["version"] = kModelVersion;
-  root["name"] = model.name;
-  if (model.classifies()) root["classes"] = model.outputs();
-  for (const auto& [name, value] : top.values()) root["parameters"][name] = value;
-  model.source = YAML::Dump(root);
+  model.settings = top.values();
+  model.source = settled_text(root, model);
   return model;
 }
 
@@ -148,7 +159,7 @@ Model load_model(const std::string& name, const Settings& settings) {
     throw Error("{} is no model file; name the model, and give any weights with --init", name);
   }
   if (is_onnx(name)) return load_onnx(name, settings);
-  Model model = parse_model(read_file(name, kLargestFile), name, settings);
+  Model model = parse_model(read_file(name, limits::kModelFile), name, settings);
   if (model.graph.parameter_count() == 0)
     throw Error("{}: no layer has weights; add a conv or a dense", name);
   return model;

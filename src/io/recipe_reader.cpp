@@ -6,8 +6,6 @@
 namespace pragmanet {
 namespace {
 
-constexpr Bounds<Index> kEpoch{0, kEpochCount.most, "a whole number from 0 to 1000000000"};
-constexpr Bounds<Index> kPad{0, 1 << 20, "a whole number from 0 to 1048576"};
 constexpr Bounds<double> kZoom{0.01, 1, "a number from 0.01 to 1"};
 
 std::vector<std::string> patterns(const Section& train, const std::string& key, const Graph& graph) {
@@ -22,6 +20,7 @@ Initialiser initialiser(const Section& init, const std::string& key, Initialiser
   if (parse_number<double>(init.text(key))) return {Start::normal, init.number(key, kPositive)};
   return {init.choice<Start>(key, {{"he-normal", Start::he_normal},
                                    {"he-uniform", Start::he_uniform},
+                                   {"pmam23-uniform", Start::pmam23_uniform},
                                    {"lecun-normal", Start::lecun_normal},
                                    {"lecun-uniform", Start::lecun_uniform},
                                    {"glorot-normal", Start::glorot_normal},
@@ -76,7 +75,7 @@ void read_rates(const Section& train, Recipe& recipe) {
 Augmentation read_augmentation(const Section& augment, const Graph& graph) {
   augment.allow({"pad", "flip", "zoom"});
   if (graph.dimensions() != 2 || graph.vocabulary() > 0) throw augment.error("only images can be augmented");
-  return {augment.number("pad", kPad, 0), augment.flag("flip", false), augment.number("zoom", kZoom, 1)};
+  return {augment.number("pad", kPadding, 0), augment.flag("flip", false), augment.number("zoom", kZoom, 1)};
 }
 
 Target read_target(const Section& target, const Graph& graph) {

@@ -1,14 +1,18 @@
 #include "io/safetensors.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/half.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
 #include "device/host.hpp"
 
 namespace pragmanet {
@@ -18,8 +22,7 @@ static_assert(std::endian::native == std::endian::little, "tensors are copied as
 
 using Json = nlohmann::json;
 
-constexpr std::uint64_t kLengthBytes = 8;
-constexpr std::uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
+constexpr Index kLengthBytes = 8;
 
 template <class T>
 T value_at(const char* bytes) {
@@ -29,7 +32,7 @@ T value_at(const char* bytes) {
 }
 
 struct ElementType {
-  std::uint64_t bytes;
+  Index bytes;
   float (*read)(const char*);
 };
 
@@ -47,62 +50,99 @@ const std::map<std::string, ElementType>& element_types() {
   return types;
 }
 
-StoredTensor read_tensor(const Path& path, const std::string& name, const Json& entry,
-                         std::string_view data) {
-  const auto type_name = entry.at("dtype").get<std::string>();
-  if (!element_types().contains(type_name)) {
-    throw Error("{}: '{}' has the type {}; weights must be F32, F64, F16 or BF16", path.string(), name,
-                type_name);
+/// What the header says of a tensor.
+struct TensorEntry {
+  std::string name, type;
+  std::vector<Index> extents;
+  Range bytes;  ///< In the data, which follows the header.
+};
+
+TensorEntry read_entry(const std::string& name, const Json& entry) {
+  const Json& offsets = entry.at("data_offsets");
+  TensorEntry tensor{
+      name,
+      entry.at("dtype"),
+      {},
+      {json_number(offsets.at(0), kCountFromZero), json_number(offsets.at(1), kCountFromZero)}};
+  if (std::ssize(entry.at("shape")) > limits::kAxes)
+    throw Error("'{}' has more axes than the limit of {}", name, limits::kAxes);
+  for (const Json& extent : entry.at("shape")) tensor.extents.push_back(json_number(extent, kCountFromZero));
+  return tensor;
+}
+
+/// The format has the tensors fill the data exactly, so none can be much larger than its part of the file.
+void require_exact_fit(const std::vector<TensorEntry>& tensors, Index data_bytes, const Path& path) {
+  Index end = 0;
+  for (const TensorEntry& tensor : tensors) {
+    if (tensor.bytes.end > data_bytes) {
+      throw Error("{} was cut short: '{}' ends at byte {} of its data, which has {}", path.string(),
+                  tensor.name, tensor.bytes.end, data_bytes);
+    }
+    if (tensor.bytes.begin != std::exchange(end, tensor.bytes.end) || tensor.bytes.size() < 0)
+      throw Error("{} is damaged: '{}' does not start where another tensor ends", path.string(), tensor.name);
   }
-  const ElementType type = element_types().at(type_name);
-  StoredTensor tensor{entry.at("shape").get<std::vector<Index>>(), {}};
-  const auto [begin, end] = entry.at("data_offsets").get<std::pair<std::uint64_t, std::uint64_t>>();
-  if (end > data.size()) {
-    throw Error("{} was cut short: '{}' ends at byte {} of its data, which has {}", path.string(), name, end,
-                data.size());
+  if (end != data_bytes)
+    throw Error("{} is damaged: {} of it belong to no tensor", path.string(),
+                counted(data_bytes - end, "byte"));
+}
+
+StoredTensor decode_tensor(const TensorEntry& entry, const std::string& data, const Path& path) {
+  if (!element_types().contains(entry.type)) {
+    throw Error("{}: '{}' has the type {}; weights must be F32, F64, F16 or BF16", path.string(), entry.name,
+                entry.type);
   }
+  const ElementType type = element_types().at(entry.type);
   double bytes = type.bytes;
-  for (const Index extent : tensor.extents) bytes *= extent;
-  if (begin > end || bytes != end - begin) {
-    throw Error("{} is damaged: the shape of '{}' does not match its bytes", path.string(), name);
-  }
-  tensor.values.resize((end - begin) / type.bytes);
-  for (std::size_t i = 0; i < tensor.values.size(); ++i)
-    tensor.values[i] = type.read(&data[begin + i * type.bytes]);
+  for (const Index extent : entry.extents) bytes *= extent;
+  if (bytes != std::ssize(data))
+    throw Error("{} is damaged: the shape of '{}' does not match its bytes", path.string(), entry.name);
+  StoredTensor tensor{entry.extents, std::vector<float>(data.size() / type.bytes)};
+  for (std::size_t i = 0; i < tensor.values.size(); ++i) tensor.values[i] = type.read(&data[i * type.bytes]);
   return tensor;
 }
 
 }  // namespace
 
 TensorFile read_safetensors(const Path& path) {
-  if (std::filesystem::is_regular_file(path)) {
-    require_host_memory(3.0 * std::filesystem::file_size(path), "reading " + path.string());
-  }
-  const std::string content = read_file(path, std::numeric_limits<Index>::max());
-  if (content.size() <= kLengthBytes || content[kLengthBytes] != '{') {
+  const Index size = size_of_file(path);
+  const std::string start = read_bytes(path, {0, std::min(size, kLengthBytes + 1)});
+  if (size <= kLengthBytes || start.back() != '{') {
     throw Error("{} is not a safetensors file{}", path.string(),
-                content.starts_with("PK") ? "; convert a PyTorch file with safetensors.torch.save_file" : "");
+                start.starts_with("PK") ? "; convert a PyTorch file with safetensors.torch.save_file" : "");
   }
-  const auto length = value_at<std::uint64_t>(content.data());
-  if (length > std::min(kLargestHeader, content.size() - kLengthBytes)) {
+  const auto length = value_at<std::uint64_t>(start.data());
+  if (std::cmp_greater(length, size - kLengthBytes)) {
     throw Error("{} was cut short or damaged: it has {} bytes, and its header alone should have {}",
-                path.string(), content.size(), length);
+                path.string(), size, length);
   }
-  const std::string_view rest = std::string_view(content).substr(kLengthBytes);
+  if (length > limits::kSafetensorsHeader)
+    throw Error("{} has a header of {} bytes, and the limit is {}", path.string(), length,
+                limits::kSafetensorsHeader);
+  require_host_memory(3.0 * size + 32.0 * length, "reading " + path.string());
+  const Index data = kLengthBytes + static_cast<Index>(length);
+
   TensorFile file;
+  std::vector<TensorEntry> entries;
+  const std::string text = read_bytes(path, {kLengthBytes, data});
   try {
-    const Json header = Json::parse(rest.substr(0, length));
+    const Json header = parse_json(text);
     for (const auto& [name, entry] : header.items()) {
-      if (name.ends_with(".num_batches_tracked"))
-        continue;  // A count that PyTorch keeps with each batch norm.
       if (name != "__metadata__") {
-        file.tensors[name] = read_tensor(path, name, entry, rest.substr(length));
+        entries.push_back(read_entry(name, entry));
       } else if (!entry.is_null()) {
         entry.get_to(file.metadata);
       }
     }
-  } catch (const Json::exception& error) {
+  } catch (const std::exception& error) {
     throw Error("{} has a damaged header: {}", path.string(), error.what());
+  }
+  std::ranges::sort(entries, {},
+                    [](const TensorEntry& entry) { return std::pair(entry.bytes.begin, entry.bytes.end); });
+  require_exact_fit(entries, size - data, path);
+  for (const TensorEntry& entry : entries) {
+    if (entry.name.ends_with(".num_batches_tracked")) continue;  // PyTorch keeps one with each batch norm.
+    file.tensors[entry.name] =
+        decode_tensor(entry, read_bytes(path, {data + entry.bytes.begin, data + entry.bytes.end}), path);
   }
   return file;
 }

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "data/classes.hpp"
 #include "io/model_file.hpp"
@@ -25,9 +27,9 @@ Path file_at(const Path& path) {
 Json per_channel(const std::vector<double>& values) {
   return values.size() == 1 ? Json(values.front()) : Json(values);
 }
-std::vector<double> per_channel(const Json& stored, const Shape& input) {
-  std::vector<double> values =
-      stored.is_array() ? stored.get<std::vector<double>>() : std::vector{stored.get<double>()};
+std::vector<double> per_channel(const Json& stored, const Bounds<double>& bounds, const Shape& input) {
+  std::vector<double> values;
+  for (const Json& value : stored) values.push_back(json_number(value, bounds));  // A number is its own list.
   if (values.size() != 1 && std::ssize(values) != input.channels) throw Error("it has other channels");
   return values;
 }
@@ -69,9 +71,10 @@ std::string text_of(const Preprocessing& preprocessing) {
 
 Preprocessing parse_preprocessing(const std::string& text, const Shape& input, const Path& path) {
   try {
-    const Json stored = Json::parse(text);
-    return {per_channel(stored.at("mean"), input), per_channel(stored.at("deviation"), input),
-            stored.value("transpose", false), stored.value("label_offset", 0),
+    const Json stored = parse_json(text);
+    return {per_channel(stored.at("mean"), kMean, input),
+            per_channel(stored.at("deviation"), kDeviation, input), stored.value("transpose", false),
+            json_number(stored.value("label_offset", Json(0)), kLabelOffset),
             stored.value("logarithm", false)};
   } catch (const std::exception&) {
     throw Error("{} is damaged: its metadata has no preprocessing", path.string());
@@ -80,7 +83,7 @@ Preprocessing parse_preprocessing(const std::string& text, const Shape& input, c
 
 std::vector<std::string> parse_class_names(const std::string& text, const Path& path) {
   try {
-    return Json::parse(text);
+    return parse_json(text);
   } catch (const std::exception&) {
     throw Error("{} is damaged: its metadata has no list of classes", path.string());
   }
@@ -92,9 +95,13 @@ void require_class_count(const std::vector<std::string>& names, const Model& mod
               counted(std::ssize(names), "class"), model.outputs());
 }
 
+std::vector<std::string> class_names_of(const Model& model) {
+  return model.classifies() && model.class_names.empty() ? numbered_classes(model.outputs())
+                                                         : model.class_names;
+}
+
 TrainedModel as_it_starts(const Model& model) {
-  const bool unnamed = model.classifies() && model.class_names.empty();
-  return {model, unnamed ? numbered_classes(model.outputs()) : model.class_names, model.starting_weights()};
+  return {model, class_names_of(model), model.starting_weights()};
 }
 
 void add_tensors(const Graph& graph, const std::vector<float>& flat, const std::string& prefix,
@@ -117,7 +124,7 @@ TensorFile to_tensor_file(const TrainedModel& trained) {
                    {"model", trained.model.source},
                    {"classes", Json(trained.class_names).dump()},
                    {"preprocessing", text_of(trained.model.preprocessing)},
-                   {"data", data.dump(-1, ' ', false, Json::error_handler_t::replace)}};
+                   {"data", json_text(data)}};
   add_tensors(trained.model.graph, trained.weights, "", file);
   return file;
 }
@@ -141,7 +148,8 @@ WeightsFile::WeightsFile(Path path, TensorFile file) : path_(std::move(path)), f
 Index WeightsFile::outputs_for(const Graph& graph) const {
   if (graph.parameter_count() == 0) return 0;
   const auto found = file_.tensors.find(graph.parameters().back().name);
-  return found == file_.tensors.end() || found->second.extents.empty() ? 0 : found->second.extents.front();
+  if (found == file_.tensors.end() || found->second.extents.empty()) return 0;
+  return found->second.extents.front() <= limits::kExtent ? found->second.extents.front() : 0;
 }
 
 std::vector<std::string> WeightsFile::class_names() const {
@@ -160,7 +168,9 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
     if (!file_.metadata.contains("checkpoint_version") || !entry.first.starts_with("optimizer/"))
       stored.push_back(entry.first);
   }
+  std::set<std::string> unused(stored.begin(), stored.end());
   for (const auto& [name, spec, offset] : parameters) {
+    unused.erase(name);
     if (!file_.tensors.contains(name))
       throw Error("{} has no tensor '{}'; it has: {}", path_.string(), name, listed(stored));
     const StoredTensor& tensor = file_.tensors.at(name);
@@ -172,11 +182,8 @@ std::vector<float> WeightsFile::weights_for(const Graph& graph) const {
       throw Error("{}: '{}' holds a weight that is not finite", path_.string(), name);
     }
   }
-  for (const std::string& name : stored) {
-    if (std::ranges::count(parameters, name, &Parameter::name) == 0) {
-      throw Error("{} has the tensor '{}', which the model has no place for", path_.string(), name);
-    }
-  }
+  if (!unused.empty())
+    throw Error("{} has the tensor '{}', which the model has no place for", path_.string(), *unused.begin());
   return state_for(graph, "");
 }
 
@@ -201,10 +208,10 @@ Model WeightsFile::stored_model() const {
   model.preprocessing = parse_preprocessing(metadata("preprocessing"), model.graph.input(), path_);
   try {
     const Json data =
-        file_.metadata.contains("data") ? Json::parse(file_.metadata.at("data")) : Json::object();
+        file_.metadata.contains("data") ? parse_json(file_.metadata.at("data")) : Json::object();
     model.fields.input = data.value("input", model.fields.input);
     model.fields.label = data.value("label", model.fields.label);
-    model.recipe.seed = data.value("seed", std::uint64_t{0});
+    model.recipe.seed = json_number(data.value("seed", Json(0)), kSeed);
   } catch (const std::exception&) {
     throw Error("{} is damaged: its metadata does not say how its data was read", path_.string());
   }
@@ -214,7 +221,7 @@ Model WeightsFile::stored_model() const {
 TrainedModel WeightsFile::trained_model(const std::optional<Model>& model) const {
   if (model && describes_itself()) throw Error("{} holds its own model; leave --model out", path_.string());
   TrainedModel trained{model ? *model : stored_model(), class_names(), {}};
-  if (const Index outputs = outputs_for(trained.model.graph); trained.model.follows_data && outputs > 0) {
+  if (const Index outputs = outputs_for(trained.model.graph); model && model->follows_data && outputs > 0) {
     trained.model = fit_to_data(trained.model, outputs, trained.model.graph.input());
   }
   trained.weights = weights_for(trained.model.graph);

@@ -18,7 +18,8 @@ Preprocessing parse_preprocessing(const std::string& text, const Shape& input, c
 std::vector<std::string> parse_class_names(const std::string& text, const Path& path);
 void require_class_count(const std::vector<std::string>& names, const Model& model, const Path& path);
 
-/// With the weights and class names that came with it, or else new ones.
+// With the weights and class names that came with it, or else new ones.
+std::vector<std::string> class_names_of(const Model& model);
 TrainedModel as_it_starts(const Model& model);
 
 /// Adds a tensor for each parameter in a flat buffer, with the prefix before its name.

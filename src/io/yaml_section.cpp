@@ -11,10 +11,11 @@ Section::Section(const YAML::Node& node, std::string file, std::string what)
 }
 
 void Section::allow(const std::vector<std::string>& keys) const {
+  const std::set<std::string> allowed(keys.begin(), keys.end());
   std::set<std::string> seen;
   for (const auto& entry : node_) {
     const std::string& key = entry.first.Scalar();
-    if (std::ranges::count(keys, key) == 0) throw error_at(entry.first, unknown("key", key, keys));
+    if (!allowed.contains(key)) throw error_at(entry.first, unknown("key", key, keys));
     if (!seen.insert(key).second) throw error_at(entry.first, fmt::format("'{}' is given twice", key));
   }
 }
@@ -67,9 +68,9 @@ std::string Section::evaluate(const std::string& key, const YAML::Node& node) co
     end = formula.find_first_of("*/", start);
     std::string term = formula.substr(start, end - start);
     if (term.starts_with('$')) {
-      std::vector<std::string> names;
-      for (const auto& entry : values()) names.push_back('$' + entry.first);
       if (!values().contains(term.substr(1))) {
+        std::vector<std::string> names;
+        for (const auto& entry : values()) names.push_back('$' + entry.first);
         throw error_at(key, names.empty() ? term + " is not declared under 'parameters'"
                                           : unknown("parameter", term, names));
       }
@@ -121,24 +122,6 @@ std::string Section::unknown(const std::string& kind, const std::string& word,
                              const std::vector<std::string>& known) {
   return fmt::format("unknown {} '{}'; did you mean '{}'? The choices are: {}", kind, word,
                      nearest(word, known), listed(known));
-}
-
-YAML::Node parse_yaml(std::string text, const std::string& file) {
-  // YAML allows a carriage return alone to end a line, but yaml-cpp doesn't.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::vector<YAML::Node> documents;
-  try {
-    documents = YAML::LoadAll(text);
-  } catch (const YAML::Exception& error) {
-    throw Error("{}:{}: this is not valid YAML: {}", file, error.mark.line + 1, error.msg);
-  }
-  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-  if (documents.empty()) throw Error("{} is empty", file);
-  if (documents.size() > 1) {
-    throw Error("{}:{}: a second document starts here; keep one to a file", file,
-                documents[1].Mark().line + 1);
-  }
-  return documents.front();
 }
 
 }  // namespace pragmanet

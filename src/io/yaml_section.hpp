@@ -95,7 +95,4 @@ class Section {
   std::shared_ptr<const Values> values_ = std::make_shared<Values>();
 };
 
-/// The one document in `text`.
-YAML::Node parse_yaml(std::string text, const std::string& file);
-
 }  // namespace pragmanet

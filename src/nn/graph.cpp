@@ -22,7 +22,7 @@ Index Graph::append(const std::string& name, const Operation& operation, const s
   for (const ParameterSpec& spec : parameters_of(operation))
     layer.parameters.push_back({parameter_names[layer.parameters.size()], spec});
   layers_.push_back(std::move(layer));
-  place_parameters();
+  if (is_loss(operation)) place_parameters();
   return layers_.back().outputs.front();
 }
 
@@ -77,8 +77,9 @@ Index Graph::parameter_count() const {
 }
 
 std::vector<Operation> Graph::run_from(Index first) const {
+  constexpr Index kLongestRun = 16;  // Or planning a chain would take the square of its length.
   std::vector<Operation> run{layers_[first].operation};
-  for (Index next = first + 1; next < std::ssize(layers_); ++next) {
+  for (Index next = first + 1; next < std::min(first + kLongestRun, std::ssize(layers_)); ++next) {
     const Index link = layers_[next - 1].outputs.front();
     if (layers_[next].inputs != std::vector{link} || reader_count(link) != 1) break;
     run.push_back(layers_[next].operation);

@@ -37,7 +37,7 @@ class Graph {
   /// `dimensions` is the number of axes that its windows slide along, from 1 to 3.
   Graph(const Shape& input, Index dimensions);
 
-  /// Adds a layer that reads these tensors, and returns its first output.
+  /// Adds a layer that reads these tensors, and returns its first output. The loss completes the graph.
   Index append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs,
                const std::vector<std::string>& parameter_names);
 
@@ -70,7 +70,7 @@ class Graph {
   /// and the running statistics lie together at the end.
   Index flat_size() const { return flat_size_; }
 
-  /// The operations from layer `first` on, for as long as each is the only reader of the one before.
+  /// Up to 16 operations from layer `first` on, for as long as each is the only reader of the one before.
   std::vector<Operation> run_from(Index first) const;
 
   Index reader_count(Index tensor) const { return readers_[tensor]; }

@@ -41,6 +41,7 @@ struct Model {
   std::shared_ptr<const std::vector<float>> weights;  ///< Any that came with it, in the graph's flat layout.
   std::vector<std::string> class_names;               ///< Likewise.
   std::vector<std::string> caveats;                   ///< For whoever trains it.
+  std::map<std::string, std::string> settings;        ///< What --set can change.
 
   std::vector<float> starting_weights() const { return weights ? *weights : initial_weights(graph, recipe); }
 

@@ -35,7 +35,8 @@ std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Lay
                fan_out = spec.count * (spec.role == Role::conv_weight ? spec.filter.pixels() : 1);
   switch (start) {
     case Start::he_normal: return Distribution{true, std::sqrt(2 / fan_in)};
-    case Start::he_uniform: return Distribution{false, std::sqrt(2 / fan_in)};
+    case Start::he_uniform: return Distribution{false, std::sqrt(6 / fan_in)};
+    case Start::pmam23_uniform: return Distribution{false, std::sqrt(2 / fan_in)};
     case Start::lecun_normal: return Distribution{true, std::sqrt(1 / fan_in)};
     case Start::lecun_uniform: return Distribution{false, std::sqrt(3 / fan_in)};
     case Start::glorot_normal: return Distribution{true, std::sqrt(2 / (fan_in + fan_out))};

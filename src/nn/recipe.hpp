@@ -28,6 +28,7 @@ std::string name_of(Method method);
 enum class Start : std::uint8_t {
   he_normal,
   he_uniform,
+  pmam23_uniform,
   lecun_normal,
   lecun_uniform,
   glorot_normal,
@@ -45,8 +46,7 @@ struct Initialiser {
 struct Augmentation {
   Index pad = 0;      ///< How far a crop may reach beyond the image.
   bool flip = false;  ///< Left to right.
-  double zoom =
-      1;  ///< Below 1, a crop has at least this share of the image's area, and is resized to the input.
+  double zoom = 1;    ///< The least share of the image's area in a crop, which is then resized.
 };
 
 /// Training stops after the first epoch whose test reaches this.
@@ -87,11 +87,10 @@ struct Recipe {
   std::optional<Plateau> plateau;
 
   std::vector<std::string> frozen;  ///< Patterns of layers.
-  std::vector<std::string>
-      paths;  ///< Likewise. With `path_wise`, each epoch trains one and freezes the others.
+  std::vector<std::string> paths;   ///< Likewise. With `path_wise`, they take turns to be trained.
   bool path_wise = false;
 
-  Initialiser conv{Start::he_normal}, dense{Start::he_uniform};
+  Initialiser conv{Start::he_normal}, dense{Start::pmam23_uniform};
   std::map<std::string, Initialiser> layer_starts;  ///< By a layer's name, in place of those.
   std::optional<Augmentation> augmentation;
   double validation = 0;  ///< The share of the training samples that is held out.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "report/table.hpp"
@@ -12,12 +13,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr Index kLargestFile = 64 << 20;
 constexpr Index kFewestSteps = 5;  // Fewer have no quartiles to speak of.
 
 // These three were fitted to pairs of runs of one program on a shared machine.
-constexpr double kLeastNoise =
-    0.04;  // Where memory happens to lie changes from run to run, but not within one.
+constexpr double kLeastNoise = 0.04;  // Where memory lies changes from run to run, but not within one.
 constexpr double kSpreads = 3;
 constexpr double kLeastShare = 0.005;  // Of the step. Rows so small are at the mercy of what ran before them.
 
@@ -114,22 +113,21 @@ std::string backend_of(const Json& result) {
 }  // namespace
 
 Baseline::Baseline(const Path& path) : path_(path) {
-  const std::string text = read_file(path, kLargestFile);
+  const std::string text = read_file(path, limits::kBaselineFile);
   try {
-    const Json saved = Json::parse(text);
+    const Json saved = parse_json<Json>(text);
     results_.push_back(saved);
     for (const Json& other : saved.value("others", Json::array())) results_.push_back(other);
-    if (saved.at("format_version") != 1)
-      throw Error("{} has another format version than 1; use a newer PragmaNet", path.string());
+    if (saved.at("format_version") != 1) throw Error("it has another format version than 1");
     for (const Json& result : results_) {
       if (!(Times(result).step.median > 0) || backend_of(result).empty() || !result.at("model").is_string() ||
           !result.at("parameters").is_number() || !result.at("batch").is_number()) {
-        throw Error("{} is damaged; save it again with 'bench --json'", path.string());
+        throw Error("it is damaged");
       }
     }
-  } catch (const Json::exception& error) {
-    throw Error("{} is not the whole output of 'bench --json'; save it again ({})", path.string(),
-                error.what());
+  } catch (const std::exception& error) {
+    throw Error("{} is not the whole output of this version's 'bench --json'; save it again ({})",
+                path.string(), error.what());
   }
 }
 
@@ -177,8 +175,7 @@ Json Baseline::compare(const Json& result) const {
 
 void Baseline::print(const Json& comparison) {
   const auto text = [](const Json& value) {
-    return printable(value.is_string() ? value.get<std::string>()
-                                       : value.dump(-1, ' ', false, Json::error_handler_t::replace));
+    return printable(value.is_string() ? value.get<std::string>() : json_text(value));
   };
   fmt::print("against {}\n", text(comparison["file"]));
   for (const auto& [key, values] : comparison["differences"].items())

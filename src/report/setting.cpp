@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cluster/cluster.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "pragmanet/version.hpp"
 #include "report/provenance.hpp"
@@ -63,8 +64,6 @@ nlohmann::ordered_json Setting::json() const {
   return setting;
 }
 
-std::string json_line(const nlohmann::ordered_json& value) {
-  return value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
-}
+std::string json_line(const nlohmann::ordered_json& value) { return json_text(value) + '\n'; }
 
 }  // namespace pragmanet

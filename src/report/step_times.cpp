@@ -21,6 +21,8 @@ void StepTimes::add(const StepResult& step) {
       ranks_[i].waited_ms.push_back(static_cast<float>(step.ranks[i].waited_ms));
     ++ranks_[std::ranges::min_element(step.ranks, {}, &RankStep::waited_ms) - step.ranks.begin()].slowest;
   }
+  if (std::ssize(step_ms_) == kMostKept * stride_) thin_out();
+  const bool kept = std::ssize(step_ms_) % stride_ == 0;
   step_ms_.push_back(static_cast<float>(step.ms()));
   for (std::size_t i = 0; i < timers_.size(); ++i) {
     double sum = 0;
@@ -28,13 +30,21 @@ void StepTimes::add(const StepResult& step) {
       sum += device.timers[i].ms;
       timers_[i].shortcut = std::max(timers_[i].shortcut, device.timers[i].shortcut);
     }
-    timer_ms_[i].push_back(static_cast<float>(sum / devices_));
+    if (kept) timer_ms_[i].push_back(static_cast<float>(sum / devices_));
+  }
+}
+
+void StepTimes::thin_out() {
+  stride_ *= 2;
+  for (std::vector<float>& ms : timer_ms_) {
+    for (Index i = 0; i < kMostKept / 2; ++i) ms[i] = ms[2 * i];
+    ms.resize(kMostKept / 2);
   }
 }
 
 std::vector<KernelTime> StepTimes::kernels() const {
   const double samples = 1.0 * images_ / devices_;
-  std::vector<float> totals(step_ms_.size());
+  std::vector<float> totals(ceil_div(std::ssize(step_ms_), stride_));
   for (const std::vector<float>& ms : timer_ms_)
     std::ranges::transform(ms, totals, totals.begin(), std::plus{});
   std::vector<KernelTime> kernels;

@@ -27,7 +27,7 @@ struct KernelTime {
 };
 
 /// Collects the steps that are like the first, in batch size and in frozen layers. That one is the warm-up,
-/// and counts only if it is alone.
+/// and counts only if it is alone. Of a long run, the kernels' times are kept for evenly spaced steps.
 class StepTimes final : public Observer {
  public:
   void on_step(const StepEvent& event) override { add(event.result); }
@@ -51,13 +51,17 @@ class StepTimes final : public Observer {
   std::vector<KernelTime> kernels() const;
 
  private:
+  static constexpr Index kMostKept = 2048;
+
+  void thin_out();
   static std::vector<float> steady(const std::vector<float>& all) {
     return {all.begin() + (all.size() > 1 ? 1 : 0), all.end()};
   }
 
   Index images_ = 0, devices_ = 1, bytes_moved_ = 0;
   std::vector<Timer> timers_;
-  std::vector<std::vector<float>> timer_ms_;  // [timer][step]
+  std::vector<std::vector<float>> timer_ms_;  // [timer][step / stride_]
+  Index stride_ = 1;
   std::vector<float> step_ms_;
   std::vector<Rank> ranks_;
 };

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "report/provenance.hpp"
 
@@ -15,8 +16,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kHead = R"({"otherData":{"producer":"pragmanet",)";
 constexpr std::string_view kTail = "\n]}\n";
-
-std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Path unless_precious(Path path) {
   std::string start(kHead.size(), '\0');
@@ -30,7 +29,7 @@ Path unless_precious(Path path) {
 }
 
 std::string naming(const char* what, Index rank, Index track, const std::string& name) {
-  return text_of(
+  return json_text<Json>(
       {{"ph", "M"}, {"name", what}, {"pid", rank}, {"tid", track + 1}, {"args", {{"name", name}}}});
 }
 
@@ -40,7 +39,7 @@ Trace::Trace(const Path& path, const std::vector<std::vector<std::string>>& trac
     : path_(path), file_(unless_precious(path)), room_(largest_file - std::ssize(kTail)) {
   Json about{{"format_version", 1}, {"origin_ns", origin_ns_}};
   about.update(provenance(false));
-  std::string text = fmt::format("{}{},\"traceEvents\":[", kHead, text_of(about).substr(1));
+  std::string text = fmt::format("{}{},\"traceEvents\":[", kHead, json_text<Json>(about).substr(1));
   for (Index rank = 0; rank < std::ssize(tracks); ++rank) {
     text += (rank == 0 ? "\n" : ",\n") + naming("process_name", rank, 0, fmt::format("rank {}", rank));
     for (Index track = 0; track < std::ssize(tracks[rank]); ++track)
@@ -62,8 +61,8 @@ void Trace::add(Index step, const StepResult& result, Index first_track) {
     events += fmt::format(
         ",\n"
         R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03}{}}})",
-        kCategories[static_cast<std::size_t>(span.kind)], text_of(span.name), rank, first_track + track + 1,
-        start / 1000, start % 1000, length / 1000, length % 1000, arguments);
+        kCategories[static_cast<std::size_t>(span.kind)], json_text<Json>(span.name), rank,
+        first_track + track + 1, start / 1000, start % 1000, length / 1000, length % 1000, arguments);
   };
   const auto add_track = [&](const Track& spans) {
     for (const Span& span : spans)

@@ -55,6 +55,12 @@ bool Evaluation::reaches(const Target& target) const {
   return falls ? metric(target.metric) <= target.value : metric(target.metric) >= target.value;
 }
 
+void give_blank_truth(Samples& samples, const Model& model) {
+  samples.labels.assign(model.classifies() ? samples.count : 0, 0);
+  samples.target_size = model.graph.task() == Task::regression ? model.outputs() : 0;
+  samples.targets.assign(samples.is_streamed() ? 0 : samples.count * samples.target_size, 0);
+}
+
 Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_outputs) {
   const Model& model = replicas.model();
   const Index kept = keep_outputs ? model.outputs() : 0;

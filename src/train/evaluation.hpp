@@ -24,6 +24,9 @@ struct Evaluation {
   bool reaches(const Target& target) const;
 };
 
+/// For samples that are only to be predicted, since the network always computes a loss.
+void give_blank_truth(Samples& samples, const Model& model);
+
 /// Throws if the network's output isn't finite.
 Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_outputs = false);
 

@@ -57,8 +57,7 @@ struct EpochEvent {
   const char* tested_on;   ///< "test" or "validation".
   bool reached_target;     ///< Then it is the last.
   double test_ms = 0;
-  const Evaluation* second_test =
-      nullptr;  ///< Of the test samples, if they were scored besides the validation ones.
+  const Evaluation* second_test = nullptr;  ///< Of the test samples, besides the validation ones.
   double second_test_ms = 0;
   std::function<double()> penalty;  ///< Fetches the weights, and gives what their decay adds to a loss.
 };

@@ -1,11 +1,11 @@
 #include "train/identity.hpp"
 
-#include <zlib.h>
-
 #include <nlohmann/json.hpp>
 
 #include "cluster/cluster.hpp"
+#include "core/checksum.hpp"
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
@@ -14,14 +14,12 @@ namespace {
 using Json = nlohmann::json;
 
 std::string text_of(const Json& value) {
-  return value.is_string() ? value.get<std::string>()
-                           : value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return value.is_string() ? value.get<std::string>() : json_text(value);
 }
 
 template <class T>
-std::string checksum(const std::vector<T>& values) {
-  return fmt::format("{:08x}",
-                     crc32_z(0, reinterpret_cast<const Bytef*>(values.data()), values.size() * sizeof(T)));
+std::string fingerprint(const std::vector<T>& values) {
+  return fmt::format("{:08x}", checksum(values));
 }
 
 }  // namespace
@@ -34,7 +32,7 @@ Facts facts_of(const Model& model, const DataSet& data, Index batches) {
   const Json facts{
       {"number of training samples", data.train.count},
       {"shape of a sample", to_string(data.train.shape)},
-      {"training labels' checksum", checksum(data.train.labels)},
+      {"training labels' checksum", fingerprint(data.train.labels)},
       {"unit of shuffling", !recipe.shuffle           ? "none"
                             : data.train.runs.empty() ? "a sample"
                                                       : "a gzip file (with --stream, or too little memory)"},
@@ -47,6 +45,9 @@ Facts facts_of(const Model& model, const DataSet& data, Index batches) {
       {"target", recipe.target ? fmt::format("{} {}", recipe.target->metric, recipe.target->value) : "none"},
       {"warm-up", recipe.warm_up},
       {"list of milestones", recipe.milestones},
+      {"plateau", recipe.plateau ? fmt::format("patience {}, factor {}", recipe.plateau->patience,
+                                               recipe.plateau->factor)
+                                 : "none"},
       {"optimizer", name_of(rule.method)},
       {"momentum", rule.momentum},
       {"second beta", rule.beta2 ? Json(*rule.beta2) : Json("the default")},
@@ -72,9 +73,9 @@ Facts contents_of(const Samples& samples) {
   const Samples::Reader read = samples.reader();
   for (Index n = 0; n < few; ++n)
     read(n, &values[n * samples.sample_bytes()], targets.data() + n * samples.target_size);
-  Facts facts{{"training set's first samples' checksum", checksum(values) + checksum(targets)}};
+  Facts facts{{"training set's first samples' checksum", fingerprint(values) + fingerprint(targets)}};
   if (!samples.is_streamed())
-    facts["training set's checksum"] = checksum(samples.values) + checksum(samples.targets);
+    facts["training set's checksum"] = fingerprint(samples.values) + fingerprint(samples.targets);
   return facts;
 }
 

@@ -138,3 +138,10 @@ def test_a_run_may_be_kept_beside_its_data(main):
     before = learnt(main, write_model(DENSE), "data")
     Path("learnt").rename("data/run")
     assert learnt(main, "model.yaml", "data") == before
+
+
+@pytest.mark.parametrize(("highest", "classes"), [(7, 8), (900_000, 2)])
+def test_labels_far_apart_make_no_classes_between_them(main, highest, classes):
+    data = write_arrays("data", np.zeros((4, 3), "f"), np.array([3, highest] * 2))
+    model = write_model(["name: a, type: dense, outputs: classes"], (3, 1, 1))
+    assert f" {classes} classes, " in main("train", model, "--data", data).stdout

@@ -96,8 +96,8 @@ def test_a_leading_zero_is_not_octal(main, mnist):
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
-        ((61, 10, 1, 1, 1), 1, "61 images were asked for, but MNIST/train-images-idx3-ubyte holds only 60"),
-        ((10, 21, 1, 1, 1), 1, "21 images were asked for, but MNIST/t10k-images-idx3-ubyte holds only 20"),
+        ((61, 10, 1, 1, 1), 1, "61 samples were asked for, but MNIST/train-images-idx3-ubyte holds only 60"),
+        ((10, 21, 1, 1, 1), 1, "21 samples were asked for, but MNIST/t10k-images-idx3-ubyte holds only 20"),
         ((10, 10, 11, 1, 1), 2, "10 training images cannot fill 11 batches"),
         ((10, 10, 3, 1, 4), 2, "4 devices cannot share a batch of 3 images"),
         ((10, 10, 1, 1), 2, "DEVICES is required"),

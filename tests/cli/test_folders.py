@@ -1,5 +1,6 @@
 """Folders of pictures as people keep them."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from support import TWIN, events, notices, weights_bytes, write_pictures
+from support import TWIN, events, make_digits, notices, weights_bytes, write_file, write_pictures
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_a_class_missing_from_the_test_set_shifts_no_label(main, tree, left_empt
 
 def test_an_unknown_test_class_is_an_error(main, tree):
     write_pictures(tree / "test", ["d"])
-    assert "tree/test/d is not one of the classes" in main.error("train", TWIN, "--data", tree)
+    assert "tree/test has pictures of 'd', but the classes" in main.error("train", TWIN, "--data", tree)
 
 
 def test_a_folder_without_pictures_is_named(main, tree):
@@ -124,3 +125,54 @@ def test_a_bad_picture_stops_the_run_or_is_skipped_on_request(main, tree):
     assert "tree/train/b/000.jpg is empty" in main.error("train", TWIN, "--data", tree)
     assert notices(train(main, tree, "--skip-bad-images"), "skipped 2 bad images")
     assert weights_bytes("run") == weights_bytes("clean")
+
+
+LISTED = {"pic 0.png": "red panda", "p,1.png": "red", "p2.png": "red panda", "p2.bmp": "red"}
+
+
+@pytest.fixture
+def flat(main):
+    """Returns the scores that the same test pictures give from folders."""
+    write_pictures("data/train", ["red", "red panda"])
+    for (name, label), image in zip(LISTED.items(), make_digits(4, (12, 10))[0], strict=True):
+        for folder in (Path("data/val"), Path("tree/val", label)):
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / name)
+    assert "list them in data/val/labels.csv" in main.error("train", TWIN, "--data", "data")
+    shutil.copytree("data/train", "tree/train")
+    main("train", TWIN, "--data", "tree", "--out", "run")
+    return main.json("eval", "run", "--data", "tree")
+
+
+@pytest.mark.parametrize("row", ['"{}",{}\n', "{};{};7\r\n;;\r\n", "{}\t{}\r", '{} | "{}"\n\n', '"{}" {}\n'])
+def test_a_list_of_labels_however_saved_gives_the_folders_result(main, flat, row):
+    write_file(
+        "data/val/labels.txt", "\ufeff" + "".join(row.format(*it) for it in [("file", "class"), *LISTED.items()])
+    )
+    done = main("eval", "run", "--data", "data", "--json")
+    assert json.loads(done.stdout)["loss"] == pytest.approx(flat["loss"], abs=1e-6)
+    assert not notices(done, "ignored")
+
+
+def test_a_list_of_labels_may_double_a_quote_inside_quotes(main):
+    write_pictures("data/train", ["12", '12" pie'])
+    write_pictures("data", ["val"], count=1)
+    write_file("data/val/labels.csv", '000.png,"12"" pie"\n')
+    main("train", TWIN, "--data", "data", "--out", "run")
+    assert [sum(row) for row in main.json("eval", "run", "--data", "data")["confusion"]] == [0, 1]
+
+
+@pytest.mark.usefixtures("flat")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b"p2;red\n", ":1: there are 2 pictures named like p2"),
+        (b"p2.png;red\np2.png;red\n", ":2: p2.png was listed before"),
+        (b"p2.png;red\np3.png;red\n", ":2: there are 0 pictures named like p3.png"),
+        (b"p2.png;red\n", " has no label for 3 pictures"),
+        ("p2.png;red\n".encode("utf-16"), ":1: this is not UTF-8 text"),
+    ],
+)
+def test_a_faulty_list_of_labels_gets_its_line_and_cause(main, text, cause):
+    write_file("data/val/labels.txt", text)
+    assert f"data/val/labels.txt{cause}" in main.error("eval", "run", "--data", "data")

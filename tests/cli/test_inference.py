@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from onnx_files import needs_onnx
 from support import DATA, TWIN, events, make_digits, weights_bytes, write_pictures
 
 
@@ -34,7 +35,7 @@ def test_eval_prints_loss_accuracy_and_the_matrix(main, run):
 
 def test_eval_refuses_other_classes(main, run):
     write_pictures("animals/test", ["cat"])
-    assert "animals/test/cat is not one of the classes" in main.error("eval", run, "--data", "animals")
+    assert "animals/test has pictures of 'cat', but the classes" in main.error("eval", run, "--data", "animals")
 
 
 def test_predict_sees_what_eval_sees(main, run):
@@ -110,3 +111,14 @@ def test_every_stored_format_still_opens_with_the_same_result(main, digits, stor
         assert events(stored, kind)[0].keys() <= events("run", kind)[0].keys()
     old, new = ((Path(folder) / "timers.csv").read_text().splitlines()[0] for folder in (stored, "run"))
     assert new.startswith(old)
+
+
+@needs_onnx
+@pytest.mark.parametrize("stored", sorted(DATA.glob("formats/*")), ids=lambda path: path.name)
+def test_a_stored_export_gives_the_stored_evaluation(main, digits, stored):
+    old, new = (
+        json.loads((stored / "eval.json").read_text()),
+        main.json("eval", stored / "model.onnx", "--data", digits),
+    )
+    assert old.keys() <= new.keys()
+    assert (new["loss"], new["confusion"]) == (pytest.approx(old["loss"], abs=1e-6), old["confusion"])

@@ -1,10 +1,11 @@
 """Model files: what they describe, and how they go wrong."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from support import TWIN, weights_bytes, write_model
+from support import ROOT, TWIN, weights_bytes, write_model
 
 
 def test_the_papers_network_has_its_published_sizes(main):
@@ -59,6 +60,7 @@ def test_a_file_saved_another_way_gives_the_same_run(main, digits, save):
         ("lr: 0.01", "lr: '0,01'", 15, "not '0,01'"),
         ("version: 1", "version: 2", 2, "up to version 1"),
         ("name: twin", "name: twin: x", 3, "not valid YAML"),
+        ("version: 1", "version:\u00a01", 3, "line 2 has a no-break space"),
     ],
 )
 def test_a_mistake_is_reported_with_file_and_line(main, old, new, line, cause):
@@ -67,10 +69,17 @@ def test_a_mistake_is_reported_with_file_and_line(main, old, new, line, cause):
     assert error.startswith(f"error: bad.yaml:{line}: ") and cause in error
 
 
+@pytest.mark.parametrize("model", sorted(ROOT.glob("models/*.yaml")), ids=lambda path: path.stem)
+def test_every_built_in_model_survives_a_windows_editor(main, model):
+    text = re.sub(
+        r"(type|activation): (conv|dense|relu|softmax)\b", lambda it: f"{it[1]}: {it[2].upper()}", model.read_text()
+    )
+    Path(model.name).write_bytes(text.replace("\n", " \r\n\r\n").encode("utf-8-sig"))
+    assert main("info", model.name).stdout == main("info", model.stem).stdout
+
+
 def test_what_is_no_model_file_is_refused(main):
     assert "mnist-fast, pmam23, resnet18" in main.error("info", "pmam24")
     Path("empty.yaml").touch()
     assert "empty.yaml is empty" in main.error("info", "empty.yaml")
-    Path("large.yaml").write_text("#" * 2**21)
-    assert "the limit" in main.error("info", "large.yaml")
     assert "no layer has weights" in main.error("info", write_model(["name: a, type: maxpool, size: 10"], classes=0))

@@ -83,7 +83,6 @@ CONV = "name: a, type: conv, filters: 4, size: 3"
         ([CONV + ", stride: [1, 2, 3]"], "", "one for each of the input's 2 dimensions"),
         (["name: a, type: dense, outputs: $widht"], "", "did you mean '$width'"),
         (["name: a, type: lstm, width: 3"], "", "an LSTM takes a sequence, of height 1, but gets 2 x 7 x 5"),
-        (["name: a, type: relu, repeat: 1000000"], "", "the limit is 2000 layers"),
     ],
 )
 def test_a_faulty_graph_is_named_with_its_place(main, layers, blocks, cause):

@@ -154,3 +154,23 @@ def test_label_smoothing_raises_the_floor_of_the_training_loss_only(main):
     )
     assert events("run", "step")[-1]["loss"] == pytest.approx(-0.9 * np.log(0.9) - 0.1 * np.log(0.1), abs=1e-4)
     assert events("run", "test")[0]["loss"] == pytest.approx(-np.log(0.9), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("start", "variance"),
+    [
+        *((f"he-{form}", 2 / 301) for form in ("normal", "uniform")),
+        *((f"lecun-{form}", 1 / 301) for form in ("normal", "uniform")),
+        *((f"glorot-{form}", 2 / (301 + 97)) for form in ("normal", "uniform")),
+        ("pmam23-uniform", 2 / 301 / 3),
+        ("uniform", 1 / 3),
+        ("0.05", 0.05**2),
+    ],
+)
+def test_first_weights_have_the_variance_that_their_name_promises(main, start, variance):
+    model = Path(write_model(["name: fc, type: dense, outputs: classes"], (301, 1, 1), classes=97))
+    model.write_text(f"{model.read_text()}train: {{epochs: 1, init: {{dense: {start}}}}}\n")
+    main("train", model, "--data", "synthetic", "--lr", 0, "--timers", "off", "--out", "run")
+    weights = load_file("run/model.safetensors")["fc.weight"]
+    assert np.mean(weights**2) == pytest.approx(variance, rel=0.03)
+    assert (np.max(weights**2) < 3.001 * variance) == start.endswith("uniform")

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from support import learnt, notices, write_arrays, write_file
+from support import learnt, notices, write_arrays, write_file, write_model
 
 X = np.random.RandomState(0).randint(-999, 999, (11, 4)) / 100
 Y = np.arange(11) % 3
@@ -81,6 +81,8 @@ def with_line_4(*cells, separator=","):
         (with_line_4("1", "2", "3", "4", "5", "0"), ":4: this row has 6 cells"),
         (with_line_4("1", "2", "3", "4", ""), ":4: the label is empty"),
         (with_line_4("1", '"2', "3", "4", "0"), ":4: a quote that opens here"),
+        (text([HEADER, ["mm", "mm", "g", "g", ""], *ROWS]), ":2: this row lies under the header"),
+        (text([HEADER, ["NA", "NA", "NA", "NA", "0"], *ROWS]), ":2: this row lies under the header"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (text([HEADER]), "no row of numbers"),
         (text([row[1:] for row in [HEADER, *ROWS]]), "samples of 3 numbers, but the model takes 4"),
@@ -102,3 +104,13 @@ def test_the_autoencoder_takes_its_width_from_a_lone_table(main):
     done = main("train", "candle-autoencoder", "--set", "narrow=50", "--data", "molecules.tsv")
     assert "4 outputs, 27 training, 3 validation and 3 test samples" in done.stdout and "Pearson's r" in done.stdout
     assert notices(done, "held out")
+
+
+@pytest.mark.parametrize(
+    ("label", "news"), [("CAT", "'CAT' and 'cat'"), ("cat.", "totals: 'cat.'"), ("Total", "totals: 'Total'")]
+)
+def test_a_label_that_makes_a_class_of_its_own_is_pointed_out(main, label, news):
+    model = write_model(["name: a, type: dense, outputs: classes"], (2, 1, 1))
+    rows = "label,a,b\n" + "cat,1,2\ndog,3,4\n" * 7
+    assert not notices(main("train", model, "--data", write_file("clean.csv", rows)), "classes")
+    assert notices(main("train", model, "--data", write_file("odd.csv", f"{rows}{label},5,6\n")), news)

@@ -30,6 +30,12 @@ def test_check_covers_every_tile_and_can_be_narrowed(main):
     assert "nothing was checked" in main.error("check", "--only", "batch", "--backend", "tuned")
 
 
+@pytest.mark.parametrize(("threads", "seed"), [(1, 1), (3, 1001), (8, 2001)])
+def test_random_networks_agree_with_double_precision(main, threads, seed):
+    settings = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
+    assert main("check", "--networks", 60, "--seed", seed, env=settings).stdout.endswith("\n60 passed, 0 failed\n")
+
+
 def test_the_tile_can_be_chosen(main):
     assert "tuned (portable)" in main("info", env={"PRAGMANET_ISA": "portable"}).stdout
     assert "runs only" in main.error("bench", TWIN, env={"PRAGMANET_ISA": "avx9"})

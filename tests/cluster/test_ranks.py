@@ -91,21 +91,9 @@ def test_evaluation_counts_each_sample_once(main):
 
 
 def test_the_rate_follows_a_batch_that_follows_the_job(main):
-    as_ranks(2, main)(
-        *TRAIN,
-        "--devices",
-        2,
-        "--batch-per-device",
-        3,
-        "--lr",
-        0.01,
-        "--lr-batch",
-        4,
-        "--schedule",
-        "constant",
-        "--out",
-        "run",
-    )
+    recipe = ["--batch-per-device", 3, "--lr", 0.01, "--lr-batch", 4, "--schedule", "constant"]
+    as_ranks(2, main)(*TRAIN, "--devices", 2, *recipe, "--out", "run")
+    assert events("run", "run")[0]["lr"] == pytest.approx(0.03)
     assert (events("run", "step")[0]["images"], events("run", "step")[0]["lr"]) == (12, pytest.approx(0.03))
 
 

@@ -19,6 +19,11 @@ def test_check_passes_with_every_tile(gpu, sm, precision):
     assert len(re.findall(rf"ok +tuned \(\d+ x \d+\) +{precision} ", printed)) == 8
 
 
+def test_random_networks_agree_with_double_precision(gpu):
+    printed = gpu(devices=2)("check", "--on", "gpu", "--networks", 4, "--seed", 5001).stdout
+    assert "GPU 0" in printed and printed.endswith("\n4 passed, 0 failed\n")
+
+
 def test_check_passes_for_cudnn(gpu):
     printed = gpu("main-cudnn")("check", "--on", "gpu", "--quick", "--backend", "cudnn").stdout
     assert printed.endswith(" 0 failed\n")

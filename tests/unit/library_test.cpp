@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <omp.h>
 #include <array>
 #include <limits>
+#include <locale>
 
+#include "device/device.hpp"
 #include "pragmanet/pragmanet.hpp"
 
 namespace pragmanet {
@@ -162,6 +165,34 @@ TEST_F(Library, GivesNoticesToItsListenerAndPrintsNothing) {
   on_notice({});
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   EXPECT_THAT(heard, ElementsAre(HasSubstr("running on the host")));
+}
+
+TEST_F(Library, ReadsAndWritesNumbersWhateverTheProgramsLocale) {
+  struct German : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+    char do_thousands_sep() const override { return '.'; }
+    std::string do_grouping() const override { return "\3"; }
+  };
+  const std::filesystem::path file = testing::TempDir() + std::to_string(getpid()) + "-german.safetensors";
+  const std::vector<float> sample(30, 0.5);
+  const std::vector<float> expected = Net::from_yaml(kClassifier, {{"set", "classes=1200"}}).predict(sample);
+
+  const std::locale earlier = std::locale::global({std::locale::classic(), new German});
+  std::vector<float> found;
+  EXPECT_NO_THROW({
+    Net::from_yaml(kClassifier, {{"set", "classes=1200"}}).save(file);
+    found = Net::from_weights(file).predict(sample);
+  });
+  std::locale::global(earlier);
+  std::filesystem::remove(file);
+  EXPECT_EQ(found, expected);
+}
+
+TEST_F(Library, KeepsItsThreadsWhenTheProgramChangesOpenMPs) {
+  const int own = host_threads(), theirs = omp_get_max_threads();
+  omp_set_num_threads(own + 61);
+  EXPECT_EQ(host_threads(), own);
+  omp_set_num_threads(theirs);
 }
 
 }  // namespace

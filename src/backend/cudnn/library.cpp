@@ -7,7 +7,16 @@
 
 namespace pragmanet::cudnn {
 
+namespace {
+
+OutOfMemory no_room(const char* function) {
+  return OutOfMemory("{} found no room on the GPU; free some of its memory", function);
+}
+
+}  // namespace
+
 void require_success(cudaError_t status, const char* function) {
+  if (status == cudaErrorMemoryAllocation) throw no_room(function);
   if (status != cudaSuccess) throw Error("{} failed: {}", function, cudaGetErrorString(status));
 }
 
@@ -20,12 +29,12 @@ void require_success(cudnnStatus_t status, const char* function) {
 #else
   constexpr cudnnStatus_t kNoMemory = CUDNN_STATUS_ALLOC_FAILED;
 #endif
-  if (status == kNoMemory)
-    throw OutOfMemory("{} found no room on the GPU; free some of its memory", function);
+  if (status == kNoMemory) throw no_room(function);
   throw Error("{} failed: {} {}", function, cudnnGetErrorString(status), reason.data());
 }
 
 void require_success(cublasStatus_t status, const char* function) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) throw no_room(function);
   if (status != CUBLAS_STATUS_SUCCESS)
     throw Error("{} failed with cuBLAS status {}", function, static_cast<int>(status));
 }

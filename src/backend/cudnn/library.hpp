@@ -69,6 +69,9 @@ class BatchDescriptors {
 class Library {
  public:
   Library(const Device& device, const BackendOptions& options);
+  Library(const Library&) = delete;
+  /// A handle must be destroyed with its own device current.
+  ~Library() { cudaSetDevice(device_.id); }
 
   // These make the device current, since OpenMP changes that behind our back.
   cudnnHandle_t cudnn() const;

@@ -212,8 +212,8 @@ class LoopsKernel<T, Join> final : public PlannedLoops<Join> {
   void forward(const Call& call) override {
     const Tensors<T> t(call);
     for (Index i = 0; i < op_.count; ++i) {
-      scale<T>(device_, outputs(call), join_weight(op_, request_.training, call, i),
-               static_cast<const T*>(call.inputs[i].value), t.y, i > 0);
+      scale<T>(device_, outputs(call), join_weight(op_, request_.training, call, i), call.input<T>(i), t.y,
+               i > 0);
     }
     if (op_.relu) activation_forward(device_, Activation::relu, outputs(call), t.y, t.y);
   }
@@ -224,7 +224,7 @@ class LoopsKernel<T, Join> final : public PlannedLoops<Join> {
     for (Index i = 0; i < op_.count; ++i) {
       if (request_.gradient_of(i) == Write::skip) continue;
       scale<T>(device_, outputs(call), join_weight(op_, request_.training, call, i), Tensors<T>(call).dy,
-               static_cast<T*>(call.inputs[i].gradient), request_.gradient_of(i) == Write::add);
+               call.input_gradient<T>(i), request_.gradient_of(i) == Write::add);
     }
   }
 };
@@ -236,19 +236,16 @@ class LoopsKernel<T, Multiply> final : public PlannedLoops<Multiply> {
 
   Needs needs() const override { return {.backward_reads_outputs = false}; }
   void forward(const Call& call) override {
-    multiply(device_, op_, call.samples, Tensors<T>(call).x, factors(call), Tensors<T>(call).y, false);
+    multiply(device_, op_, call.samples, Tensors<T>(call).x, call.input<T>(1), Tensors<T>(call).y, false);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
     if (request_.input_gradient != Write::skip)
-      multiply(device_, op_, call.samples, t.dy, factors(call), t.dx, add_);
+      multiply(device_, op_, call.samples, t.dy, call.input<T>(1), t.dx, add_);
     if (request_.gradient_of(1) == Write::skip) return;
-    factors_gradient(device_, op_, call.samples, t.x, t.dy, static_cast<T*>(call.inputs[1].gradient),
+    factors_gradient(device_, op_, call.samples, t.x, t.dy, call.input_gradient<T>(1),
                      request_.gradient_of(1) == Write::add);
   }
-
- private:
-  static const T* factors(const Call& call) { return static_cast<const T*>(call.inputs[1].value); }
 };
 
 template <class T>
@@ -259,18 +256,16 @@ class LoopsKernel<T, Concat> final : public PlannedLoops<Concat> {
   Needs needs() const override { return kReadsNeither; }
   void forward(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
-      copy_columns(device_, call.samples * op_.input.pixels(), op_.channels[i],
-                   static_cast<const T*>(call.inputs[i].value), op_.channels[i], Tensors<T>(call).y + first,
-                   op_.output().channels, false);
+      copy_columns(device_, call.samples * op_.input.pixels(), op_.channels[i], call.input<T>(i),
+                   op_.channels[i], Tensors<T>(call).y + first, op_.output().channels, false);
     }
   }
   void data_gradient(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
       if (request_.gradient_of(i) == Write::skip) continue;
       copy_columns<T>(device_, call.samples * op_.input.pixels(), op_.channels[i],
-                      Tensors<T>(call).dy + first, op_.output().channels,
-                      static_cast<T*>(call.inputs[i].gradient), op_.channels[i],
-                      request_.gradient_of(i) == Write::add);
+                      Tensors<T>(call).dy + first, op_.output().channels, call.input_gradient<T>(i),
+                      op_.channels[i], request_.gradient_of(i) == Write::add);
     }
   }
 };
@@ -317,13 +312,11 @@ class LoopsKernel<T, DistanceLoss> final : public PlannedLoops<DistanceLoss> {
 
   void forward(const Call& call) override {
     const Tensors<T> t(call);
-    distance_forward(device_, op_, call.samples, t.x, static_cast<const T*>(call.inputs[1].value), t.y,
-                     t.losses);
+    distance_forward(device_, op_, call.samples, t.x, call.input<T>(1), t.y, t.losses);
   }
   void data_gradient(const Call& call) override {
     const Tensors<T> t(call);
-    distance_backward(device_, op_, call.samples, call.batch, t.x,
-                      static_cast<const T*>(call.inputs[1].value), t.dx, add_);
+    distance_backward(device_, op_, call.samples, call.batch, t.x, call.input<T>(1), t.dx, add_);
   }
 };
 

@@ -31,6 +31,7 @@ class NcclLink final : public Link {
     const auto each = static_cast<int>(cards.size());
     require_success(ncclGroupStart());
     for (int i = 0; i < each; ++i) {
+      members_[i].card = cards[i].id;
       require_success(cudaSetDevice(cards[i].id));
       require_success(cudaStreamCreateWithFlags(&members_[i].stream, cudaStreamNonBlocking));
       require_success(ncclCommInitRank(&members_[i].communicator, ranks * each, id, rank * each + i));
@@ -67,6 +68,7 @@ class NcclLink final : public Link {
  private:
   struct Member {
     bool is_idle() const {
+      require_success(cudaSetDevice(card));  // Or a new thread would open card 0, on every rank.
       const cudaError_t state = cudaStreamQuery(stream);
       ncclResult_t trouble = ncclSuccess;
       require_success(ncclCommGetAsyncError(communicator, &trouble));
@@ -75,6 +77,7 @@ class NcclLink final : public Link {
       return state == cudaSuccess;
     }
 
+    int card = 0;
     ncclComm_t communicator = nullptr;
     cudaStream_t stream = nullptr;
   };

@@ -30,7 +30,8 @@ cv::Mat on_white(const cv::Mat& image) {
 /// libjpeg can shrink by 2, 4 or 8 as it decodes, at a fraction of the time and memory. Twice the wanted size
 /// is kept, so that the resizing still averages.
 int jpeg_flags(const Inspection& found, const Shape& shape) {
-  const Index room = found.jpeg_shorter_side / (2 * std::max(shape.height, shape.width));
+  const Index room =
+      static_cast<Index>(std::min(found.width, found.height)) / (2 * std::max(shape.height, shape.width));
   return cv::IMREAD_ANYCOLOR | (room >= 8   ? cv::IMREAD_REDUCED_GRAYSCALE_8
                                 : room >= 4 ? cv::IMREAD_REDUCED_GRAYSCALE_4
                                 : room >= 2 ? cv::IMREAD_REDUCED_GRAYSCALE_2
@@ -42,7 +43,8 @@ cv::Mat read_picture(std::string_view file, const Inspection& found, const Shape
   // Only IMREAD_UNCHANGED keeps alpha, and it ignores a JPEG's orientation. A JPEG has no alpha.
   const cv::_InputArray bytes(reinterpret_cast<const uchar*>(file.data()), static_cast<int>(file.size()));
   cv::Mat image = cv::imdecode(bytes, found.jpeg ? jpeg_flags(found, shape) : cv::IMREAD_UNCHANGED);
-  if (image.empty() || (image.depth() != CV_8U && image.depth() != CV_16U)) return {};
+  if (image.empty() || image.channels() == 2 || (image.depth() != CV_8U && image.depth() != CV_16U))
+    return {};
   if (found.png_transparent_grey && image.channels() == 1)
     image.setTo(65535, image == *found.png_transparent_grey);
   const int white = found.white.value_or(image.depth() == CV_16U ? 65535 : 255);

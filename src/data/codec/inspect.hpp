@@ -10,13 +10,13 @@ namespace pragmanet {
 struct Inspection {
   const char* fault = nullptr;
   bool jpeg = false;
-  int jpeg_shorter_side = 0;
+  std::size_t width = 0, height = 0;        ///< As the header has them.
   std::optional<int> white;                 ///< The largest value, if a binary PNM declares one.
   int png_orientation = 1;                  ///< As EXIF numbers them.
   std::optional<int> png_transparent_grey;  ///< On the scale of the decoded picture.
 };
 
-/// Walks a JPEG's markers, a PNG's chunks or a PNM's header. Other formats pass unexamined.
+/// Refuses a picture that is too large, before it takes any memory, and OpenCV's less common formats.
 Inspection inspect(std::string_view file);
 
 }  // namespace pragmanet

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -10,6 +11,7 @@ namespace pragmanet {
 namespace {
 
 constexpr std::size_t kRowsToLookAt = 40;
+constexpr std::array kAnswerNames{"label", "class", "target", "y"};
 
 /// A decimal comma counts here, so that it is refused as that, and not as a wrong separator.
 bool looks_like_a_number(std::string cell) {
@@ -40,7 +42,7 @@ char find_separator(const Path& path) {
     std::vector<Row> rows;
     try {
       rows = first_rows(path, separator);
-    } catch (const Error&) {
+    } catch (const UnclosedQuote&) {
       continue;  // The right separator will report it.
     }
     double numbers = 0, cells = 0;
@@ -62,6 +64,20 @@ bool counts_from_zero(const Row& row) {
   return next > 2;
 }
 
+/// A row under the header may be units or a sample with gaps, so it can be neither read nor passed over.
+void require_header_last(const Path& path, std::span<const Row> above_data, Index width) {
+  const auto is_header = [&](const Row& row) {
+    return filled_width(row) >= width && std::ranges::any_of(row.cells, [](const std::string& cell) {
+             return std::ranges::count(kAnswerNames, lower_case(cell)) > 0;
+           });
+  };
+  const auto header = std::ranges::find_if(above_data, is_header);
+  if (header != above_data.end() && !is_header(above_data.back())) {
+    throw Error("{}:{}: this row lies under the header, but is no row of numbers; remove it", path.string(),
+                header[1].line);
+  }
+}
+
 }  // namespace
 
 Columns::Columns(const Path& path, const DataRequest& request) : separator(find_separator(path)) {
@@ -74,6 +90,7 @@ Columns::Columns(const Path& path, const DataRequest& request) : separator(find_
   if (data == rows.end())
     throw Error("{} has no row of numbers{}", path.string(),
                 rows.size() == kRowsToLookAt ? " among its first 40" : "");
+  require_header_last(path, {rows.begin(), data}, filled_width(*data));
   const bool named = data != rows.begin() && filled_width(data[-1]) >= filled_width(*data);
   if (!named && counts_from_zero(*data) && data + 1 != rows.end()) {
     notice(fmt::format("{}:{} counts from 0, and so is taken for the header", path.string(), data->line));
@@ -100,7 +117,7 @@ Columns::Columns(const Path& path, const DataRequest& request) : separator(find_
     }
     truths.push_back(column);
   }
-  for (const char* name : {"label", "class", "target", "y"}) {
+  for (const char* name : kAnswerNames) {
     if (const std::optional<Index> column = find(name); column && truths.empty()) truths.push_back(*column);
   }
   if (truths.empty() && request.task != Task::reconstruction) {

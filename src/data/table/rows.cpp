@@ -5,12 +5,11 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet {
 namespace {
-
-constexpr Index kMostLinesInARow = 100;  // Or one stray quote would swallow the file.
 
 struct Parser {
   explicit Parser(char separator) {
@@ -23,7 +22,10 @@ struct Parser {
   /// Returns whether that ended the row.
   bool feed(const std::string& line) {
     const auto on_cell = [](void* text, std::size_t length, void* self) {
-      static_cast<Parser*>(self)->cells.emplace_back(trimmed({static_cast<const char*>(text), length}));
+      Parser& parser = *static_cast<Parser*>(self);
+      const std::string_view cell = trimmed({static_cast<const char*>(text), length});
+      const bool counts = !cell.empty() || csv_get_delim(&parser.state) != ' ';
+      if (counts && std::ssize(parser.cells) <= limits::kExtent) parser.cells.emplace_back(cell);
     };
     const auto on_row = [](int, void* self) { static_cast<Parser*>(self)->ended = true; };
     if (csv_parse(&state, line.data(), line.size(), on_cell, on_row, this) != line.size())
@@ -47,11 +49,14 @@ bool RowReader::next(Row& row) {
     if (trimmed(line).empty()) continue;
     Parser parser(separator_);
     for (line = without_bom(line); !parser.feed(line + '\n'); ++line_) {
-      if (line_ - row.line == kMostLinesInARow || !file_.read_line(line))
-        throw Error("{}:{}: a quote that opens here is never closed", file_.path().string(), row.line);
+      if (line_ - row.line == limits::kLinesInARow || !file_.read_line(line))
+        throw UnclosedQuote("{}:{}: a quote that opens here is never closed", file_.path().string(),
+                            row.line);
     }
     row.cells = std::move(parser.cells);
-    if (separator_ == ' ') std::erase(row.cells, "");
+    if (std::ssize(row.cells) > limits::kExtent)
+      throw Error("{}:{}: this row has more cells than the limit of {}", file_.path().string(), row.line,
+                  limits::kExtent);
     if (std::ranges::count(row.cells, "") < std::ssize(row.cells)) return true;
   }
   return false;

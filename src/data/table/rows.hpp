@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.hpp"
 #include "data/input_file.hpp"
 
 namespace pragmanet {
@@ -12,6 +13,12 @@ struct Row {
   std::vector<std::string> cells;
   Index line = 0;      ///< Where it starts, counted from 1 where the reading began,
   Index position = 0;  ///< and in bytes.
+};
+
+/// Another separator might read the file without this fault.
+class UnclosedQuote : public Error {
+ public:
+  using Error::Error;
 };
 
 class RowReader {

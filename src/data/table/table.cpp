@@ -1,6 +1,7 @@
 // A split as tables, with a sample in each row.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/error.hpp"
 #include "core/text.hpp"

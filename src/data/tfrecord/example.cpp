@@ -8,14 +8,14 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
+#include "device/host.hpp"
 
 namespace pragmanet {
 namespace {
 
 using google::protobuf::io::CodedInputStream;
-
-constexpr std::uint64_t kLongestRecord = 1 << 30;
 
 std::uint32_t masked_checksum(void* bytes, Index count) {
   return std::rotr(~crc32_iscsi(static_cast<unsigned char*>(bytes), static_cast<int>(count), ~0U), 15) +
@@ -50,12 +50,13 @@ void for_each_field(std::string_view message, const Visit& visit) {
 }
 
 /// Fields 1, 2 and 3 are lists of bytes, floats and integers, each with its values in field 1.
-Feature parse_feature(std::string_view message) {
+Feature parse_feature(std::string_view message, const std::string& place) {
   Feature feature;
   for_each_field(message, [&](std::uint32_t kind, std::string_view list) {
     for_each_field(list, [&](std::uint32_t field, std::string_view values) {
       if (field != 1 || kind > 3) return;
       if (kind == 1) return feature.strings.push_back(values);
+      require_host_memory(16.0 * values.size(), place);  // A byte can become a double, in a list that grows.
       CodedInputStream stream = stream_over(values);
       while (stream.CurrentPosition() < std::ssize(values)) {
         std::uint32_t real = 0;
@@ -87,8 +88,9 @@ std::optional<Index> Example::read_length(InputFile& file, const std::string& pl
   if (found < Index{sizeof head}) throw Error("{} was cut short", place);
   if (masked_checksum(head.data(), 8) != head[2])
     throw Error("{} has a wrong checksum on its length, so the file is damaged or no TFRecord", place);
-  if (head[1] != 0 || head[0] > kLongestRecord) throw Error("{} is longer than the limit of 1 GiB", place);
+  if (head[1] != 0 || head[0] > limits::kRecord) throw Error("{} is longer than the limit of 1 GiB", place);
   if (head[0] > file.most_bytes()) throw Error("{} was cut short", place);
+  require_host_memory(head[0], place);
   return head[0];
 }
 
@@ -109,7 +111,7 @@ Example::Example(InputFile& file, Index length, std::string place)
                        for_each_field(entry, [&](std::uint32_t part, std::string_view bytes) {
                          key_and_value[part == 1 ? 0 : 1] = bytes;
                        });
-                       features_[std::string(key_and_value[0])] = parse_feature(key_and_value[1]);
+                       features_[std::string(key_and_value[0])] = parse_feature(key_and_value[1], place_);
                      });
                    });
   } catch (const Malformed&) {

@@ -31,6 +31,7 @@ struct Form {
     }
     const std::string_view bytes = input.strings.front();
     picture = bytes.starts_with("\xff\xd8\xff") || bytes.starts_with("\x89PNG\r\n");
+    if (picture) require_no_tokens(request.vocabulary, place);
     element = picture ? Element::uint8 : request.raw;
     raw = !picture;
     if (raw && bytes.size() % size_of(element) != 0)

@@ -9,8 +9,6 @@
 
 namespace pragmanet::lbann {
 
-inline constexpr Bounds<Index> kWhole{0, 1'000'000'000, "a whole number from 0 to 1000000000"};
-
 /// A field of a prototext file, with a value or with fields of its own. As in protobuf, one that is absent is
 /// 0, false or empty; it has the line of the message that lacks it.
 struct Field {

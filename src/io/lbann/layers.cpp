@@ -34,11 +34,11 @@ std::vector<Index> per_axis(const Field& type, const std::string& name, const Bo
 void add_window(const Field& type, const std::string& prefix, Index dimensions, YAML::Node& yaml) {
   if (dimensions == 0)
     throw type.error("{} needs images, but the reader's samples are rows of a table", type.name);
-  if (const Field count = type["num_dims"]; count.number(kWhole) != dimensions)
+  if (const Field count = type["num_dims"]; count.number(kCountFromZero) != dimensions)
     throw count.error("'num_dims' must be {}, as for the reader's images", dimensions);
   yaml["size"] = per_axis(type, prefix + "_dims", kExtent, dimensions);
   yaml["stride"] = per_axis(type, prefix + "_strides", kExtent, dimensions);
-  yaml["padding"] = per_axis(type, prefix + "_pads", kWhole, dimensions);
+  yaml["padding"] = per_axis(type, prefix + "_pads", kPadding, dimensions);
 }
 
 YAML::Node translate(const Node& node, const Shape& sample) {

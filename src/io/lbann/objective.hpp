@@ -11,8 +11,7 @@ namespace pragmanet::lbann {
 /// What a model minimises and reports, and the layers that it takes to do so.
 struct Objective {
   Task task = Task::classification;
-  std::vector<const Node*>
-      chain;  ///< Those that compute, from the input on. A last softmax belongs to the loss.
+  std::vector<const Node*> chain;  ///< Those that compute, from the input on, without a last softmax.
   const Node* loss = nullptr;
   double decay = 0;
   std::vector<Metric> metrics;

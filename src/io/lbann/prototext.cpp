@@ -18,8 +18,6 @@ namespace pb = google::protobuf;
 using Declaration = pb::FieldDescriptorProto;
 using Locations = pb::TextFormat::ParseInfoTree;
 
-constexpr Index kLargestFile = 1 << 20;
-
 pb::FileDescriptorProto declarations_of(const Schema& schema) {
   static const std::map<std::string, Declaration::Type> scalars{{"int", Declaration::TYPE_INT64},
                                                                 {"real", Declaration::TYPE_DOUBLE},
@@ -59,7 +57,7 @@ struct Complaint final : pb::io::ErrorCollector {
 /// The complaint about an unknown field becomes a refusal, since LBANN may well have that field.
 std::string reworded(const std::string& complaint, const pb::DescriptorPool& pool) {
   const std::vector<std::string> parts = split(complaint, '"');
-  if (parts.size() != 5 || parts[2] != " has no field named ")
+  if (parts.size() != 5 || parts[0] != "Message type " || parts[2] != " has no field named ")
     return "this is not valid prototext: " + complaint;
   const pb::Descriptor& message = *pool.FindMessageTypeByName(parts[1]);
   if (message.field_count() == 0)
@@ -129,7 +127,7 @@ std::optional<Field> parse(const std::string& text, const std::string& file, con
 }  // namespace
 
 Field read_prototext(const Path& path) {
-  std::string text(without_bom(read_file(path, kLargestFile)));
+  std::string text(without_bom(read_file(path, limits::kModelFile)));
   if (text.find('\0') != std::string::npos)
     throw Error("{} is not UTF-8 text; save it in that encoding", path.string());
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');

@@ -6,7 +6,7 @@ namespace pragmanet::lbann {
 namespace {
 
 constexpr Bounds<double> kShare{0, 1, "a fraction from 0 to 1"};
-constexpr Bounds<Index> kColumn{std::numeric_limits<Index>::min(), kWhole.most, "a column's number"};
+constexpr Bounds<Index> kColumn{std::numeric_limits<Index>::min(), kCountFromZero.most, "a column's number"};
 
 /// `field` is "data_filename" or "label_filename". A gzip copy stands in for the file.
 Path find_file(const Field& reader, const std::string& field, const Arguments& arguments) {
@@ -54,8 +54,8 @@ TableLayout read_layout(const Field& reader, Task task, Remarks& remarks) {
   if (separator.text.size() > 1)
     throw separator.error("the separator must be one character, not '{}'", separator.text);
   TableLayout layout{.separator = separator.is_set() ? separator.text.front() : ',',
-                     .skipped_rows = reader["skip_rows"].number(kWhole),
-                     .skipped_columns = reader["skip_cols"].number(kWhole),
+                     .skipped_rows = reader["skip_rows"].number(kCountFromZero),
+                     .skipped_columns = reader["skip_cols"].number(kCountFromZero),
                      .has_header = reader["has_header"].is_set()};
   const auto add_column = [&](const std::string& kind, bool needed) {
     const Field disabled = reader[fmt::format("disable_{}s", kind)];
@@ -82,7 +82,8 @@ NamedSplit read_split(const Field& reader, Task task, const Arguments& arguments
     if (reader[name].is_set()) split.share *= reader[name].number(kShare);
   }
   for (const char* name : {"absolute_sample_count", "max_sample_count"}) {
-    if (const Index most = reader[name].number(kWhole); most > 0 && (split.most == 0 || most < split.most))
+    if (const Index most = reader[name].number(kCountFromZero);
+        most > 0 && (split.most == 0 || most < split.most))
       split.most = most;
   }
   const Field format = reader["name"];

@@ -46,11 +46,11 @@ void add_callbacks(const Field& model, YAML::Node& train, Remarks& remarks) {
     const Field callback = entry.choice("callback");
     if (callback.name == "summary")
       remarks.insert("the summary callback writes nothing; the run's metrics.jsonl has every step");
-    if (callback["interval"].number(kWhole) > 1)
+    if (callback["interval"].number(kCountFromZero) > 1)
       remarks.insert("the print callback's interval has no effect: every epoch is printed");
     if (callback.name != "adaptive_learning_rate") continue;
     if (train["plateau"]) throw callback.error("a second '{}' is not supported", callback.name);
-    train["plateau"]["patience"] = callback["patience"].number(kWhole);
+    train["plateau"]["patience"] = callback["patience"].number(kEpoch);
     train["plateau"]["factor"] = digits_of(callback["amt"].number(kPositive));
   }
 }

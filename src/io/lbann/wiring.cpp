@@ -34,6 +34,7 @@ void Wiring::name_layers(const Field& model) {
         layer.choice("type", {"name", "parents", "children", "index", "parent",
                               "num_neurons_from_data_reader", "data_layout", "device_allocation"});
     const Index place = std::ssize(nodes_);
+    if (place == limits::kLayers) throw layer.error("the limit is {} layers", limits::kLayers);
     indexed_ |= layer.has("index");
     const std::string name =
         layer["name"].is_set() ? layer["name"].text : fmt::format("{}{}", type.name, place + 1);

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 #include <map>
 
 #include "core/bounds.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
+#include "device/host.hpp"
 
 namespace pragmanet::onnx_io {
 namespace {
@@ -18,20 +19,20 @@ std::string read_external(const Tensor& tensor, const Path& folder, Index bytes)
   std::map<std::string, std::string> place{{"offset", "0"}, {"length", std::to_string(bytes)}};
   for (const auto& entry : tensor.external_data()) place[entry.key()] = entry.value();
   const std::string& location = place["location"];
-  const Path path = fs::weakly_canonical(folder / location),
+  std::error_code unusable;
+  const Path path = fs::weakly_canonical(folder / location, unusable),
              inside = path.lexically_relative(fs::canonical(folder));
   if (inside.empty() || *inside.begin() == "..")
     throw Error("its data, '{}', is outside the model's folder", location);
-  if (!fs::is_regular_file(path)) throw Error("its data is missing: put '{}' beside the model", location);
+  if (!fs::is_regular_file(path, unusable))
+    throw Error("its data is missing: put '{}' beside the model", location);
   if (parse_number<Index>(place["length"]) != bytes)
     throw Error("its data has {} bytes, but its shape needs {}", place["length"], bytes);
   const Index offset = parse_number<Index>(place["offset"]).value_or(-1);
-  if (offset < 0 || offset > static_cast<Index>(fs::file_size(path)) - bytes)
+  if (offset < 0 || offset > size_of_file(path) - bytes)
     throw Error("its data lies beyond the end of '{}', which may have been cut short", location);
-  std::string data(bytes, '\0');
-  if (!std::ifstream(path, std::ios::binary).seekg(offset).read(data.data(), bytes))
-    throw Error("cannot read '{}'", location);
-  return data;
+  require_host_memory(4.0 * bytes, "its data");
+  return read_bytes(path, {offset, offset + bytes});
 }
 
 /// Its elements are either little-endian bytes of the type `Stored`, or in `list`.
@@ -66,11 +67,13 @@ Constant Constant::picked(Extents new_extents, const std::vector<Index>& places)
 }
 
 Index volume_of(const Extents& extents) {
+  if (std::ssize(extents) > limits::kAxes) throw Error("the limit is {} axes", limits::kAxes);
   double bound = 1;
   Index volume = 1;
   for (const Index extent : extents) {
     bound *= std::max<Index>(extent, 1);
-    if (extent < 0 || bound > 0x1p40) throw Error("the shape {} is impossible", text_of(extents));
+    if (extent < 0 || bound > limits::kLayerWeights)
+      throw Error("the shape {} is impossible", text_of(extents));
     volume *= extent;
   }
   return volume;

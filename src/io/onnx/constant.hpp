@@ -22,7 +22,7 @@ struct Constant {
   Constant picked(Extents new_extents, const std::vector<Index>& places) const;
 };
 
-/// Throws if an extent is negative, or the product is over 2^40.
+/// Throws if an extent is negative, or there are too many axes or elements.
 Index volume_of(const Extents& extents);
 
 /// "[2, 3]"

@@ -20,7 +20,11 @@ std::string module_name(const std::vector<Weights>& weights) {
 
 }  // namespace
 
-std::string number(float value) { return fmt::format("{}", value); }
+YAML::Node numbers(const std::vector<Index>& values) {
+  YAML::Node list(YAML::NodeType::Sequence);
+  for (const Index value : values) list.push_back(number(value));
+  return list;
+}
 
 YAML::Node layer_of_type(const std::string& type) {
   YAML::Node keys;
@@ -30,6 +34,7 @@ YAML::Node layer_of_type(const std::string& type) {
 }
 
 Signal Description::add(Entry entry) {
+  if (std::ssize(entries_) == limits::kLayers) throw Error("the limit is {} layers", limits::kLayers);
   const Section section(entry.keys, "", "a layer");
   bool follows_data = false;
   LayerReader reader{section, {}, dimensions_, 0, std::nullopt, follows_data};

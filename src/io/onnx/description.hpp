@@ -29,8 +29,12 @@ struct Weights {
   StoredTensor tensor;  ///< In PyTorch's layout.
 };
 
-/// As YAML writes it: with no more digits than it takes.
-std::string number(float value);
+// For YAML, whose own conversions follow the program's locale, and take more digits.
+template <class T>
+std::string number(T value) {
+  return fmt::format("{}", value);
+}
+YAML::Node numbers(const std::vector<Index>& values);
 
 /// The model file that an ONNX graph is turned into, layer by layer.
 class Description {
@@ -60,9 +64,8 @@ class Description {
   YAML::Node layers(const Signal& output, TensorFile& file);
 
   bool ends_in_softmax = false;
-  std::set<std::string>
-      constants;                 ///< That could be weights in the file's author's eyes, but aren't trained.
-  std::set<std::string> untied;  ///< Weights that several layers share in the file.
+  std::set<std::string> constants;  ///< That the file's author may take for weights, but aren't trained.
+  std::set<std::string> untied;     ///< Weights that several layers share in the file.
 
  private:
   Index dimensions_;

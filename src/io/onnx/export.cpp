@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "io/onnx/graph_writer.hpp"
 #include "io/onnx/onnx.hpp"
 #include "io/weights_file.hpp"
@@ -246,7 +247,8 @@ class Exporter {
 
 std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
   const Model& model = trained.model;
-  std::map<std::string, std::string> metadata{{kPreprocessingKey, text_of(model.preprocessing)}};
+  std::map<std::string, std::string> metadata{{kVersionKey, kMetadataVersion},
+                                              {kPreprocessingKey, text_of(model.preprocessing)}};
   if (model.classifies()) metadata[kClassesKey] = nlohmann::json(trained.class_names).dump();
   if (model.picture != model.graph.input()) metadata[kResizeKey] = std::to_string(model.picture.width);
   if (const auto* loss = std::get_if<DistanceLoss>(&model.graph.layers().back().operation))
@@ -270,7 +272,7 @@ void save_onnx(const Path& path, const TrainedModel& trained) {
     entry.set_key(key);
     entry.set_value(value);
   }
-  if (model.ByteSizeLong() > std::numeric_limits<int>::max())
+  if (model.ByteSizeLong() > limits::kOnnxFile)
     throw Error("{} would have {}, and the limit is 2 GiB", path.string(), byte_size(model.ByteSizeLong()));
   replace_file(path, model.SerializeAsString());
 }

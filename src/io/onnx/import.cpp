@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "device/host.hpp"
 #include "io/layer_reader.hpp"
 #include "io/onnx/onnx.hpp"
 #include "io/onnx/walk.hpp"
@@ -18,7 +19,9 @@ constexpr Index kOldestOpset = 6, kNewestOpset = 23;
 
 onnx::ModelProto parse(const Path& path) {
   onnx::ModelProto model;
-  const std::string bytes = read_file(path, std::numeric_limits<int>::max());
+  if (const Index size = size_of_file(path); size <= limits::kOnnxFile)
+    require_host_memory(4.0 * size, "reading " + path.string());
+  const std::string bytes = read_file(path, limits::kOnnxFile);
   // The operator sets come after the graph, so a file that ends between two fields lacks them.
   if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import_size() == 0)
     throw Error("{} is no ONNX model, or has been cut short", path.string());
@@ -77,7 +80,9 @@ Source source_of(const onnx::ModelProto& model, const Path& path, const Settings
   if (settings.contains("size")) resize(sample, settings.at("size"));
   if (std::ranges::min(sample) < 1)
     throw Error("the input '{}' has no fixed size; give its height and width with --size", input.name());
-  if (volume_of(sample) > kLargestSample) throw Error("the input '{}' has over 2^30 elements", input.name());
+  if (std::ranges::max(sample) > limits::kExtent || volume_of(sample) > limits::kSample)
+    throw Error("the input '{}' is {}, and the limit is 2^20 along an axis and 2^30 in all", input.name(),
+                text_of(sample));
   Extents sides = sample;
   sides.insert(sides.begin() + 1, 4 - sides.size(), 1);
   return {model.graph(),   std::filesystem::absolute(path).parent_path(),
@@ -106,8 +111,9 @@ std::string describe(const Source& source, const Settings& settings, const Metad
   YAML::Node root;
   const std::vector<const char*> axes{"width", "height", "depth"};
   const Extents& sample = source.input.extents;
-  root["input"]["channels"] = sample.front();
-  for (std::size_t i = 1; i < sample.size(); ++i) root["input"][axes[sample.size() - 1 - i]] = sample[i];
+  root["input"]["channels"] = number(sample.front());
+  for (std::size_t i = 1; i < sample.size(); ++i)
+    root["input"][axes[sample.size() - 1 - i]] = number(sample[i]);
   if (metadata.contains(kResizeKey) && !settings.contains("size"))
     root["input"]["resize"] = metadata.at(kResizeKey);
 
@@ -117,13 +123,17 @@ std::string describe(const Source& source, const Settings& settings, const Metad
                            : metadata.contains(kLossKey) ? metadata.at(kLossKey)
                            : scores                      ? "softmax"
                                                          : "squared_error";
-  if (type != "softmax" && type != "squared_error" && type != "absolute_error")
-    throw UsageError("the loss must be softmax, squared_error or absolute_error, not '{}'", type);
+  if (type != "softmax" && type != "squared_error" && type != "absolute_error") {
+    const std::string fault =
+        fmt::format("the loss must be softmax, squared_error or absolute_error, not '{}'", type);
+    if (settings.contains("loss")) throw UsageError("{}", fault);
+    throw Error("{}", fault);
+  }
   if (description.ends_in_softmax && type != "softmax")
     throw Error("it ends in a softmax, so its loss cannot be {}", type);
   YAML::Node layers = description.layers(output, file), loss = layer_of_type(type);
   if (type == "softmax") {
-    root["classes"] = output.shape.size();
+    root["classes"] = number(output.shape.size());
     mark_head(layers);
   } else if (metadata.contains(kTargetKey)) {
     loss["target"] = metadata.at(kTargetKey);
@@ -167,6 +177,11 @@ Model load_onnx(const Path& path, const Settings& settings) {
   const onnx::ModelProto proto = parse(path);
   Metadata metadata;
   for (const auto& entry : proto.metadata_props()) metadata[entry.key()] = entry.value();
+  if (metadata.contains(kVersionKey) && metadata[kVersionKey] != kMetadataVersion) {
+    throw Error("{} has format version '{}', and this program reads version {}; use a newer PragmaNet",
+                path.string(), metadata[kVersionKey], kMetadataVersion);
+  }
+
   TensorFile file;
   std::string text;
   std::vector<std::string> warnings;

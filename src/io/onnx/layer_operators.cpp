@@ -3,12 +3,11 @@
 #include <numeric>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "io/onnx/node.hpp"
 
 namespace pragmanet::onnx_io {
 namespace {
-
-constexpr Index kLargestExtent = 1 << 20;
 
 /// The first input, which must have the spatial axes of the model's input.
 const Signal& image(const Node& node, const Description& model) {
@@ -27,8 +26,8 @@ const Signal& with_channels(const Node& node, Index i) {
 std::vector<Index> per_axis(const Node& node, const std::string& attribute, Index count, Index least) {
   std::vector<Index> values = node.list(attribute, std::vector<Index>(count, least));
   if (std::ssize(values) != count || std::ranges::min(values) < least ||
-      std::ranges::max(values) > kLargestExtent)
-    throw Error("'{}' must be {} numbers from {} to {}", attribute, count, least, kLargestExtent);
+      std::ranges::max(values) > limits::kExtent)
+    throw Error("'{}' must be {} numbers from {} to {}", attribute, count, least, limits::kExtent);
   return values;
 }
 
@@ -36,8 +35,8 @@ struct Padding {
   std::vector<Index> before, after;
 
   void write(YAML::Node& keys) const {
-    keys["padding"] = before;
-    if (after != before) keys["padding_after"] = after;
+    keys["padding"] = numbers(before);
+    if (after != before) keys["padding_after"] = numbers(after);
   }
 };
 
@@ -49,11 +48,11 @@ Padding read_window(const Node& node, const Signal& x, const std::vector<Index>&
   const std::vector<Index> strides = per_axis(node, "strides", axes, 1),
                            dilations = per_axis(node, "dilations", axes, 1),
                            pads = per_axis(node, "pads", 2 * axes, 0);
-  keys["size"] = sizes;
-  keys["stride"] = strides;
+  keys["size"] = numbers(sizes);
+  keys["stride"] = numbers(strides);
   if (std::ranges::max(dilations) > 1) {
     if (node.type() != "Conv") throw Error("'dilations' must be 1 in pooling");
-    keys["dilation"] = dilations;
+    keys["dilation"] = numbers(dilations);
   }
   Padding padding{{pads.begin(), pads.begin() + axes}, {pads.begin() + axes, pads.end()}};
   const std::string rule = node.text("auto_pad", "NOTSET");
@@ -90,8 +89,8 @@ Known conv(const Node& node, Description& model) {
   const std::vector<Index> sizes(filters.begin() + 2, filters.end());
   if (node.list("kernel_shape", sizes) != sizes) throw Error("'kernel_shape' is not that of its weights");
   Description::Entry entry{layer_of_type("conv"), {}, {node.weights(1)}};
-  entry.keys["filters"] = filters.front();
-  if (node.integer("group", 1) != 1) entry.keys["groups"] = node.integer("group");
+  entry.keys["filters"] = number(filters.front());
+  if (node.integer("group", 1) != 1) entry.keys["groups"] = number(node.integer("group"));
   Padding padding = read_window(node, x, sizes, entry.keys);
   entry.inputs = {take_in_border(x, model, padding)};
   padding.write(entry.keys);
@@ -128,7 +127,7 @@ Known reduce(const Node& node, Description& model) {
   const bool whole = std::ssize(reduced) == model.dimensions(), keeps = node.integer("keepdims", 1) != 0;
   if (!whole && !keeps) throw Error("without 'keepdims', its 'axes' must be all the spatial ones");
   YAML::Node keys = layer_of_type(node.type() == "ReduceMax" ? "maxpool" : "avgpool");
-  keys["size"] = sizes;
+  keys["size"] = numbers(sizes);
   Signal y = model.add({keys, {x}});
   if (!keeps) y.extents.resize(1);
   return y;
@@ -177,7 +176,7 @@ Known dense(const Node& node, Description& model) {
   };
   scale(weight, "alpha");
   const Index outputs = weight.extents.front();
-  entry.keys["outputs"] = outputs;
+  entry.keys["outputs"] = number(outputs);
   entry.keys["bias"] = node.has_input(2);
   if (node.has_input(2)) {
     StoredTensor& bias = entry.weights.emplace_back(node.weights(2)).tensor;
@@ -200,7 +199,7 @@ Known batch_norm(const Node& node, Description& model) {
 
 Known lrn(const Node& node, Description& model) {
   YAML::Node keys = layer_of_type("lrn");
-  keys["size"] = node.integer("size");
+  keys["size"] = number(node.integer("size"));
   keys["alpha"] = number(node.real("alpha", 1e-4F));
   keys["beta"] = number(node.real("beta", 0.75F));
   keys["k"] = number(node.real("bias", 1));

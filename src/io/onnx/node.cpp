@@ -49,6 +49,7 @@ const std::vector<Index>& Node::integers(Index i) const {
 
 Weights Node::weights(Index i) const {
   const Constant& values = reals(i);
+  if (values.size() == 0) throw Error("its input '{}' is empty", proto.input(i));
   return {values.transposed_from.empty() ? proto.input(i) : values.transposed_from,
           {values.extents, values.reals}};
 }

@@ -16,6 +16,8 @@ namespace pragmanet::onnx_io {
 using Extents = std::vector<Index>;
 
 // Keys of a model's metadata.
+inline constexpr const char* kVersionKey = "pragmanet.format_version";
+inline constexpr const char* kMetadataVersion = "1";
 inline constexpr const char* kClassesKey = "pragmanet.classes";
 inline constexpr const char* kPreprocessingKey = "pragmanet.preprocessing";
 inline constexpr const char* kResizeKey = "pragmanet.resize";

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "io/onnx/node.hpp"
 
 namespace pragmanet::onnx_io {
@@ -12,8 +13,8 @@ namespace {
 
 /// Throws for more than a shape could need, since a few bytes of a file can ask for any size.
 void require_small(const Extents& extents) {
-  if (volume_of(extents) > 1 << 16)
-    throw Error("a computed constant may have 65536 elements, and this is {}", text_of(extents));
+  if (volume_of(extents) > limits::kOnnxComputed)
+    throw Error("it makes {}, and the limit is {} elements", text_of(extents), limits::kOnnxComputed);
 }
 
 Known whole_numbers(std::vector<Index> values) {
@@ -133,9 +134,11 @@ Known slice(const Node& node, Description&) {
     throw Error("its lists differ in length");
   Extents extents = from.extents;
   std::vector<Index> strides = strides_of(extents);
+  std::set<Index> sliced;
   Index first = 0;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const Index axis = axis_in(std::ssize(extents), axes[i]), extent = extents[axis];
+    if (!sliced.insert(axis).second) throw Error("it names an axis twice");
     if (steps[i] == 0) throw Error("a step is 0");
     const Index step = std::clamp(steps[i], -extent - 1, extent + 1), back = step < 0 ? 1 : 0;
     const auto place = [&](Index at) { return std::clamp(at < 0 ? at + extent : at, -back, extent - back); };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace pragmanet::onnx_io {
@@ -28,6 +29,8 @@ const Operator& operator_for(const onnx::NodeProto& node) {
 class Walk {
  public:
   Walk(const Source& source, Description& description) : source_(source), description_(description) {
+    if (source.graph.node_size() > limits::kOnnxNodes)
+      throw Error("it has {} nodes, and the limit is {}", source.graph.node_size(), limits::kOnnxNodes);
     for (const onnx::NodeProto& node : source.graph.node()) {
       for (const std::string& name : node.input()) readers_[name] += node.op_type() == "Shape" ? 0 : 1;
     }
@@ -39,6 +42,7 @@ class Walk {
       } catch (const Error& error) {
         throw Error("the tensor '{}' is unusable: {}", tensor.name(), error.what());
       }
+      room_ += limits::kOnnxReuse * constant_size(tensor.name());
     }
   }
 
@@ -46,6 +50,9 @@ class Walk {
     std::map<std::string, std::vector<std::string>> refused;  // Names, by type and reason.
     Index position = 0;
     for (const onnx::NodeProto& node : source_.graph.node()) {
+      for (const std::string& input : node.input()) room_ -= constant_size(input);
+      if (room_ < 0)
+        throw Error("its nodes use their constants over {} times, which is the limit", limits::kOnnxReuse);
       try {
         visit(node);
       } catch (const Error& error) {
@@ -53,7 +60,10 @@ class Walk {
             node.name().empty() ? fmt::format("number {}", position) : fmt::format("'{}'", node.name());
         refused[fmt::format("{} ({})", node.op_type(), error.what())].push_back(name);
       }
-      for (const std::string& output : node.output()) written_.insert(output);
+      for (const std::string& output : node.output()) {
+        if (written_.insert(output).second)
+          room_ += (node.op_type() == "Constant" ? limits::kOnnxReuse : -1) * constant_size(output);
+      }
       ++position;
     }
     std::string list;
@@ -71,6 +81,11 @@ class Walk {
   }
 
  private:
+  Index constant_size(const std::string& name) const {
+    const auto found = known_.find(name);
+    return found == known_.end() || found->second.index() != 0 ? 0 : std::get<0>(found->second)->size();
+  }
+
   void define(const std::string& name, Known value) {
     if (auto* signal = std::get_if<Signal>(&value)) signal->sole = signal->sole && readers_[name] == 1;
     if (!known_.emplace(name, std::move(value)).second) throw Error("'{}' is written twice", name);
@@ -100,6 +115,7 @@ class Walk {
   std::map<std::string, Index> readers_;
   std::map<std::string, Known> known_;
   std::set<std::string> written_;
+  Index room_ = limits::kOnnxSpareElements;  // Each use of a constant may copy it.
 };
 
 }  // namespace

@@ -16,11 +16,6 @@ class Planned : public Kernel {
       : tiles_(tiles), op_(std::move(op)), request_(std::move(request)) {}
 
  protected:
-  static const float* input(const Call& call, Index i) {
-    return static_cast<const float*>(call.inputs[i].value);
-  }
-  static float* gradient(const Call& call, Index i) { return static_cast<float*>(call.inputs[i].gradient); }
-
   const Tiles& tiles_;
   Op op_;
   Request request_;
@@ -60,7 +55,7 @@ class JoinKernel final : public Planned<Join> {
     for_each_range(call.samples * op_.input.size(), op_.count, [&](Range piece) {
       float* y = Tensors<float>(call).y + piece.begin;
       for (Index i = 0; i < op_.count; ++i)
-        pass_on(piece.size(), weights_[i], input(call, i) + piece.begin, y, i > 0);
+        pass_on(piece.size(), weights_[i], call.input(i) + piece.begin, y, i > 0);
       if (op_.relu) tiles_.activate({Activation::Kind::relu}, piece.size(), y, y);
     });
   }
@@ -76,7 +71,7 @@ class JoinKernel final : public Planned<Join> {
       for (Index i = 0; i < op_.count; ++i) {
         const Write write = request_.gradient_of(i);
         if (write != Write::skip)
-          pass_on(piece.size(), weights_[i], dy, gradient(call, i) + piece.begin, write == Write::add);
+          pass_on(piece.size(), weights_[i], dy, call.input_gradient(i) + piece.begin, write == Write::add);
       }
     });
   }
@@ -99,7 +94,7 @@ class ConcatKernel final : public Planned<Concat> {
   void forward(const Call& call) override {
     float* y = Tensors<float>(call).y;
     for_each_part(call, [&](Index i, Index own, Index joined) {
-      std::copy_n(input(call, i) + own, op_.channels[i], y + joined);
+      std::copy_n(call.input(i) + own, op_.channels[i], y + joined);
     });
   }
 
@@ -108,7 +103,7 @@ class ConcatKernel final : public Planned<Concat> {
     for_each_part(call, [&](Index i, Index own, Index joined) {
       const Write write = request_.gradient_of(i);
       if (write != Write::skip)
-        write_or_add(write == Write::add, op_.channels[i], gradient(call, i) + own,
+        write_or_add(write == Write::add, op_.channels[i], call.input_gradient(i) + own,
                      [&](Index c) { return dy[joined + c]; });
     });
   }

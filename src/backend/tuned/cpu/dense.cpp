@@ -102,15 +102,19 @@ class DenseKernel final : public Kernel {
       : tiles_(tiles),
         op_(op),
         request_(request),
-        forward_(tiles, {N, I}, {I, 1}, {I, 1}, {O, I}, request.recurrent, true),
+
         weight_gradient_(tiles, {O, 1}, {N, O}, {N, I}, {I, 1}, false, op.activation == Activation::relu),
         data_gradient_(tiles, {N, O}, {O, 1}, {O, I}, {I, 1}, request.recurrent,
                        op.activation == Activation::relu) {
-    if (N <= TurnedForward::kMostSamples && N < O && !request.recurrent) turned_.emplace(tiles, N, I, O);
+    if (N <= TurnedForward::kMostSamples && N < O && !request.recurrent) {
+      turned_.emplace(tiles, N, I, O);
+    } else {
+      forward_.emplace(tiles, Loop{N, I}, Loop{I, 1}, Loop{I, 1}, Loop{O, I}, request.recurrent, true);
+    }
   }
 
   Needs needs() const override {
-    return {.workspace_bytes = std::max({turned_ ? turned_->workspace_bytes() : forward_.workspace_bytes(),
+    return {.workspace_bytes = std::max({turned_ ? turned_->workspace_bytes() : forward_->workspace_bytes(),
                                          weight_gradient_.workspace_bytes(), data_gradient_.workspace_bytes(),
                                          bytes_of<float>(kBiasChunks * op_.outputs)})};
   }
@@ -122,7 +126,7 @@ class DenseKernel final : public Kernel {
     const Epilogue epilogue = epilogue_for(op_.activation, t.b);
     if (turned_) turned_->run(call, epilogue);
     shortcut_ = turned_ ? Shortcut::none
-                        : forward_.run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue}, call);
+                        : forward_->run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue}, call);
     finish_activation(tiles_, op_.activation, call.samples * op_.outputs, t.y);
   }
 
@@ -149,8 +153,9 @@ class DenseKernel final : public Kernel {
   const Tiles& tiles_;
   Dense op_;
   Request request_;
-  PlainProduct forward_, weight_gradient_, data_gradient_;
-  std::optional<TurnedForward> turned_;
+  PlainProduct weight_gradient_, data_gradient_;
+  std::optional<PlainProduct> forward_;  // Either this,
+  std::optional<TurnedForward> turned_;  // or this.
   Shortcut shortcut_ = Shortcut::none;
 };
 

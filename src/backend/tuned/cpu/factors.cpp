@@ -66,7 +66,7 @@ class MultiplyKernel final : public Kernel {
     if (request_.gradient_of(1) == Write::skip) return;
     const Index C = op_.input.channels, P = pixels_per_factor();
     const bool add = request_.gradient_of(1) == Write::add;
-    auto* gradient = static_cast<float*>(call.inputs[1].gradient);
+    float* gradient = call.input_gradient(1);
     for_each_range(call.samples * op_.input.pixels() / P, P * C, [&](Range groups) {
       for (Index pixel = groups.begin * P; pixel < groups.end * P; ++pixel) {
         const float *x = t.x + pixel * C, *dy = t.dy + pixel * C;
@@ -82,8 +82,7 @@ class MultiplyKernel final : public Kernel {
   void multiply(const Call& call, const float* from, float* to, bool add) const {
     const Index C = op_.input.channels, group_size = pixels_per_factor() * C;
     for_each_pixel(call.samples, op_.input, [&](Index at) {
-      const float *x = from + at,
-                  *factors = static_cast<const float*>(call.inputs[1].value) + at / group_size * C;
+      const float *x = from + at, *factors = call.input(1) + at / group_size * C;
       write_or_add(add, C, to + at, [=](Index c) { return x[c] * factors[c]; });
     });
   }

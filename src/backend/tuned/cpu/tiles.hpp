@@ -30,9 +30,8 @@ struct Epilogue {
 };
 
 inline constexpr Index kTileRows = 6;
-inline constexpr Index kStripRows =
-    2 * kTileRows;                           ///< Of a packed a: a multiple of the tile's and of packing's 4.
-inline constexpr Index kScratchPitch = 144;  ///< No power of two, or the rows would share cache sets.
+inline constexpr Index kStripRows = 2 * kTileRows;  ///< Of a packed a, which is made in fours.
+inline constexpr Index kScratchPitch = 144;         ///< No power of two, or the rows would share cache sets.
 
 /// The distance between a's columns within each four, if it is known. It saves the tile three look-ups in
 /// four.

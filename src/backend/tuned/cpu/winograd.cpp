@@ -10,8 +10,8 @@ namespace {
 constexpr Index kFewestChannels = 16;  // With fewer, the transforms cost what the products save.
 constexpr Index kMostDepth = 4096;
 constexpr Index kBlockColumns = 64;
-constexpr Index kLine =
-    16;  // Floats. An odd number of lines between points keeps them out of each other's cache sets.
+/// Floats. An odd number of lines between points keeps them out of each other's cache sets.
+constexpr Index kLine = 16;
 
 /// Larger filters come from further away, and need more cells to repay that.
 Index cells_in_block(Index filter_floats) {

@@ -20,10 +20,6 @@ class Planned : public Kernel {
   Needs needs() const override { return kReadsNeither; }
 
  protected:
-  static const float* input(const Call& call, Index i) {
-    return static_cast<const float*>(call.inputs[i].value);
-  }
-  static float* gradient(const Call& call, Index i) { return static_cast<float*>(call.inputs[i].gradient); }
   Index outputs(const Call& call) const { return call.samples * op_.output().size(); }
 
   Grid grid_;
@@ -128,8 +124,8 @@ class JoinKernel final : public Planned<Join> {
   void forward(const Call& call) override {
     float* y = Tensors<float>(call).y;
     for (Index i = 1; i < op_.count; ++i) {
-      blend(grid_, outputs(call), i == 1 ? weight(call, 0) : 1, i == 1 ? input(call, 0) : y, weight(call, i),
-            input(call, i), op_.relu && i + 1 == op_.count, y);
+      blend(grid_, outputs(call), i == 1 ? weight(call, 0) : 1, i == 1 ? call.input(0) : y, weight(call, i),
+            call.input(i), op_.relu && i + 1 == op_.count, y);
     }
   }
 
@@ -139,8 +135,8 @@ class JoinKernel final : public Planned<Join> {
     for (Index i = 0; i < op_.count; ++i) {
       const Write write = request_.gradient_of(i);
       if (write != Write::skip)
-        blend(grid_, outputs(call), weight(call, i), t.dy, write == Write::add ? 1 : 0, gradient(call, i),
-              false, gradient(call, i));
+        blend(grid_, outputs(call), weight(call, i), t.dy, write == Write::add ? 1 : 0,
+              call.input_gradient(i), false, call.input_gradient(i));
     }
   }
 
@@ -156,7 +152,7 @@ class ConcatKernel final : public Planned<Concat> {
 
   void forward(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
-      copy_columns(grid_, call.samples * op_.input.pixels(), op_.channels[i], input(call, i),
+      copy_columns(grid_, call.samples * op_.input.pixels(), op_.channels[i], call.input(i),
                    {0, op_.channels[i]}, Tensors<float>(call).y, {first, op_.output().channels}, false);
     }
   }
@@ -165,7 +161,7 @@ class ConcatKernel final : public Planned<Concat> {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
       if (request_.gradient_of(i) == Write::skip) continue;
       copy_columns(grid_, call.samples * op_.input.pixels(), op_.channels[i], Tensors<float>(call).dy,
-                   {first, op_.output().channels}, gradient(call, i), {0, op_.channels[i]},
+                   {first, op_.output().channels}, call.input_gradient(i), {0, op_.channels[i]},
                    request_.gradient_of(i) == Write::add);
     }
   }

@@ -14,7 +14,6 @@ LANE_INLINE bool meet(Place line, Place depth) { return (line.bits & depth.bits)
 /// `Lines` x kPanelDepth of an operand, contiguous the same way as in device memory.
 template <int Lines, bool AlongDepth>
 struct Panel {
-  static constexpr int kLines = Lines;
   static constexpr bool kAlongDepth = AlongDepth;
   static constexpr int kRuns = AlongDepth ? Lines : kPanelDepth;            ///< Contiguous runs,
   static constexpr int kRunQuads = (AlongDepth ? kPanelDepth : Lines) / 4;  ///< each of so many quads.
