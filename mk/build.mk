@@ -236,6 +236,20 @@ $(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
 $(OUT)/unit-tests: $(TEST_OBJECTS) $(PARTS_main-omp-cpu) $(LIBRARY_OBJECTS)
 	$(link_program)
 
+# Only the readers are instrumented for libFuzzer. They come first, so that theirs are the inline functions used.
+FUZZED_OBJECTS := $(filter $(addprefix $(OUT)/host/src/,core/% data/% io/% nn/% backend/operation.o),$(filter-out %/built_in_models.o,$(SHARED_OBJECTS)))
+FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+$(OUT)/fuzz/%/whole.o: $(OUT)/host/%/whole.cpp $(OUT)/host.stamp
+	@mkdir -p $(@D)
+	$(call say,compile $*/ for fuzzing) $(COMPILER) -iquote . $(HOST_FLAGS) $(FUZZ_FLAGS) -MMD -MP -c $< -o $@
+$(OUT)/fuzz/%.o: %.cpp $(OUT)/host.stamp
+	@mkdir -p $(@D)
+	$(call say,compile $< for fuzzing) $(COMPILER) $(HOST_FLAGS) $(FUZZ_FLAGS) -MMD -MP -c $< -o $@
+$(OUT)/fuzz-readers: private LINK_FLAGS += $(FUZZ_FLAGS)
+$(OUT)/fuzz-readers: $(FUZZED_OBJECTS:$(OUT)/host/%=$(OUT)/fuzz/%) $(call objects,fuzz,tests/fuzz/readers.cpp src/data/codec/inspect.cpp) \
+  $(filter-out $(FUZZED_OBJECTS),$(WITHOUT_CLI)) $(PARTS_main-omp-cpu) | $(PLUG_INS)
+	$(link_program)
+
 # Here the kernels' folders are joined too. The static analyser skips included files, so `tidy-each` joins none.
 TIDY_SOURCES := $(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCE)) \
   $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp))

@@ -9,7 +9,7 @@ SOURCES = $(shell find examples include mk src tests -name '*.[ch]pp')
 stage = @start=$$(date +%s); echo '== $1'; $2 && echo "== $1: $$(($$(date +%s) - start)) s"
 pytest = $(TOOLS)/python -m pytest --junitxml=$(REPORTS)/$1.xml
 
-.PHONY: test test-full test-gpu test-builds lint lint-full format
+.PHONY: test test-full test-gpu test-builds fuzz lint lint-full format
 test-builds: setup
 	$(if $(BUILD),$(error the tests choose their own builds; leave BUILD out))
 	$(call stage,build,$(MAKE) $(SUBMAKE_JOBS) testable)
@@ -34,7 +34,24 @@ test-full: test
 	$(call stage,long runs,$(call pytest,long) tests/long)
 	$(call stage,agreement with PyTorch,scripts/compare_pytorch.py --only agreement)
 	$(call stage,imports from PyTorch,scripts/compare_pytorch.py --only imports)
+	@$(MAKE) fuzz FUZZ_SECONDS=30
 	@$(MAKE) lint-full
+
+FUZZ_SECONDS := 600
+READERS := idx cifar npy tfrecord table picture safetensors checkpoint model onnx lbann
+READER_TESTS := $(patsubst %,tests/cli/test_%.py,idx arrays records tables pictures inference model_files onnx_import lbann limits)
+
+# The corpora grow from run to run. A finding is left in build/fuzz/, and `fuzz-readers --reader=NAME FILE` repeats it.
+fuzz: setup
+	$(call stage,build for fuzzing,$(MAKE) $(SUBMAKE_JOBS) omp-cpu build/default/fuzz-readers)
+	@mkdir -p build/fuzz
+	$(call stage,seeds,$(call pytest,seeds) $(READER_TESTS) --basetemp=build/fuzz/tests && \
+	  $(TOOLS)/python tests/fuzz/seeds.py build/fuzz/tests build/fuzz)
+	@$(MAKE) $(SUBMAKE_JOBS) -k $(addprefix fuzz/,$(READERS))
+fuzz/%:
+	@OMP_NUM_THREADS=1 build/default/fuzz-readers --reader=$* build/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -max_len=65536 \
+	  -timeout=20 -rss_limit_mb=4096 -artifact_prefix=build/fuzz/$*- 2> build/fuzz/$*.log || { tail -n 40 build/fuzz/$*.log; false; }
+	@echo "$*: $$(tail -n 1 build/fuzz/$*.log)"
 
 lint: TIDY := tidy
 lint-full: TIDY := tidy-each 'TIDY_FLAGS=--checks=clang-analyzer-*'
