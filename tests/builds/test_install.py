@@ -7,7 +7,7 @@ import pytest
 
 from installed import EXAMPLES, assert_example_learns, build_with_pkg_config, files_under
 from runs import as_ranks
-from support import ROOT, TWIN, Program, events, probed, weights_bytes, write_file, write_pictures
+from support import DATA, ROOT, TWIN, Program, events, probed, weights_bytes, write_file, write_pictures
 
 make = Program("make", "-C", ROOT)
 
@@ -35,6 +35,11 @@ def test_nothing_installed_looks_in_the_build_tree(prefix):
         needs = Program("ldd")(binary).stdout
         assert "not found" not in needs
         assert f"{ROOT}/build" not in needs + Program("readelf")("-d", binary).stdout
+
+
+def test_the_library_keeps_every_symbol_that_it_has_promised(prefix):
+    promised = (DATA / "interface.txt").read_text().split("library: ")[1].split()
+    assert set(promised) <= set(Program("nm")("-D", prefix / "lib/libpragmanet.so").stdout.split())
 
 
 def test_the_example_builds_with_pkg_config_and_the_program_reads_its_weights(prefix, program):

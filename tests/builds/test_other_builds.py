@@ -29,6 +29,7 @@ def offload():
 def test_host_build_passes_check_and_trains(build, mnist):
     program = Program(ROOT / build)
     assert program("check").stdout.endswith(" 0 failed\n")
+    assert program("check", "--networks", 20, "--seed", 3001).stdout.endswith("\n20 passed, 0 failed\n")
     assert_agrees_with_pytorch(program, "--devices", 2)
     assert "ratio: " in program(21, 10, 2, 1, 1).stdout
     write_pictures("pictures", ["a", "b"], shape=(9, 9))
@@ -45,6 +46,10 @@ def test_gpu_tiles_pass_every_case_on_several_threads(offload):
     threads = {"OMP_NUM_THREADS": "4", "KMP_TEAMS_THREAD_LIMIT": "16", "KMP_WARNINGS": "0"}
     printed = offload("check", "--backend", "tuned", "--devices", 1, env=threads).stdout
     assert "tuned (128 x 128)" in printed and " bf16 conv " in printed and printed.endswith(" 0 failed\n")
+
+
+def test_random_networks_agree_on_offload_devices(offload):
+    assert offload("check", "--networks", 20, "--seed", 4001).stdout.endswith("\n20 passed, 0 failed\n")
 
 
 def test_a_device_short_of_memory_gets_smaller_slices_or_a_message(offload, digits):

@@ -1,0 +1,19 @@
+"""Whatever a release has offered is still there. tests/data/interface.txt has a line for each kind of name."""
+
+import re
+
+from support import DATA, ROOT, Program
+
+PROMISED = dict(line.split(": ") for line in (DATA / "interface.txt").read_text().splitlines())
+COMMANDS = {"experiment": [], "lbann": ["--model=m"]}
+
+
+def test_every_option_is_kept(main):
+    for command in PROMISED.keys() - {"make", "library"}:
+        offered = re.findall(r"--[\w-]+", main(*COMMANDS.get(command, [command]), "--help").stdout)
+        assert set(PROMISED[command].split()) <= set(offered), command
+
+
+def test_every_make_target_and_variable_is_kept():
+    offered = re.findall(r"[\w-]+", Program("make", "-C", ROOT)("help").stdout)
+    assert set(PROMISED["make"].split()) <= set(offered)
