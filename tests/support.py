@@ -16,6 +16,7 @@ from peer import agreement, catalogue, idx, recording
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests/data"
 TWIN = DATA / "twin.yaml"
+PROMISED = dict(line.split(": ") for line in (DATA / "interface.txt").read_text().splitlines())
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 needs_fashion = pytest.mark.skipif(not FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")

@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 
 
+def header(*extents: int) -> bytes:
+    return struct.pack(f">HBB{len(extents)}I", 0, 8, len(extents), *extents)
+
+
 def encode(array: Bytes) -> bytes:
-    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+    return header(*array.shape) + array.astype(np.uint8).tobytes()
 
 
 def write_split(folder: Path, split: str, images: Bytes, labels: Bytes) -> None:

@@ -41,7 +41,6 @@ TrainingRun::TrainingRun(const Options& options, const Model& model, Execution e
   const Stopwatch watch;
   data_ = load_data(request);
   read_ms_ = watch.elapsed();
-
   require_classes_to_tell_apart(model, data_);
   model_ = fit_to_data(model, data_);
   keep_the_checkpoints_batch();
@@ -85,7 +84,6 @@ void TrainingRun::prepare(std::vector<Range> batches) {
   model_.recipe.batch = batches_.front().size();
   require_image_for_each_device(model_.recipe.batch, options_.devices);
   facts_ = facts_of(model_, data_, std::ssize(batches_));
-
   if (folder_ || !data_.train.is_streamed()) facts_.merge(contents_of(data_.train));
   require_same_on_all_ranks(facts_);
   if (resumed_) require_same_run();

@@ -16,6 +16,12 @@ std::string json_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+/// Likewise, but a string is given without its quotes.
+template <class Json>
+std::string plain_text(const Json& value) {
+  return value.is_string() ? value.template get<std::string>() : json_text(value);
+}
+
 /// Copying and printing recurse, so a first pass, which keeps nothing, refuses deep nesting.
 template <class Json = nlohmann::json>
 Json parse_json(std::string_view text) {

@@ -24,7 +24,7 @@ std::vector<std::string> read_names(const Path& path) {
 }
 
 Index label_bytes_of(const InputFile& file) {
-  const auto size = static_cast<Index>(std::filesystem::file_size(file.path()));
+  const Index size = size_of_file(file.path());
   const bool one = size % (kImage.size() + 1) == 0, two = size % (kImage.size() + 2) == 0;
   if (file.is_compressed()) throw Error("{} is compressed; unpack it", file.path().string());
   if (size == 0 || (!one && !two)) {

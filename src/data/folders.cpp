@@ -104,7 +104,6 @@ std::vector<LabelledFile> label_files(const Tree& tree, const Path& folder,
       throw Error("{} has pictures of '{}', but the classes trained on are: {}", folder.string(), name,
                   listed(names));
     }
-
     by_label.emplace(*label, &images);
   }
   std::vector<std::string> absent;

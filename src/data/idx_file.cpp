@@ -35,7 +35,7 @@ IdxFile::IdxFile(Path path) : path_(std::move(path)), file_(path_) {
     for (const std::uint8_t byte : word) extent = extent * 256 + byte;
     promised_ *= extent;
   }
-  const Index stored = static_cast<Index>(std::filesystem::file_size(path_));
+  const Index stored = size_of_file(path_);
   const bool plain = !file_.is_compressed();
   const Index payload = stored - 4 * (1 + std::ssize(extents_));
   if (plain ? promised_ != payload : promised_ > file_.most_bytes()) {

@@ -20,7 +20,7 @@ InputFile::InputFile(Path path) : path_(std::move(path)), file_(gzopen(path_.c_s
 }
 
 double InputFile::most_bytes() const {
-  return std::filesystem::file_size(path_) * (is_compressed() ? kBestDeflateRatio : 1);
+  return size_of_file(path_) * (is_compressed() ? kBestDeflateRatio : 1);
 }
 
 void InputFile::require_health() {

@@ -127,7 +127,6 @@ void bring_into_memory(Samples& samples) {
     if (failure) std::rethrow_exception(failure);
   }
   whole.labels = std::move(samples.labels);
-
   samples = std::move(whole);
 }
 

@@ -4,7 +4,6 @@
 
 #include "core/files.hpp"
 #include "io/graph_reader.hpp"
-#include "io/layer_reader.hpp"
 #include "io/onnx/onnx.hpp"
 #include "io/recipe_reader.hpp"
 #include "io/yaml_document.hpp"

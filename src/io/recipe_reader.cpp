@@ -1,5 +1,4 @@
 #include "io/recipe_reader.hpp"
-#include "io/layer_reader.hpp"
 
 #include <algorithm>
 

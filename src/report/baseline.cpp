@@ -174,9 +174,7 @@ Json Baseline::compare(const Json& result) const {
 }
 
 void Baseline::print(const Json& comparison) {
-  const auto text = [](const Json& value) {
-    return printable(value.is_string() ? value.get<std::string>() : json_text(value));
-  };
+  const auto text = [](const Json& value) { return printable(plain_text(value)); };
   fmt::print("against {}\n", text(comparison["file"]));
   for (const auto& [key, values] : comparison["differences"].items())
     fmt::print("  {}: was {}, is {}\n", key, text(values[0]), text(values[1]));

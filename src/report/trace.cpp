@@ -39,7 +39,7 @@ Trace::Trace(const Path& path, const std::vector<std::vector<std::string>>& trac
     : path_(path), file_(unless_precious(path)), room_(largest_file - std::ssize(kTail)) {
   Json about{{"format_version", 1}, {"origin_ns", origin_ns_}};
   about.update(provenance(false));
-  std::string text = fmt::format("{}{},\"traceEvents\":[", kHead, json_text<Json>(about).substr(1));
+  std::string text = fmt::format("{}{},\"traceEvents\":[", kHead, json_text(about).substr(1));
   for (Index rank = 0; rank < std::ssize(tracks); ++rank) {
     text += (rank == 0 ? "\n" : ",\n") + naming("process_name", rank, 0, fmt::format("rank {}", rank));
     for (Index track = 0; track < std::ssize(tracks[rank]); ++track)

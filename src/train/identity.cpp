@@ -13,10 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string text_of(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : json_text(value);
-}
-
 template <class T>
 std::string fingerprint(const std::vector<T>& values) {
   return fmt::format("{:08x}", checksum(values));
@@ -61,7 +57,7 @@ Facts facts_of(const Model& model, const DataSet& data, Index batches) {
        augment ? fmt::format("pad {}, flip {}, zoom {}", augment->pad, augment->flip, augment->zoom)
                : "none"}};
   Facts texts;
-  for (const auto& [name, value] : facts.items()) texts[name] = text_of(value);
+  for (const auto& [name, value] : facts.items()) texts[name] = plain_text(value);
   return texts;
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from installed import EXAMPLES, assert_example_learns, build_with_pkg_config, files_under
 from runs import as_ranks
-from support import DATA, ROOT, TWIN, Program, events, probed, weights_bytes, write_file, write_pictures
+from support import PROMISED, ROOT, TWIN, Program, events, probed, weights_bytes, write_file, write_pictures
 
 make = Program("make", "-C", ROOT)
 
@@ -38,7 +38,7 @@ def test_nothing_installed_looks_in_the_build_tree(prefix):
 
 
 def test_the_library_keeps_every_symbol_that_it_has_promised(prefix):
-    promised = (DATA / "interface.txt").read_text().split("library: ")[1].split()
+    promised = PROMISED["library"].split()
     assert set(promised) <= set(Program("nm")("-D", prefix / "lib/libpragmanet.so").stdout.split())
 
 

@@ -2,9 +2,8 @@
 
 import re
 
-from support import DATA, ROOT, Program
+from support import PROMISED, ROOT, Program
 
-PROMISED = dict(line.split(": ") for line in (DATA / "interface.txt").read_text().splitlines())
 COMMANDS = {"experiment": [], "lbann": ["--model=m"]}
 
 

@@ -16,6 +16,7 @@ from PIL import Image
 import prototext
 import tfrecord
 from onnx_files import needs_onnx, node, write_onnx
+from peer import idx
 from support import TWIN, probed, write_file, write_model
 
 ADDRESS_SPACE = 4 * 10**9
@@ -180,10 +181,6 @@ def test_an_lbann_file(refuse, layers, cause):
     refuse("model.prototext", cause, *prototext.lbann("model {" + "layer { relu {} }\n" * layers + "}"))
 
 
-def idx_header(*extents):
-    return bytes([0, 0, 8, len(extents)]) + struct.pack(f">{len(extents)}I", *extents)
-
-
 def npy_header(shape, padding=0):
     text = f"{{'descr': '|u1', 'fortran_order': False, 'shape': {shape}, }}{' ' * padding}\n".encode()
     return b"\x93NUMPY\x02\x00" + struct.pack("<I", len(text)) + text
@@ -194,7 +191,7 @@ def record_head(length):
 
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
-ONE_LABEL = {LABELS: idx_header(1) + b"\0"}
+ONE_LABEL = {LABELS: idx.header(1) + b"\0"}
 
 
 def case(name, files, cause, *marks):
@@ -204,19 +201,19 @@ def case(name, files, cause, *marks):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        case("IDX axes", lambda: {IMAGES: idx_header(*[1] * 33) + b"\0", **ONE_LABEL}, "the limit is 32"),
+        case("IDX axes", lambda: {IMAGES: idx.header(*[1] * 33) + b"\0", **ONE_LABEL}, "the limit is 32"),
         case(
             "IDX overflow",
-            lambda: {IMAGES: idx_header(1, 0, 2**32 - 1, 2**32 - 1), **ONE_LABEL},
+            lambda: {IMAGES: idx.header(1, 0, 2**32 - 1, 2**32 - 1), **ONE_LABEL},
             "the limit is 1 to 2^30",
         ),
         case(
             "IDX samples",
-            lambda: {LABELS: gzip_of_zeros(idx_header(2**31), 2200), IMAGES: b""},
+            lambda: {LABELS: gzip_of_zeros(idx.header(2**31), 2200), IMAGES: b""},
             "the limit is 2147483647",
         ),
         case(
-            "IDX promise", lambda: {IMAGES: gzip.compress(idx_header(1, 2**15, 2**15)), **ONE_LABEL}, "compressed ones"
+            "IDX promise", lambda: {IMAGES: gzip.compress(idx.header(1, 2**15, 2**15)), **ONE_LABEL}, "compressed ones"
         ),
         case("npy header", lambda: {"x.npy": npy_header((1,), 2**16), "y.npy": b""}, "the limit is 65536"),
         case("npy axes", lambda: {"x.npy": npy_header((1,) * 33) + b"\0", "y.npy": b""}, "the limit is 32"),

@@ -80,8 +80,7 @@ bool is_one_gzip_record(const InputFile& file, Index length) {
          std::ifstream(file.path(), std::ios::binary)
              .seekg(-4, std::ios::end)
              .read(reinterpret_cast<char*>(&size), 4) &&
-         size == length + Example::kFraming &&
-         std::filesystem::file_size(file.path()) < size + std::uintmax_t{1024};
+         size == length + Example::kFraming && size_of_file(file.path()) < size + Index{1024};
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "io/layer_reader.hpp"
-
 namespace pragmanet::lbann {
 namespace {
 

@@ -1,9 +1,8 @@
 // An ONNX file becomes a model file, so that whatever is saved from it needs neither ONNX nor the original.
 #include <algorithm>
-#include <limits>
 
+#include "core/limits.hpp"
 #include "device/host.hpp"
-#include "io/layer_reader.hpp"
 #include "io/onnx/onnx.hpp"
 #include "io/onnx/walk.hpp"
 #include "io/weights_file.hpp"

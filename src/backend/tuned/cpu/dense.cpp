@@ -102,7 +102,6 @@ class DenseKernel final : public Kernel {
       : tiles_(tiles),
         op_(op),
         request_(request),
-
         weight_gradient_(tiles, {O, 1}, {N, O}, {N, I}, {I, 1}, false, op.activation == Activation::relu),
         data_gradient_(tiles, {N, O}, {O, 1}, {O, I}, {I, 1}, request.recurrent,
                        op.activation == Activation::relu) {
