@@ -19,6 +19,8 @@ make dist           a tarball of the sources, as committed
 make setup          install everything that the builds and the tests need
 make config         what was found, and what will be used
 make test           set up, and run the tests that this machine can; test-full adds the long forms
+make test-quick     the host's build and its tests, for use between edits
+make gpusim         the simulator on which the GPU tests run without a card
 make fuzz           libFuzzer on each reader of files, for FUZZ_SECONDS each
 make lint           the linters and the type checker; `make format` applies the formatters
 make clean          remove what was built
@@ -44,7 +46,7 @@ SONAME := libpragmanet.so.1
 # Targets that install first must probe afterwards, so they build in a second make.
 SUBMAKE_JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 GOALS := $(or $(MAKECMDGOALS),all) $(if $(filter install,$(MAKECMDGOALS)),$(PROGRAM))
-WITHOUT_PROBES := run setup test test-full test-gpu fuzz fuzz/% lint lint-full format clean help uninstall dist
+WITHOUT_PROBES := run setup test test-quick test-full test-gpu test-other-builds test-build/% fuzz fuzz/% lint format clean help uninstall dist
 
 # The probes choose a compiler unless the user has.
 CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))

@@ -15,5 +15,9 @@ dependencies:
   # For TFRecords and LBANN's files, add these.
   # - isa-l
   # - libprotobuf
-  # For folders of pictures, add this (260 MB). IDX files don't need it.
+  # For folders of pictures, add these (260 MB). IDX files don't need them.
   # - libopencv=4.*=headless*
+  # - libexif
+  # For .npz files, and for class names whose accents a Mac wrote, add these.
+  # - minizip=1.*
+  # - libutf8proc

@@ -6,7 +6,7 @@ namespace {
 
 using namespace pragmanet;
 
-/// x is [N][I], w is [O][I] and y is [N][O], all resident on `device`.
+/// x is [N][I], w is [O][I] and y is [N][O], all resident on `device`. b may be null.
 void dense_forward(int device, const Dense& op, Index N, const float* x, const float* w, const float* b,
                    float* y) {
   const Index I = op.input.size(), O = op.outputs;
@@ -14,7 +14,8 @@ void dense_forward(int device, const Dense& op, Index N, const float* x, const f
 #pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(x, w, b, y)
   for (Index first = 0; first < N; first += 4) {
     for (Index o = 0; o < O; ++o) {
-      float sums[4] = {b[o], b[o], b[o], b[o]};
+      const float bias = b ? b[o] : 0;
+      float sums[4] = {bias, bias, bias, bias};
       for (Index i = 0; i < I; ++i) {
         for (Index k = 0; k < 4; ++k)
           sums[k] += x[(first + k < N ? first + k : first) * I + i] * w[o * I + i];
@@ -44,7 +45,7 @@ class FourSamples final : public PlainKernel {
 
 std::unique_ptr<Kernel> plan(const Device& device, std::span<const Operation> run, const Request& request) {
   const auto* dense = std::get_if<Dense>(&run.front());
-  const bool suits = dense && dense->bias && dense->activation.is_plain();
+  const bool suits = dense && dense->activation.is_plain();
   return suits ? std::make_unique<FourSamples>(device, *dense, request) : nullptr;
 }
 

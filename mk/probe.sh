@@ -33,6 +33,7 @@ compile() { $compiler -std=c++20 "${compile_flags[@]}" "$@" 2>"$scratch/errors";
 builds() {
   printf '%s\n' "$1" >"$scratch/probe.cpp"
   shift
+  rm -f "$scratch/program"
   compile "$scratch/probe.cpp" "$@" "${link_flags[@]}" -o "$scratch/program"
 }
 
@@ -67,13 +68,19 @@ int main() {
   return on_host;
 }'
 
-# why_no_tiles FLAG...: prints nothing if the GPU tiles can be built with these offload flags.
-why_no_tiles() {
-  if [[ ${TUNED_GPU:-} == 0 ]]; then
-    echo 'the tiles were turned off'
-  elif ! builds '#include "tile_probe.hpp"' -O3 -fopenmp -Imk -Isrc "$@"; then
-    echo "$compiler cannot build the tiles ($(first_error))"
-  fi
+# emit_tiles NAME FLAG...: what the GPU tiles may count on with these offload flags, or why they can't be built.
+emit_tiles() {
+  local bounds kib
+  [[ ${TUNED_GPU:-} != 0 ]] || { emit "$1_NO_TILES" 'the tiles were turned off' && return; }
+  # An older runtime keeps some of a team's 48 KiB for itself, and an older Clang has no ompx_attribute.
+  for bounds in 1 0; do
+    for kib in 48 36; do
+      local defines=("-DPRAGMANET_LAUNCH_BOUNDS=$bounds" "-DPRAGMANET_TEAM_KIB=$kib")
+      builds '#include "tile_probe.hpp"' -O3 -fopenmp -Werror=extra-tokens -Imk -Isrc "${defines[@]}" "${@:2}" &&
+        emit "$1_TILE_FLAGS" "${defines[*]}" && return
+    done
+  done
+  emit "$1_NO_TILES" "$compiler cannot build the tiles ($(first_error))"
 }
 
 # emit_cuda_library NAME ROOT LINK_FLAGS SOURCE: succeeds if it builds with one of the CUDA toolkits.

@@ -11,12 +11,13 @@ missing=()
 problem=''
 
 # shellcheck disable=SC2086
-if ! builds '#include <concepts>
-#include <omp.h>
-int main() { return omp_get_thread_num(); }' -fopenmp $runtime; then
+if ! builds '#include <omp.h>
+#include <barrier>
+#include <bit>
+int main() { return std::bit_cast<int>(omp_get_thread_num()); }' -fopenmp $runtime; then
   missing+=(clang-19 libomp-19-dev)
   reason=${version:+$(first_error)}
-  problem="$compiler cannot build C++20 with OpenMP (${reason:-it was not found}); "
+  problem="$compiler cannot build C++20 with OpenMP (${reason:-it was not found}), for which libstdc++ must be 11 or later; "
 fi
 
 # Keeps a library's warnings out of ours.
@@ -45,6 +46,10 @@ fi
 opencv_flags=$(package_flags opencv4)
 opencv_flags=${opencv_flags:--isystem /usr/include/opencv4}
 opencv_libraries="$(package_libraries opencv4 | sed -E 's/(^| )-l[^ ]+//g') -lopencv_imgcodecs -lopencv_imgproc -lopencv_core"
+for package in libjpeg libpng libtiff-4 libwebpdemux libwebp libexif; do
+  opencv_flags+=" $(package_flags $package)"
+  opencv_libraries+=" $(package_libraries $package || echo "-l${package#lib}" | sed 's/-4$//')"
+done
 # shellcheck disable=SC2086
 if ! has_header opencv2/imgcodecs.hpp $opencv_flags || ! builds '' -shared $opencv_libraries; then
   opencv_libraries=''
@@ -59,6 +64,8 @@ optional() {
   has_header "$1" $own_flags && builds '' -shared $own_libraries && flags+=" $own_flags" libraries+=" $own_libraries"
 }
 optional csv.h libcsv -lcsv && emit WITH_TABLES yes
+optional minizip/unzip.h minizip -lminizip && emit WITH_ZIP yes
+optional utf8proc.h libutf8proc -lutf8proc && emit WITH_UNICODE yes
 if optional google/protobuf/text_format.h protobuf -lprotobuf; then
   emit WITH_PROTOBUF yes
   optional isa-l/crc.h libisal -lisal && emit WITH_TFRECORD yes

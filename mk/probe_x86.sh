@@ -12,4 +12,4 @@ if ! builds "$one_region" -fopenmp "$flags" $(runtime_link_flags) || ! OMP_TARGE
   emit X86_PROBLEM "$compiler cannot offload to x86-64 devices; 'make setup' installs clang-19, which can"
 fi
 # shellcheck disable=SC2046
-emit X86_NO_TILES "$(why_no_tiles "$flags" $(runtime_link_flags))"
+emit_tiles X86 "$flags" $(runtime_link_flags)

@@ -28,8 +28,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--random", action="store_true", help="do not download the pretrained weights")
     add("--weights", type=Path, metavar="FILE", help="a state dict to load instead, as safetensors or from torch.save")
     add("--input", type=sides, metavar="CxHxW", help="a sample's shape (default: the model's, or 3x224x224)")
-    add("--mean", type=numbers, metavar="X,...", help="of the input, from 0 to 1 (default: the model's, or 0)")
-    add("--deviation", type=numbers, metavar="X,...", help="likewise, or 1")
+    add("--mean", type=numbers, metavar="X,...", help="of the input, from 0 to 1 (default: the model's)")
+    add("--deviation", type=numbers, metavar="X,...", help="likewise")
     add("--overwrite", action="store_true", help="replace the file if it exists")
     return parser.parse_args()
 
@@ -46,7 +46,9 @@ def main() -> int:
 
     source = exporting.load(arguments.model, arguments.weights, pretrained=not (arguments.random or arguments.weights))
     if arguments.input:
-        source.shape, source.resize = arguments.input, None
+        if source.resize:  # The crop keeps its share.
+            source.resize = round(source.resize * max(arguments.input[1:]) / max(source.shape[1:]))
+        source.shape = arguments.input
     source.mean, source.deviation = arguments.mean or source.mean, arguments.deviation or source.deviation
     if unused := exporting.export(source, arguments.out):
         print(

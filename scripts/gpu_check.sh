@@ -3,7 +3,7 @@ set -uo pipefail
 root=$(dirname "$(dirname "$(realpath "$0")")")
 
 readonly usage="usage: $0 [--out FILE] [--model FILE] [--batches '100 1000 7500'] [--quick] [--seconds 450]
-On a machine with a GPU: checks every back end at every precision, probes the driver and cuDNN, times loops,
+On a machine with a GPU: checks every back end at every precision, probes the driver and cuDNN, tunes the tiles, times loops,
 tuned, cudnn and PyTorch, and writes it all to one file (default: results/<card>.txt). It carries on after a
 failure, and leaves out whatever no longer fits in the time. Run 'make all cudnn gpu-probes' first, or run it
 from the folder that 'make bundle' packs."
@@ -31,9 +31,14 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python=${PYTHON:-python3}
 
-if ! "$root/main" check --on gpu --backend loops --only batch >"$scratch/first" 2>&1; then
-  tail -n 1 "$scratch/first" >&2
-  exit 1
+export XDG_CACHE_HOME=$scratch/cache # So that the tiles are timed now.
+
+first_check() { timeout 60 "$root/main" check --on gpu --devices 1 --backend loops --only conv --quick >"$scratch/first" 2>&1; }
+unqueued=''
+if ! first_check; then
+  unqueued=$(tail -n 1 "$scratch/first")
+  export PRAGMANET_GPU_LAUNCH=standard
+  first_check || { tail -n 1 "$scratch/first" >&2 && exit 1; }
 fi
 card=$(sed -nE '1s/^GPU [0-9]+ \((.*)\)$/\1/p' "$scratch/first")
 cards=$("$root/main" info | grep -c '^device: *GPU')
@@ -94,6 +99,7 @@ say "card: $card, $cards of them" \
   "driver: $(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | head -n 1 | grep . || echo unknown)" \
   "commit: $(cat "$root/COMMIT" 2>/dev/null || git -C "$root" describe --always --dirty 2>/dev/null || echo unknown)" \
   "date: $(date -u +%F)"
+[[ -z $unqueued ]] || { say '' '## queued launches' "FAILED, so all that follows has standard ones: $unqueued" && ((++failed)); }
 part checks 'build and devices' "$root/main" info
 
 # The ranking comes first, since it must not be what time runs out on. bench checks what it times.
@@ -103,6 +109,9 @@ for batch in "${sizes[@]}"; do
     time_step cudnn main-cudnn cudnn $precision "$batch" --fuse on --timers off --steps $steps
   done
 done
+
+# shellcheck disable=SC2016
+part times 'the tiles that were fastest' bash -c 'cat "$0"/pragmanet/tiles-*.json 2>/dev/null || echo none were timed' "$XDG_CACHE_HOME"
 
 for precision in fp32 tf32 bf16; do
   part checks "check, $precision" "$root/main" check --on gpu --devices 1 --precision $precision "${quick[@]}"
@@ -123,11 +132,20 @@ if ((cards > 1)); then
     "$root/main" "$scratch" $((cards < 8 ? cards : 8))
 fi
 
-for probe in volumes variance fused-relu repeats graph; do
-  part checks "cuDNN: $probe" "${with_cudnn[@]}" "$root/gpu-probes" $probe
-done
-for wait in spin block; do
-  part times "an empty region, waiting by $wait" "${with_cudnn[@]}" PRAGMANET_GPU_WAIT=$wait "$root/gpu-probes" launch
+if [[ -x $root/gpu-probes ]]; then
+  for probe in volumes variance fused-relu repeats; do
+    part checks "cuDNN: $probe" "${with_cudnn[@]}" "$root/gpu-probes" $probe
+  done
+  $simulated || part times 'cuDNN: bias' "${with_cudnn[@]}" "$root/gpu-probes" bias
+  for wait in spin block; do
+    part times "an empty region, waiting by $wait" "${with_cudnn[@]}" PRAGMANET_GPU_WAIT=$wait "$root/gpu-probes" launch
+  done
+else
+  skip probes "there is no gpu-probes; 'make gpu-probes' builds it"
+fi
+for variable in PRAGMANET_GPU_LAUNCH=standard PRAGMANET_GPU_TUNE=off; do
+  part times "tuned, fp32, batch ${sizes[0]}, with $variable" env $variable "$root/main" bench "$model" --on gpu \
+    --batch "${sizes[0]}" --timers off --steps $steps
 done
 
 twin=$(basename "$model" .yaml)

@@ -33,14 +33,16 @@ if ! command -v nsys >/dev/null && ncu=$(command -v ncu); then
   for folder in "${ncu%/bin/ncu}"/nsight-compute-*/host/target-linux-*; do PATH+=":$folder"; done
 fi
 
-newest_card=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -E '^[0-9]' | sort -n | tail -n 1) || true
+about=$("$1" info 2>/dev/null) || true
+newest_card=$(sed -nE 's/^device: +GPU .*, sm_([0-9]+)([0-9])\)$/\1.\2/p' <<<"$about" | sort -n | tail -n 1)
 on_gpu=false
-[[ -z $newest_card || " $* " =~ main-omp-cpu|main-host-offload|--on[\ =]cpu ]] || on_gpu=true
+[[ -z $newest_card || " $* " =~ --on[\ =]cpu ]] || on_gpu=true
 
 usable() {
   case $1 in
     perf) perf record -q -o /dev/null true &>/dev/null ;;
     nvprof) command -v nvprof >/dev/null && ((${newest_card%.*} + 0 < 8)) ;;
+    nsys) [[ $(nsys stats --help-reports 2>&1) =~ nvtx_?kern_?sum ]] ;;
     *) command -v "$1" >/dev/null ;;
   esac
 }
@@ -60,9 +62,10 @@ elif [[ $tool == ncu || $tool == nvprof ]] && ! $on_gpu; then
   fail "$tool profiles only GPU kernels, and this command would run on the host; use perf"
 elif [[ $tool != timers ]] && ! usable "$tool"; then
   command -v "$tool" >/dev/null || fail "$tool is not installed; name no tool, and the best that is will be used"
+  [[ $tool != nsys ]] || fail "this nsys is too old to sum kernels by layer; use a newer one, or timers"
   fail "perf may not record here; lower /proc/sys/kernel/perf_event_paranoid to 2, or use timers"
 fi
-if [[ $tool == n* && $("$1" info 2>/dev/null) =~ NVTX:\ +off ]]; then
+if [[ $tool == n* && $about =~ NVTX:\ +off ]]; then
   fail "$1 was built without NVTX, so $tool cannot tell its layers apart; see what 'make config' says"
 fi
 
@@ -93,14 +96,21 @@ case $tool in
     perf script -i "$out/perf.data" --ns -F time,ip,sym >"${outputs[0]}"
     ;;
   nsys)
+    # Older versions have other words for the end of a capture, for their file and for their reports.
+    ending=(--stop-on-range-end false)
+    [[ $(nsys profile --help 2>&1) != *--capture-range-end* ]] || ending=(--capture-range-end stop)
+    known=$(nsys stats --help-reports 2>&1) || true
+    rm -f "$out"/nsys.{sqlite,nsys-rep,qdrep}
     # Unless told otherwise, nsys starts a capture only on a name that was registered with NVTX.
     NSYS_NVTX_PROFILER_REGISTER_ONLY=0 nsys profile --trace "$($on_gpu && echo cuda,)nvtx" --sample none --cpuctxsw none \
-      --capture-range nvtx --nvtx-capture profile --capture-range-end stop --force-overwrite true -o "$out/nsys" \
+      --capture-range nvtx --nvtx-capture profile "${ending[@]}" --force-overwrite true -o "$out/nsys" \
       "${program[@]}"
-    rm -f "$out/nsys.sqlite"
+    recorded=$out/nsys.nsys-rep
+    [[ ! -e $out/nsys.qdrep ]] || recorded=$out/nsys.qdrep
     for report in nvtx_sum nvtx_kern_sum; do
       outputs+=("$out/$report.csv")
-      nsys stats --quiet --report $report --format csv "$out/nsys.nsys-rep" >"$out/$report.csv"
+      [[ $known == *$report* ]] || report=${report//_/}
+      nsys stats --quiet --report "$report" --format csv "$recorded" >"${outputs[-1]}"
     done
     ;;
   ncu)

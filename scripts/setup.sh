@@ -21,7 +21,9 @@ wanted_packages() {
   value_of MISSING "$found"
   [[ -n ${CXX:-} ]] || echo clang-19 libomp-19-dev
   if [[ $scope == all || -n $(find MNIST -mindepth 1 -maxdepth 1 -type d) ]]; then
-    [[ -n $(value_of OPENCV_LIBS "$found") ]] || echo libopencv-imgcodecs-dev libopencv-imgproc-dev
+    [[ -n $(value_of OPENCV_LIBS "$found") ]] || echo libopencv-imgcodecs-dev libopencv-imgproc-dev \
+      libjpeg-dev libpng-dev libtiff-dev libwebp-dev libexif-dev
+    [[ -n $(value_of WITH_UNICODE "$found") ]] || echo libutf8proc-dev
   fi
   if [[ $scope == all || -z $(find MNIST -mindepth 1 ! -name README.md ! -name '.*' -print -quit) ]]; then
     [[ -d $fashion ]] || echo dataset-fashion-mnist
@@ -31,11 +33,12 @@ wanted_packages() {
   if [[ $scope == all ]]; then
     [[ -n $(value_of GTEST_LIBS "$found") ]] || echo libgtest-dev libgmock-dev
     [[ -n $(value_of WITH_TABLES "$found") ]] || echo libcsv-dev
+    [[ -n $(value_of WITH_ZIP "$found") ]] || echo libminizip-dev
     [[ -n $(value_of WITH_TFRECORD "$found") ]] || echo libisal-dev libprotobuf-dev
     [[ -n $(value_of WITH_ONNX "$found") ]] || echo libonnx-dev libprotobuf-dev
     [[ -n $(value_of MPI_LIBS "$found") ]] || echo libopenmpi-dev openmpi-bin
     echo g++ clang-tools-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 shellcheck python3-venv
-    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf libonnx-testdata cmake git pkgconf
+    echo curl ca-certificates xz-utils lld-19 rocm-device-libs linux-perf libonnx-testdata cmake git pkgconf ccache
   fi
 }
 
@@ -64,8 +67,9 @@ install_packages() {
 # LLVM 19 needs the ptxas and nvlink of CUDA 11 or 12.
 fetch_cuda_tools() {
   local found conda
+  [[ ! -x .deps/cuda12/bin/ptxas ]] || return 0
   found=$(GPU_ARCH='' OFFLOAD_FLAGS='' mk/probe_gpu.sh)
-  [[ -z $(value_of GPU_FLAGS "$found") && ! -x .deps/cuda12/bin/ptxas ]] || return 0
+  [[ -z $(value_of GPU_FLAGS "$found") ]] || return 0
   if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
     echo 'setup: no GPU build: it needs CUDA 11 or 12 in CUDA_HOME, or micromamba or conda to fetch it with'
     return

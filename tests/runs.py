@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import DATA, Program, probed, weights_bytes
+from support import DATA, Program, probed, weights_bytes, write_file, write_pictures
 
 RESTLESS = DATA / "restless.yaml"
 LAUNCHER_SETTINGS = ["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]
@@ -99,3 +99,18 @@ def is_gone(pid):
     except ProcessLookupError:
         return True
     return Path(f"/proc/{pid}/stat").read_text().split()[2] == "Z"
+
+
+def with_own_data(program, *folders):
+    """Rank r reads the r-th folder."""
+    script = f'folders=({" ".join(folders)}); exec "$@" --data "${{folders[$OMPI_COMM_WORLD_RANK]}}"'
+    return as_ranks(len(folders), Program("bash", "-c", script, "bash", *program.command))
+
+
+def write_copies_with_a_late_fault():
+    """Twenty pictures in "first", and in "second" with the tenth spoilt. Rank 0 alone reads that one before the run,
+    and rank 1 alone trains on it if the batch is 10 and in order."""
+    for folder in ("first", "second"):
+        write_pictures(f"{folder}/train", "ab", 10)
+        write_pictures(f"{folder}/test", "ab", 2)
+    return write_file(sorted(Path("second/train/a").iterdir())[-1], b"not a picture")

@@ -51,6 +51,11 @@ class Program:
         return lines[0]
 
 
+def quick_if(quick, *values):
+    """A case of a test, which is marked as slow unless it is `quick`."""
+    return pytest.param(*values, marks=[] if quick else [pytest.mark.slow])
+
+
 def notices(done, word):
     return [line for line in done.stderr.splitlines() if line.startswith("notice: ") and word in line]
 
@@ -70,6 +75,12 @@ def probed(probe, name, build="default"):
     return found[1] if found else ""
 
 
+def simulator():
+    if not (ROOT / "build/gpusim/libcuda.so").exists():
+        pytest.skip("the GPU simulator is not built, since it needs x86-64 and a compiler that offloads to GPUs")
+    return ROOT / "tests/gpusim/gpusim"
+
+
 def make_digits(count, shape, seed=0, classes=10):
     """Noise, with a bright row whose place is the class."""
     labels = (np.arange(count) % classes).astype(np.uint8)
@@ -79,6 +90,7 @@ def make_digits(count, shape, seed=0, classes=10):
 
 
 def write_digits(folder, shape, train=60, test=20, classes=10):
+    folder = Path(folder)
     idx.write_split(folder, "train", *make_digits(train, shape, classes=classes))
     idx.write_split(folder, "t10k", *make_digits(test, shape, seed=1, classes=classes))
     return folder

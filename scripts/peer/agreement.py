@@ -104,13 +104,20 @@ def losses_of(run: Path) -> Array:
     return np.array([event["loss"] for event in events if event["event"] == "step"])
 
 
+def load_checkpoint(run: Path) -> dict[str, Array]:
+    """Its batch norm has the running statistics that PyTorch has, which the run's model measures anew."""
+    tensors = load_file(run / "checkpoint.safetensors")
+    return {name: values for name, values in tensors.items() if not name.startswith("optimizer/")}
+
+
 def run_program(
     program: Sequence[str], options: Sequence[str], model: Sequence[str], problem: Problem, folder: Path
 ) -> Result:
     """Trains and predicts with `program`, which may start with a launcher, in an empty folder."""
 
     def run(*arguments: object) -> str:
-        return output_of([*program, *arguments, *options])
+        own = [option for option in options if arguments[0] == "train" or not option.startswith("--timers=")]
+        return output_of([*program, *arguments, *own])
 
     (folder / "data").mkdir(parents=True)
     for split, count in (("train", None), ("test", problem.batch)):
@@ -121,8 +128,9 @@ def run_program(
     order = ["--epochs", 1, "--batch", problem.batch, "--no-shuffle", "--no-augment", "--validation", 0]
     sgd = ["--optimizer", "sgd", "--schedule", "constant", "--lr", RATE, "--momentum", MOMENTUM, "--decay", DECAY]
     run("train", *model, *files, *order, *sgd)
-    trained = load_file(folder / "run/model.safetensors")
-    predictions = map(json.loads, run("predict", folder / "run", folder / "data/x_test.npy", "--json").splitlines())
+    trained = load_checkpoint(folder / "run")
+    printed = run("predict", folder / "run/checkpoint.safetensors", folder / "data/x_test.npy", "--json")
+    predictions = map(json.loads, printed.splitlines())
     return Result(
         losses_of(folder / "run"),
         np.array([row.get("outputs") or list(row["probabilities"].values()) for row in predictions]),

@@ -5,6 +5,7 @@ import json
 import runpy
 import sys
 import warnings
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,10 +20,18 @@ class Source:
 
     module: torch.nn.Module
     shape: list[int] = field(default_factory=lambda: [3, 224, 224])
-    mean: list[float] = field(default_factory=lambda: [0.0])
-    deviation: list[float] = field(default_factory=lambda: [1.0])
+    mean: list[float] | None = None
+    deviation: list[float] | None = None
     resize: int | None = None  # The side of a picture, before its middle is cut out.
+    fit: str | None = None
+    filter: str | None = None
     classes: list[str] | None = None
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Two of ImageNet's classes are called "crane"."""
+    counts = Counter(names)
+    return [f"{name} {place}" if counts[name] > 1 else name for place, name in enumerate(names)]
 
 
 def from_timm(name: str, pretrained: bool) -> Source:
@@ -31,7 +40,20 @@ def from_timm(name: str, pretrained: bool) -> Source:
     module = timm.create_model(name, pretrained=pretrained)
     facts = timm.data.resolve_model_data_config(module)
     shape = list(facts["input_size"])
-    return Source(module, shape, list(facts["mean"]), list(facts["std"]), int(max(shape[1:]) / facts["crop_pct"]))
+    classes = module.pretrained_cfg.get("label_names")
+    if pretrained and not classes and (subset := timm.data.infer_imagenet_subset(module)):
+        names = timm.data.ImageNetInfo(subset)
+        classes = [names.index_to_description(place).partition(",")[0] for place in range(names.num_classes())]
+    return Source(
+        module,
+        shape,
+        list(facts["mean"]),
+        list(facts["std"]),
+        int(max(shape[1:]) / min(facts["crop_pct"], 1)),
+        "stretch" if facts.get("crop_mode") == "squash" else "shorter_side",
+        facts["interpolation"],
+        distinct(classes) if pretrained and classes else None,
+    )
 
 
 def from_torchvision(name: str, pretrained: bool) -> Source:
@@ -39,10 +61,9 @@ def from_torchvision(name: str, pretrained: bool) -> Source:
 
     weights = models.get_model_weights(name).DEFAULT
     module, steps = models.get_model(name, weights=weights if pretrained else None), weights.transforms()
-    side, classes = steps.crop_size[0], weights.meta["categories"] if pretrained else None
-    if classes:  # Two of ImageNet's are called "crane".
-        classes = [f"{word} {place}" if classes.count(word) > 1 else word for place, word in enumerate(classes)]
-    return Source(module, [3, side, side], steps.mean, steps.std, max(steps.resize_size[0], side), classes)
+    side, classes = steps.crop_size[0], distinct(weights.meta["categories"]) if pretrained else None
+    resize, interpolation = max(steps.resize_size[0], side), steps.interpolation.value
+    return Source(module, [3, side, side], steps.mean, steps.std, resize, "shorter_side", interpolation, classes)
 
 
 def from_file(path: Path, name: str) -> Source:
@@ -99,17 +120,19 @@ def trace(source: Source) -> onnx.ModelProto:
 
 def export(source: Source, out: Path) -> list[str]:
     """Returns the names of the weights that the file lacks."""
-    if {len(source.mean), len(source.deviation)} - {1, source.shape[0]}:
+    mean, deviation = source.mean or [0.0], source.deviation or [1.0]
+    if {len(mean), len(deviation)} - {1, source.shape[0]}:
         raise RuntimeError(f"--mean and --deviation need one number, or one for each of {source.shape[0]} channels")
     model = trace(source)
     for node in model.graph.node:
         if node.op_type == "Dropout":
             del node.input[2:]  # Without its `training_mode`, other runtimes infer.
-    preprocessing = {"mean": source.mean, "deviation": source.deviation, "transpose": False, "label_offset": 0}
-    metadata = {"preprocessing": preprocessing, "resize": source.resize, "classes": source.classes}
-    onnx.helper.set_model_props(
-        model, {f"pragmanet.{key}": json.dumps(value) for key, value in metadata.items() if value}
-    )
+    metadata = {"resize": source.resize, "fit": source.fit, "filter": source.filter}
+    if source.classes:
+        metadata["classes"] = json.dumps(source.classes)
+    if source.mean or source.deviation:  # Nothing is recorded that nobody has said.
+        metadata["preprocessing"] = json.dumps({"mean": mean, "deviation": deviation, "scale": {"kind": "auto"}})
+    onnx.helper.set_model_props(model, {f"pragmanet.{key}": str(value) for key, value in metadata.items() if value})
     onnx.save(model, out)
     read = {name for node in model.graph.node for name in node.input}
     return [name for name, _ in source.module.named_parameters() if name not in read]

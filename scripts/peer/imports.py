@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file
 
 from peer import agreement, exporting
 from peer.agreement import Array, Result
@@ -79,7 +78,7 @@ def our_steps(program: list[str], module: torch.nn.Module, model: Path, folder: 
     command = [*program, "train", str(model), f"--data={folder}/data", f"--out={folder}/run", "--no-shuffle"]
     command += [f"--batch={BATCH}", f"--lr={agreement.RATE}", f"--decay={agreement.DECAY}", "--timers=off"]
     output_of(command)
-    last = load_file(folder / "run/model.safetensors")
+    last = agreement.load_checkpoint(folder / "run")
     first = {
         name: values.double().numpy() for name, values in module.state_dict().items() if values.is_floating_point()
     }

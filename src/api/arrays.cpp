@@ -5,7 +5,7 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "data/records.hpp"
+#include "data/formats/records.hpp"
 
 namespace pragmanet::api {
 namespace {

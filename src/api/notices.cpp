@@ -1,5 +1,6 @@
 #include <mutex>
 
+#include "api/options.hpp"
 #include "core/text.hpp"
 #include "pragmanet/pragmanet.hpp"
 
@@ -18,7 +19,7 @@ class Notices {
 
   void pass_on(const std::string& line) {
     const std::scoped_lock lock(mutex_);
-    if (listener_) listener_(line);
+    if (listener_) listener_(api::in_own_words(line));
   }
 
  private:

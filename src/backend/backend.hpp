@@ -5,17 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "backend/kernel.hpp"
-#include "backend/operation.hpp"
 #include "backend/precision.hpp"
+#include "backend/step.hpp"
+#include "backend/tuning.hpp"
 #include "backend/update.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet {
 
 struct BackendOptions {
   Precision precision = Precision::fp32;
-  bool deterministic = false;   ///< Runs must repeat bit for bit, even if that is slower. Ours always do.
-  bool map_per_kernel = false;  ///< Tensors live on the host, and are copied round each kernel.
+  bool deterministic = false;      ///< Runs must repeat bit for bit, even if that is slower. Ours always do.
+  bool map_per_kernel = false;     ///< Tensors live on the host, and are copied round each kernel.
+  std::shared_ptr<Tuning> tuning;  ///< Without it, a rule makes every choice.
 };
 
 /// What may be expected of a back end's results.
@@ -24,6 +26,7 @@ struct Arithmetic {
   /// False if a convolution may use Winograd's or Fourier's transform, which round even small integers and
   /// spread a NaN, and if pooling may give a tie to any element.
   bool exact = true;
+  Scalar scalar = Scalar::float32;  ///< Of the tensors that it is asked to plan for.
 };
 
 /// A source of kernels for one device. It must outlive them.
@@ -44,13 +47,25 @@ class Backend {
   virtual std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) = 0;
 
   /// Null to decline.
-  virtual std::unique_ptr<UpdateKernel> plan_update(const UpdateRule&, const std::vector<UpdateRange>&) {
-    return nullptr;
-  }
+  virtual UpdateKernel plan_update(const UpdateRule&, const std::vector<UpdateRange>&) { return nullptr; }
+
+  // Likewise.
+  virtual StepKernel<GatherCall> plan_gather() { return nullptr; }
+  virtual StepKernel<LossCall> plan_loss() { return nullptr; }
+  virtual StepKernel<ReduceCall> plan_reduce() { return nullptr; }
 
   /// Returns when all queued work is complete. It is called before a timer is read, and before anybody
   /// else touches the tensors.
   virtual void wait() {}
+
+  /// Whether, while a Queue is open, all its work on the device goes there. Nobody then calls `wait`.
+  virtual bool can_queue() const { return false; }
+
+ protected:
+  /// From this back end's dense kernels, or null if it declines one. Without `cells`, those are plain.
+  std::unique_ptr<Kernel> plan_lstm(
+      int device, const Lstm& op, const Request& request,
+      std::function<void(const loops::LstmStep<float>&, bool forward)> cells = {});
 };
 
 }  // namespace pragmanet

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/loops/batch.hpp"
-#include "backend/loops/ceilings.hpp"
+#include "backend/loops/backend.hpp"
+#include "backend/step.hpp"
 #include "backend/tuned/cpu/backend.hpp"
 #include "backend/tuned/gpu/backend.hpp"
 #include "device/host.hpp"
 #include "device/memory.hpp"
+#include "device/queue.hpp"
 #include "device/stopwatch.hpp"
 
 namespace pragmanet {
@@ -50,7 +51,7 @@ double best_gbs(int attempts, const Device& device) {
       break;
     }
     float* const x = arrays.data<float>();
-    for (float* array : {x, x + count}) loops::fill_zeros(device.id, array, count);
+    for (float* array : {x, x + count}) fill_zeros(device.id, array, count);
     ms = least_ms(attempts, [&] { loops::stream(device.id, count, x, x + count); });
     gbs = bytes_of<float>(3 * count) / ms / 1e6;
   }
@@ -96,7 +97,7 @@ Ceilings measure_ceilings(const Device& device, int attempts) {
   ceilings.memory_gbs = best_gbs(attempts, device);
   constexpr int kLaunches = 10;
   const double launches_ms = least_ms(attempts, [&] {
-    for (int i = 0; i < kLaunches; ++i) loops::do_nothing(device.id);
+    for (int i = 0; i < kLaunches; ++i) run_queued(device, [&] { loops::do_nothing(device.id); });
   });
   ceilings.launch_us = 1000 * launches_ms / kLaunches;
   return ceilings;

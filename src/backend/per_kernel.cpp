@@ -1,4 +1,4 @@
-#include "backend/per_kernel.hpp"
+#include "backend/registry.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -44,9 +44,9 @@ struct Sizes {
   }
 };
 
-Sizes sizes_of(const std::vector<TensorSpec>& tensors) {
+Sizes sizes_of(const std::vector<TensorSpec>& tensors, Scalar scalar) {
   Sizes sizes{{}, true};
-  for (const TensorSpec& tensor : tensors) sizes.bytes.push_back(bytes_of<float>(tensor.shape.size()));
+  for (const TensorSpec& tensor : tensors) sizes.bytes.push_back(bytes_of(scalar, tensor.shape.size()));
   return sizes;
 }
 
@@ -59,13 +59,13 @@ class MappedKernel final : public Kernel {
         request_(request),
         backend_(backend),
         device_(device),
-        inputs_{&Call::inputs, sizes_of(inputs_of(run.front()))},
-        outputs_{&Call::outputs, sizes_of(outputs_of(run[needs_.operations - 1]))},
+        inputs_{&Call::inputs, sizes_of(inputs_of(run.front()), request.scalar)},
+        outputs_{&Call::outputs, sizes_of(outputs_of(run[needs_.operations - 1]), request.scalar)},
         parameters_{&Call::parameters, {{}, false}},
         is_loss_(is_loss(run[needs_.operations - 1])) {
     for (const Operation& operation : run.first(needs_.operations)) {
       for (const ParameterSpec& spec : parameters_of(operation))
-        parameters_.sizes.bytes.push_back(bytes_of<float>(spec.size()));
+        parameters_.sizes.bytes.push_back(bytes_of(request.scalar, spec.size()));
     }
   }
 
@@ -164,42 +164,24 @@ class MappedKernel final : public Kernel {
 };
 
 /// A kernel for each range, each planned as if its range began the buffers.
-class MappedUpdate final : public UpdateKernel {
- public:
-  struct Piece {
-    Range elements;
-    std::unique_ptr<UpdateKernel> kernel;
-  };
-
-  MappedUpdate(std::vector<Piece> pieces, Backend& backend, const Device& device)
-      : pieces_(std::move(pieces)), backend_(backend), device_(device) {}
-
-  void update(const UpdateCall& call) override {
-    for (const auto& [elements, kernel] : pieces_) {
-      const Index bytes = bytes_of<float>(elements.size());
-      const auto part = [&](auto* buffer) { return buffer ? buffer + elements.begin : nullptr; };
-      float* const weights = part(static_cast<float*>(call.weights));
-      float* const velocity = part(static_cast<float*>(call.velocity));
-      float* const squares = part(static_cast<float*>(call.squares));
-      Region region(backend_, device_);
-      const UpdateCall mapped{region.map(weights, bytes, true),
-                              region.map(part(static_cast<const float*>(call.gradients)), bytes, true),
-                              region.map(velocity, bytes, true),
-                              region.map(squares, bytes, true),
-                              call.rate,
-                              call.count};
-      kernel->update(mapped);
-      region.copy_out(weights, mapped.weights, bytes);
-      region.copy_out(velocity, mapped.velocity, bytes);
-      region.copy_out(squares, mapped.squares, bytes);
-    }
-  }
-
- private:
-  std::vector<Piece> pieces_;
-  Backend& backend_;
-  const Device& device_;
-};
+/// `kernel` was planned for these elements alone.
+void update_mapped(const UpdateKernel& kernel, Range elements, const UpdateCall& call, Region region) {
+  const Index bytes = bytes_of<float>(elements.size());
+  const auto part = [&](auto* buffer) { return buffer ? buffer + elements.begin : nullptr; };
+  float* const weights = part(static_cast<float*>(call.weights));
+  float* const velocity = part(static_cast<float*>(call.velocity));
+  float* const squares = part(static_cast<float*>(call.squares));
+  const UpdateCall mapped{region.map(weights, bytes, true),
+                          region.map(part(static_cast<const float*>(call.gradients)), bytes, true),
+                          region.map(velocity, bytes, true),
+                          region.map(squares, bytes, true),
+                          call.rate,
+                          call.count};
+  kernel(mapped);
+  region.copy_out(weights, mapped.weights, bytes);
+  region.copy_out(velocity, mapped.velocity, bytes);
+  region.copy_out(squares, mapped.squares, bytes);
+}
 
 class MappedBackend final : public Backend {
  public:
@@ -216,15 +198,16 @@ class MappedBackend final : public Backend {
                   : nullptr;
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
-                                            const std::vector<UpdateRange>& ranges) override {
-    std::vector<MappedUpdate::Piece> pieces;
+  UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) override {
+    std::vector<UpdateKernel> kernels;
     for (const UpdateRange& range : ranges) {
-      pieces.push_back(
-          {range.elements, backend_->plan_update(rule, {{{0, range.elements.size()}, range.decay}})});
-      if (!pieces.back().kernel) return nullptr;
+      kernels.push_back(backend_->plan_update(rule, {{{0, range.elements.size()}, range.decay}}));
+      if (!kernels.back()) return nullptr;
     }
-    return std::make_unique<MappedUpdate>(std::move(pieces), *backend_, device_);
+    return [=, this](const UpdateCall& call) {
+      for (std::size_t i = 0; i < kernels.size(); ++i)
+        update_mapped(kernels[i], ranges[i].elements, call, Region(*backend_, device_));
+    };
   }
 
  private:

@@ -1,23 +1,17 @@
 #include "backend/planner.hpp"
 
-#include "backend/per_kernel.hpp"
 #include "backend/registry.hpp"
 
 namespace pragmanet {
-namespace {
-
-/// The last back end is `loops`, which declines nothing.
-template <class K, class Ask>
-Planned<K> first_offer(const std::vector<std::shared_ptr<Backend>>& backends, Ask ask) {
-  Planned<K> planned;
-  for (const auto& backend : backends) {
-    planned = {ask(*backend), backend.get()};
-    if (planned.kernel) break;
-  }
-  return planned;
+std::unique_ptr<Kernel> Backend::plan_lstm(int device, const Lstm& op, const Request& request,
+                                           loops::LstmKernel<float>::Cells cells) {
+  using loops::LstmKernel;
+  auto kernel = std::make_unique<LstmKernel<float>>(
+      device, op, request,
+      [this](const Operation& product, const Request& its) { return plan({&product, 1}, its); },
+      [this] { wait(); }, cells ? std::move(cells) : LstmKernel<float>::plain_cells(device));
+  return kernel->has_all_products() ? std::move(kernel) : nullptr;
 }
-
-}  // namespace
 
 Planner::Planner(const std::string& backend, const Device& device, const BackendOptions& options) {
   std::vector<std::string> names{backend};
@@ -32,14 +26,10 @@ Planner::Planner(const std::string& backend, const Device& device, const Backend
 Planner::Planner(std::shared_ptr<Backend> preferred, const Device& device)
     : backends_{std::move(preferred), make_backend("loops", device)} {}
 
-Planned<Kernel> Planner::plan(std::span<const Operation> run, const Request& request) const {
-  return first_offer<Kernel>(backends_, [&](Backend& backend) { return backend.plan(run, request); });
-}
-
-Planned<UpdateKernel> Planner::plan_update(const UpdateRule& rule,
-                                           const std::vector<UpdateRange>& ranges) const {
-  return first_offer<UpdateKernel>(backends_,
-                                   [&](Backend& backend) { return backend.plan_update(rule, ranges); });
+Planned<> Planner::plan(std::span<const Operation> run, const Request& request) const {
+  return first_offer([&](Backend& backend) {
+    return backend.arithmetic().scalar == request.scalar ? backend.plan(run, request) : nullptr;
+  });
 }
 
 }  // namespace pragmanet

@@ -5,16 +5,27 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "device/device.hpp"
+#include "device/queue.hpp"
 
 namespace pragmanet {
 
 /// A kernel and the back end that gave it.
-template <class K>
+template <class K = std::unique_ptr<Kernel>>
 struct Planned {
-  std::unique_ptr<K> kernel;
+  K kernel;
   Backend* backend = nullptr;
 };
+
+/// Runs a back end's kernels as a step would, and waits for them.
+template <class Work>
+void run_to_completion(Backend& backend, const Device& device, const Work& work) {
+  if (backend.can_queue()) {
+    run_queued(device, work);
+  } else {
+    work();
+  }
+  backend.wait();
+}
 
 /// Asks back ends in order of preference, until one takes the work.
 class Planner {
@@ -25,8 +36,20 @@ class Planner {
   /// `preferred`, then `loops`.
   Planner(std::shared_ptr<Backend> preferred, const Device& device);
 
-  Planned<Kernel> plan(std::span<const Operation> run, const Request& request) const;
-  Planned<UpdateKernel> plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) const;
+  Planned<> plan(std::span<const Operation> run, const Request& request) const;
+  /// For any other kind of kernel: `first_offer(&Backend::plan_gather)`. The last back end, `loops`, declines
+  /// none.
+  template <class Ask>
+  auto first_offer(const Ask& ask) const {
+    Planned<std::invoke_result_t<Ask, Backend&>> planned;
+    for (auto backend = backends_.begin(); !planned.kernel && backend != backends_.end(); ++backend)
+      planned = {std::invoke(ask, **backend), backend->get()};
+    return planned;
+  }
+
+  Planned<UpdateKernel> plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) const {
+    return first_offer([&](Backend& backend) { return backend.plan_update(rule, ranges); });
+  }
 
   const Backend& preferred() const { return *backends_.front(); }
 

@@ -13,7 +13,7 @@ inline constexpr std::array kPrecisions{Precision::fp32, Precision::tf32, Precis
 
 constexpr std::string_view name_of(Precision precision) {
   constexpr std::array kNames{"fp32", "tf32", "bf16"};
-  return kNames[static_cast<std::size_t>(precision)];
+  return kNames.at(static_cast<std::size_t>(precision));
 }
 
 }  // namespace pragmanet

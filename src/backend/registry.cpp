@@ -17,8 +17,7 @@ std::shared_ptr<Backend> make_loops(const Device& device, const BackendOptions&)
 }
 
 std::shared_ptr<Backend> make_tuned(const Device& device, const BackendOptions& options) {
-  return device.is_host() ? cpu::make_backend(cpu::chosen_tiles())
-                          : gpu::make_backend(device, options.precision);
+  return device.is_host() ? cpu::make_backend(cpu::chosen_tiles()) : gpu::make_backend(device, options);
 }
 
 struct Entry {
@@ -62,7 +61,7 @@ std::vector<std::shared_ptr<Backend>> make_every_form(const std::string& name, c
   }
   if (name == "tuned" && !device.is_host()) {
     for (int shape = 0; shape < std::ssize(gpu::kTileShapes); ++shape)
-      forms.push_back(gpu::make_backend(device, precision, shape));
+      forms.push_back(gpu::make_backend(device, {precision}, shape));
   }
   if (name == "cudnn") forms.push_back(make_backend(name, device, {precision, true}));
   std::erase_if(forms, [&](const auto& form) { return !form || form->arithmetic().precision != precision; });

@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 
+#include "backend/step.hpp"
 #include "core/index.hpp"
 
 namespace pragmanet {
@@ -81,10 +82,6 @@ struct UpdateFactors {
 };
 
 /// Follows the rule over the ranges that it was planned for.
-class UpdateKernel {
- public:
-  virtual ~UpdateKernel() = default;
-  virtual void update(const UpdateCall& call) = 0;
-};
+using UpdateKernel = StepKernel<UpdateCall>;
 
 }  // namespace pragmanet

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/operation.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet::check {
 
@@ -17,7 +17,14 @@ struct Case {
   bool first_layer = false;  ///< Nobody wants the gradient of its input.
 };
 
-Activation activation_of(const Operation& operation);
+inline Activation activation_of(const Operation& operation) {
+  return std::visit(
+      [](const auto& op) {
+        if constexpr (requires { op.activation; }) return op.activation;
+        return Activation::none;
+      },
+      operation);
+}
 
 /// Shapes that are awkward on purpose: they fill no tile, or just cross a limit at which a kernel changes its
 /// way.

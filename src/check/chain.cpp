@@ -24,7 +24,7 @@ struct Tensor {
 };
 
 struct Stage {
-  Planned<Kernel> planned;
+  Planned<> planned;
   Request request;
   Tensor input;
   std::vector<Tensor> outputs;
@@ -54,8 +54,7 @@ class Chain {
 
   std::vector<NamedValues> run() {
     for (const Stage& stage : stages_) {
-      stage.planned.kernel->forward(stage.call);
-      stage.planned.backend->wait();
+      run_to_completion(*stage.planned.backend, device_, [&] { stage.planned.kernel->forward(stage.call); });
       if (stage.planned.kernel->needs().state_lasts) forward_again(stage);
     }
     std::vector<NamedValues> results;
@@ -110,7 +109,8 @@ class Chain {
                           : first && trial_.add ? Write::add
                                                 : Write::overwrite,
         .weight_gradient = trial_.backward && !trial_.frozen && !parameters_of(run.front()).empty(),
-        .training = trial_.backward};
+        .training = trial_.backward,
+        .scalar = kScalarOf<T>};
     const std::span<const Tensor> others(others_.data(), first ? others_.size() : 0);
     for (const Tensor& other : others)
       stage.request.other_gradients.push_back(other.gradient ? stage.request.input_gradient : Write::skip);
@@ -148,13 +148,12 @@ class Chain {
     return needs.operations;
   }
 
-  static void forward_again(const Stage& stage) {
+  void forward_again(const Stage& stage) const {
     Call call = stage.call;
     call.same_weights = true;
     stage.workspace->poison();
     stage.outputs.front().value->poison();
-    stage.planned.kernel->forward(call);
-    stage.planned.backend->wait();
+    run_to_completion(*stage.planned.backend, device_, [&] { stage.planned.kernel->forward(call); });
   }
 
   /// What the kernel says that it won't read is spoilt for as long as it runs.
@@ -164,10 +163,11 @@ class Chain {
     stage.workspace->poison();
     if (!kernel.needs().backward_reads_inputs) stage.input.value->poison();
     if (!kernel.needs().backward_reads_outputs) stage.outputs.front().value->poison();
-    kernel.begin_backward(stage.call);
-    if (stage.request.weight_gradient) kernel.weight_gradient(stage.call);
-    if (stage.request.input_gradient != Write::skip) kernel.data_gradient(stage.call);
-    stage.planned.backend->wait();
+    run_to_completion(*stage.planned.backend, device_, [&] {
+      kernel.begin_backward(stage.call);
+      if (stage.request.weight_gradient) kernel.weight_gradient(stage.call);
+      if (stage.request.input_gradient != Write::skip) kernel.data_gradient(stage.call);
+    });
     stage.input.value->write<T>(input);
   }
 

@@ -1,12 +1,10 @@
 #include "check/check.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "backend/loops/backend.hpp"
 #include "check/compare.hpp"
-#include "check/step_kernels.hpp"
 
 namespace pragmanet::check {
 namespace {
@@ -17,18 +15,12 @@ bool is_smooth(const Case& test) {
   return test.chain.size() == 1 && kind != Activation::Kind::relu && kind != Activation::Kind::leaky_relu;
 }
 
-/// Whether small integers give exact results.
 bool keeps_integers(const Operation& operation) {
-  const Activation activation = activation_of(operation);
-  const auto* join = std::get_if<Join>(&operation);
-  const bool sums = std::holds_alternative<Conv>(operation) || std::holds_alternative<Dense>(operation) ||
-                    std::holds_alternative<Activate>(operation);
-  const bool leaks_exactly =
-      activation.kind == Activation::Kind::leaky_relu && std::fmod(activation.scale, 0.25F) == 0;
-  return (sums && (activation.is_plain() || leaks_exactly)) || (join && !join->mean) ||
-         std::holds_alternative<Multiply>(operation) || std::holds_alternative<Pad>(operation) ||
-         std::holds_alternative<MaxPool>(operation) || std::holds_alternative<Concat>(operation) ||
-         std::holds_alternative<Embedding>(operation);
+  const auto keeps = [](const auto& op) {
+    if constexpr (requires { op.keeps_integers(); }) return op.keeps_integers();
+    return false;
+  };
+  return std::visit(keeps, operation);
 }
 
 class Comparison {
@@ -127,6 +119,13 @@ void attempt(const std::string& name, std::optional<Outcome>& outcome, const Che
 
 }  // namespace
 
+std::vector<Case> all_cases() {
+  std::vector<Case> all;
+  for_each_kind(
+      [&](const auto& op) { std::ranges::move(op.template cases<Case>(), std::back_inserter(all)); });
+  return all;
+}
+
 std::vector<std::string> kernel_names() {
   std::vector<std::string> names;
   for (const Case& test : all_cases()) {
@@ -158,8 +157,8 @@ std::optional<Outcome> check_kernel(const std::string& kernel, const std::shared
     if (plans_updates(*backend, rule))
       attempt(name, outcome, [&, rule = rule] { return check_update(*backend, rule, device); });
   }
-  if (kernel == "batch" && backend->name() == "loops")
-    attempt("odd sizes", outcome, [&] { return check_batch_kernels(device); });
+  if (kernel == "batch" && (backend->plan_gather() || backend->plan_loss() || backend->plan_reduce()))
+    attempt("odd sizes", outcome, [&] { return check_batch_kernels({backend, device}, device); });
   return outcome;
 }
 

@@ -1,9 +1,8 @@
-#include "check/planned.hpp"
+#include "check/check.hpp"
 
 #include <set>
 
 #include "backend/registry.hpp"
-#include "check/check.hpp"
 #include "core/error.hpp"
 
 namespace pragmanet::check {
@@ -19,7 +18,8 @@ void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, 
                              : timer.pass == Pass::update ? "update"
                                                           : "batch");
     if (passed.contains({timer.backend, kernel})) continue;
-    const std::shared_ptr<Backend> backend = make_backend(timer.backend, device, options);
+    const std::shared_ptr<Backend> backend = make_backend(
+        timer.backend, device, {options.precision, options.deterministic, options.map_per_kernel});
     std::optional<Outcome> outcome = check_kernel(kernel, backend, device, true);
     if (outcome) {
       passed.emplace(timer.backend, kernel);

@@ -1,7 +1,7 @@
-#include "check/step_kernels.hpp"
+#include "check/check.hpp"
 
 #include "backend/loops/backend.hpp"
-#include "backend/loops/batch.hpp"
+#include "backend/step.hpp"
 #include "check/compare.hpp"
 #include "check/guarded_array.hpp"
 #include "core/random.hpp"
@@ -42,17 +42,24 @@ std::vector<NamedValues> run_update(Backend& backend, const UpdateRule& rule, co
   for (double& square : squares) square = std::abs(square);
   const GuardedArray w = holding<T>(device, reals(kWeights, 0)), g = holding<T>(device, reals(kWeights, 1)),
                      v = holding<T>(device, reals(kWeights, 2)), s = holding<T>(device, squares);
-  const std::unique_ptr<UpdateKernel> kernel = backend.plan_update(rule, update_ranges());
+  const UpdateKernel kernel = backend.plan_update(rule, update_ranges());
   for (const Index count : {1, 2}) {
-    kernel->update({w.data(), g.data(), keeps_velocity(rule.method) ? v.data() : nullptr,
-                    keeps_squares(rule.method) ? s.data() : nullptr, 0.5 / count, count});
+    kernel({w.data(), g.data(), keeps_velocity(rule.method) ? v.data() : nullptr,
+            keeps_squares(rule.method) ? s.data() : nullptr, 0.5 / count, count});
   }
   backend.wait();
   return {result<T>("weights", w, kWeights), result<T>("velocity", v, kWeights),
           result<T>("squares", s, kWeights)};
 }
 
-double check_gather(const Device& device) {
+template <class StepCall>
+void run_step_kernel(const Planned<StepKernel<StepCall>>& planned,
+                     const std::type_identity_t<StepCall>& call) {
+  planned.kernel(call);
+  planned.backend->wait();
+}
+
+double check_gather(const Planner& planner, const Device& device) {
   constexpr Index kSize = 37;
   const Values labels{7, 8, 9, 10, 11}, order{4, 0, 3, 3};
   Values pixels(labels.size() * kSize), x, chosen;
@@ -67,18 +74,18 @@ double check_gather(const Device& device) {
   const GuardedArray batch(device, bytes_of<float>(std::ssize(x))),
       batch_labels(device, bytes_of<float>(std::ssize(order)));
   const GuardedArray factors = holding<float>(device, {6, 0.5});
-  const loops::StoredSamples stored{.values = all_pixels.data(),
-                                    .shape = {1, 1, kSize},
-                                    .truth = array_at<std::int32_t>(all_labels.data(), 0),
-                                    .factors = array_at<float>(factors.data(), 0)};
-  const loops::Batch to{array_at<std::int32_t>(positions.data(), 0), std::ssize(order),
-                        array_at<float>(batch.data(), 0), array_at<std::int32_t>(batch_labels.data(), 0)};
+  const StoredSamples stored{.values = all_pixels.data(),
+                             .shape = {1, 1, kSize},
+                             .truth = array_at<std::int32_t>(all_labels.data(), 0),
+                             .factors = array_at<float>(factors.data(), 0)};
+  GatherCall call{stored, array_at<std::int32_t>(positions.data(), 0), std::ssize(order),
+                  array_at<float>(batch.data(), 0), array_at<std::int32_t>(batch_labels.data(), 0)};
   double worst = 0;
-  for (const bool cropped : {false, true}) {  // A crop of everything, which leaves chance no choice.
+  for (const bool cropped : {false, true}) {
     batch.poison();
     batch_labels.poison();
-    cropped ? loops::gather_crops(device.id, stored, to, {stored.shape, true}, 1, 0)
-            : loops::gather_batch(device.id, stored, to);
+    if (cropped) call.crop = {stored.shape, true};  // Of everything, which leaves chance no choice.
+    run_step_kernel(planner.first_offer(&Backend::plan_gather), call);
     worst = compare(
         {result<float>("", batch, std::ssize(x)), result<std::int32_t>("", batch_labels, std::ssize(order))},
         {{"batch", x}, {"labels", chosen}}, 0);
@@ -86,26 +93,26 @@ double check_gather(const Device& device) {
   return worst;
 }
 
-double check_sums(const Device& device) {
+double check_sums(const Planner& planner, const Device& device) {
   constexpr Index kParts = 3, kCount = 67;
   const Values values = reals(kParts * kCount, 0);
-  Values total(kCount), twice_dealt(loops::kLossSums);
+  Values total(kCount), twice_dealt(kLossSums);
   for (Index i = 0; i < std::ssize(values); ++i) {
     total[i % kCount] += values[i];
-    twice_dealt[i % loops::kLossSums] += 2 * values[i];
+    twice_dealt[i % kLossSums] += 2 * values[i];
   }
   const GuardedArray parts = holding<float>(device, values), sum(device, bytes_of<float>(kCount)),
-                     zeros(device, bytes_of<float>(kCount)),
-                     losses(device, bytes_of<double>(loops::kLossSums));
-  loops::sum_parts(device.id, array_at<float>(parts.data(), 0), kParts, kCount,
-                   array_at<float>(sum.data(), 0));
-  loops::fill_zeros(device.id, array_at<float>(zeros.data(), 0), kCount);
+                     zeros(device, bytes_of<float>(kCount)), losses(device, bytes_of<double>(kLossSums));
+  run_step_kernel(planner.first_offer(&Backend::plan_reduce),
+                  {array_at<float>(parts.data(), 0), kParts, kCount, array_at<float>(sum.data(), 0)});
+  fill_zeros(device.id, array_at<float>(zeros.data(), 0), kCount);
   for (const bool add : {false, true}) {
-    loops::sum_losses(device.id, array_at<float>(parts.data(), 0), std::ssize(values),
-                      array_at<double>(losses.data(), 0), add);
+    run_step_kernel(
+        planner.first_offer(&Backend::plan_loss),
+        {array_at<float>(parts.data(), 0), std::ssize(values), array_at<double>(losses.data(), 0), add});
   }
   return compare({result<float>("", sum, kCount), result<float>("", zeros, kCount),
-                  result<double>("", losses, loops::kLossSums)},
+                  result<double>("", losses, kLossSums)},
                  {{"sum of gradients", total}, {"zeros", Values(kCount)}, {"sums of losses", twice_dealt}},
                  kTolerance);
 }
@@ -132,8 +139,8 @@ double check_update(Backend& backend, const UpdateRule& rule, const Device& devi
                  kTolerance);
 }
 
-double check_batch_kernels(const Device& device) {
-  return std::max(check_gather(device), check_sums(device));
+double check_batch_kernels(const Planner& planner, const Device& device) {
+  return std::max(check_gather(planner, device), check_sums(planner, device));
 }
 
 }  // namespace pragmanet::check

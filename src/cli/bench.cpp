@@ -2,22 +2,21 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
-#include "check/planned.hpp"
-#include "cli/choices.hpp"
-#include "cli/commands.hpp"
-#include "cli/executions.hpp"
-#include "cli/starting_point.hpp"
+#include "check/check.hpp"
+#include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/host.hpp"
-#include "io/model_file.hpp"
-#include "report/baseline.hpp"
-#include "report/profile.hpp"
+#include "report/profiling/baseline.hpp"
+#include "report/profiling/profile.hpp"
+#include "report/profiling/roofline.hpp"
+#include "report/profiling/step_times.hpp"
 #include "report/provenance.hpp"
-#include "report/roofline.hpp"
 #include "report/setting.hpp"
-#include "report/side_by_side.hpp"
+#include "run/model.hpp"
+#include "run/placement.hpp"
+#include "run/training/starting_point.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -30,7 +29,8 @@ constexpr double kPatienceMs = 10'000;
 
 /// One batch: noise, or a subset of --data in which every class has its share.
 DataSet batch_for(Options options, const Model& model, const StartingPoint& start) {
-  options.data = options.data.value_or("synthetic");
+  options.data.root = options.data.root.value_or("synthetic");
+  if (!options.placement.inference) require_sound(model.recipe, model);
   DataRequest request = start.request(options, model);
   request.train = model.recipe.batch;
   request.test = 0;
@@ -59,8 +59,8 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
     result.settings.emplace_back(execution, replicas, data.name);
   }
   const Index steps = 1 + options.steps.value_or(kUsualSteps);
-  const bool all_steps = options.steps || options.profile_steps;
-  Profile profile(executions, steps, options.profile_steps, options.trace);
+  const bool all_steps = options.steps || options.output.profile_steps;
+  Profile profile(executions, steps, options.output.profile_steps, options.output.trace);
   const std::optional<Spinner> spinner =
       executions.front().on_gpu() ? std::nullopt : std::optional(spinner_for(host_device()));
   const Stopwatch watch;
@@ -69,7 +69,7 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
     profile.before_step(step);
     for (Index i = 0; i < std::ssize(contenders); ++i) {
       // Sparsity changes as a network learns, and the time with it.
-      if (step == 0 || !options.inference) contenders[i].set_weights(weights);
+      if (step == 0 || !options.placement.inference) contenders[i].set_weights(weights);
       contenders[i].begin_epoch(file_order(data.train.count), {{0, data.train.count}});
       cluster::wait_for_all();
       const StepResult& taken = contenders[i].step({0, data.train.count}, 0, model.recipe.rate_at(0, 1));
@@ -85,11 +85,11 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
 }  // namespace
 
 void run_bench(const Options& options) {
-  if (options.inference && cluster::place().size > 1)
+  if (options.placement.inference && cluster::place().size > 1)
     throw UsageError("ranks share nothing in inference, so time --inference on one");
   Model model = chosen_model(options);
   model.recipe.augmentation.reset();
-  require_image_for_each_device(model.recipe.batch, options.devices);
+  require_image_for_each_device(model.recipe.batch, options.placement.devices);
   std::vector<Execution> executions = choose_executions(options);
   connect_ranks(executions.front(), options);
   for (Execution& execution : executions) execution.link = executions.front().link;
@@ -99,11 +99,11 @@ void run_bench(const Options& options) {
   model = fit_to_data(model, data);
   if (baseline)
     baseline->require_same_work(model.name, model.graph.parameter_count(), data.train.count,
-                                options.inference);
-  require_room_for(model, executions.front(), !options.inference);
+                                options.placement.inference);
+  require_room_for(model, executions.front(), !options.placement.inference);
 
   const auto [settings, times, pace] = measure(options, executions, model, data, start.weights(model));
-  const Roofline roofline(executions.front(), times.front());
+  const Roofline roofline = Roofline::measured(executions.front(), times.front());
   std::vector<Json> results;
   for (std::size_t i = 0; i < executions.size(); ++i) {
     Json& result = results.emplace_back(Json{{"format_version", kFormatVersion},

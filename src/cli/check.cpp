@@ -1,12 +1,12 @@
 #include "check/check.hpp"
 
 #include "backend/registry.hpp"
-#include "check/networks.hpp"
-#include "check/random_model.hpp"
-#include "cli/commands.hpp"
-#include "cli/executions.hpp"
+#include "check/networks/networks.hpp"
+#include "cli/options.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "io/yaml/document.hpp"
+#include "run/placement.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -44,12 +44,13 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
 }
 
 void check_kernels(const Options& options, Tally& tally) {
-  if (options.seed) throw UsageError("--seed goes with --networks");
-  for (const Device& device : devices_to_check(options.placement, options.most_devices)) {
+  if (options.recipe.seed) throw UsageError("--seed goes with --networks");
+  for (const Device& device : devices_to_check(options.placement.on, options.most_devices)) {
     fmt::print("{}\n", device.label());
-    for (const std::string& name : options.backends.empty() ? backend_names() : options.backends) {
+    for (const std::string& name :
+         options.placement.backends.empty() ? backend_names() : options.placement.backends) {
       for (const Precision precision : kPrecisions) {
-        if (precision != options.precision.value_or(precision)) continue;
+        if (precision != options.placement.precision.value_or(precision)) continue;
         for (const auto& backend : make_every_form(name, device, precision))
           check_backend(backend, device, options, tally);
       }
@@ -58,21 +59,23 @@ void check_kernels(const Options& options, Tally& tally) {
 }
 
 void check_networks(Options options, Tally& tally) {
-  if (options.only || options.quick || options.precision.value_or(Precision::fp32) != Precision::fp32)
+  if (options.only || options.quick ||
+      options.placement.precision.value_or(Precision::fp32) != Precision::fp32)
     throw UsageError("--networks runs in fp32, and takes neither --only nor --quick");
-  const bool on_host = options.placement == Placement::cpu || offload_devices().empty();
-  options.devices = std::min(options.most_devices.value_or(4), on_host ? 4 : std::ssize(offload_devices()));
+  const bool on_host = options.placement.on == Placement::cpu || offload_devices().empty();
+  options.placement.devices =
+      std::min(options.most_devices.value_or(4), on_host ? 4 : std::ssize(offload_devices()));
   for (const Execution& execution : choose_executions(options)) {
-    fmt::print("{} on up to {}, from {}\n", execution.backend, counted(options.devices, "device"),
+    fmt::print("{} on up to {}, from {}\n", execution.backend, counted(options.placement.devices, "device"),
                execution.devices.front().label());
     for (Index i = 0; i < options.networks.value(); ++i) {
-      const std::uint64_t seed = options.seed.value_or(1) + i;
+      const std::uint64_t seed = options.recipe.seed.value_or(1) + i;
       const Model model = check::random_model(seed);
       try {
         check::check_network(model, execution, seed);
         ++tally.passed;
       } catch (const Error& error) {
-        fmt::print("FAILED --seed {}: {}\n{}\n", seed, error.what(), model.source);
+        fmt::print("FAILED --seed {}: {}\n{}\n", seed, error.what(), yaml_of(*model.spec));
         std::fflush(stdout);
         ++tally.failed;
       }

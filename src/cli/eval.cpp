@@ -2,31 +2,24 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/choices.hpp"
-#include "cli/commands.hpp"
-#include "cli/executions.hpp"
-#include "report/evaluation_report.hpp"
+#include "cli/options.hpp"
+#include "report/logs/evaluation_report.hpp"
 #include "report/setting.hpp"
+#include "run/placement.hpp"
+#include "run/predictor.hpp"
 
 namespace pragmanet::cli {
 
 void run_eval(const Options& options) {
-  const auto [model, class_names, weights] = load_trained_model(options);
+  TrainedModel trained = load_trained_model(options);
   const Execution execution = choose_execution(options);
-  DataRequest request = data_request(options, model);
-  request.train = 0;
-  request.class_names = class_names;
-  request.outputs = model.outputs();
-  const DataSet data = load_data(request);
-
-  Replicas replicas(model, execution,
-                    {.inference = std::min(data.test.count, options.batch.value_or(data.test.count)),
-                     .data_bytes = data.test.resident_bytes()});
-  replicas.set_weights(weights);
-  const Evaluation evaluation = evaluate(replicas, data.test);
+  Predictor predictor(std::move(trained), execution, options.recipe.batch);
+  const auto& [model, class_names, weights] = predictor.trained();
+  const DataSet data = load_test_data(options, model, class_names);
+  const Evaluation evaluation = predictor.evaluate(data.test);
   const Confusion confusion =
       model.classifies() ? confusion_of(evaluation, data.test, model.outputs()) : Confusion{};
-  const Setting setting(execution, replicas, data.name);
+  const Setting setting(execution, predictor.replicas(), data.name);
   if (options.json) {
     nlohmann::ordered_json result{{"format_version", 1},
                                   {"model", model.name},

@@ -1,8 +1,8 @@
-#include "cli/choices.hpp"
-#include "cli/commands.hpp"
+#include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "io/onnx/onnx.hpp"
+#include "run/model.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -15,14 +15,15 @@ bool names_a_model(const Path& path) {
 }  // namespace
 
 void run_export(const Options& options) {
-  const Path& out = options.out.value();
+  const Path& out = options.output.out.value();
   if (!is_onnx(out)) throw UsageError("export writes ONNX, so the name '{}' must end in .onnx", out.string());
-  if (std::filesystem::exists(out) && !options.overwrite)
+  if (std::filesystem::exists(out) && !options.output.overwrite)
     throw Error("{} exists; replace it with --overwrite", out.string());
-  const bool untrained = names_a_model(options.weights);
+  const bool untrained = names_a_model(options.model.weights);
   const TrainedModel trained =
-      untrained ? as_it_starts(with_options(load_model(options.weights, options.settings), options))
-                : load_trained_model(options);
+      untrained
+          ? as_it_starts(with_settings(load_model(options.model.weights, options.model.parameters), options))
+          : load_trained_model(options);
   if (untrained) notice(fmt::format("{} is exported untrained, with its first weights", trained.model.name));
   if (cluster::place().is_root()) save_onnx(out, trained);
   fmt::print("saved in {}\n", printable(out.string()));

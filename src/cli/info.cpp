@@ -1,17 +1,18 @@
 #include "backend/registry.hpp"
-#include "cli/choices.hpp"
-#include "cli/commands.hpp"
+#include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "data/image_files.hpp"
+#include "data/images/image_files.hpp"
 #include "device/nvtx/nvtx.hpp"
+#include "device/queue.hpp"
 #include "device/runtime.hpp"
 #include "io/model_file.hpp"
 #include "nn/network.hpp"
 #include "pragmanet/version.hpp"
 #include "report/provenance.hpp"
 #include "report/table.hpp"
+#include "run/model.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -22,6 +23,9 @@ void print_device(const Device& device) {
     if (const auto backend = make_backend(name, device)) backends.push_back(backend->description());
   }
   fmt::print("device:     {}\n            back ends: {}\n", device.label(), listed(backends));
+  if (device.kind != Device::Kind::gpu) return;
+  const std::string reason = Queue::why_not(device);
+  fmt::print("            launches: {}\n", reason.empty() ? "queued" : "standard, since " + reason);
 }
 
 void print_build() {
@@ -87,13 +91,13 @@ void run_info(const Options& options) {
   if (options.samples && lower_case(options.samples->extension()) != ".png") {
     throw UsageError("--samples writes a PNG, so its name must end in .png");
   }
-  if (!options.model) {
-    if (options.data || options.samples)
+  if (!options.model.name) {
+    if (options.data.root || options.samples)
       throw UsageError("--data and --samples need a MODEL, whose input they show");
     return print_build();
   }
   const Model model = chosen_model(options);
-  if (!options.data && !options.samples) {
+  if (!options.data.root && !options.samples) {
     print_build();
     return print_model(model);
   }
@@ -102,8 +106,10 @@ void run_info(const Options& options) {
     write_sample_sheet(data.train, std::ssize(data.class_names), *options.samples);
   print_build();
   print_model(fit_to_data(model, data));
-  fmt::print("data: {}, {} training and {} test samples{}\n", printable(data.name), data.train.count,
+  fmt::print("data: {}, {} training{} and {} test samples{}\n", printable(data.name), data.train.count,
+             data.validation.count > 0 ? fmt::format(", {} validation", data.validation.count) : "",
              data.test.count, model.classifies() ? " of: " + printable(listed(data.class_names)) : "");
+  if (model.graph.vocabulary() == 0) fmt::print("{}\n", printable(input_line(data)));
 }
 
 }  // namespace pragmanet::cli

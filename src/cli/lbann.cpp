@@ -1,14 +1,13 @@
 #include <fmt/format.h>
 
-#include "cli/commands.hpp"
-#include "cli/training_run.hpp"
+#include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/lbann/import.hpp"
-#include "report/objective_log.hpp"
-#include "report/progress.hpp"
-#include "train/training.hpp"
+#include "report/logs/objective_log.hpp"
+#include "report/logs/progress.hpp"
+#include "run/training/training_run.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -28,16 +27,17 @@ void print_heading(const TrainingRun& run) {
 }  // namespace
 
 void run_lbann(const Options& options) {
-  if (options.data)
+  if (options.data.root)
     throw UsageError("--reader names the data; in place of --data, move it with --data_filedir");
-  const lbann::Run imported = lbann::import_run(
-      {options.lbann_paths, options.epochs, options.batch ? options.batch : options.batch_per_device});
-  Model model = with_options(imported.model, options);
+  const lbann::Run imported =
+      lbann::import_run({options.lbann_paths, options.recipe.epochs,
+                         options.recipe.batch ? options.recipe.batch : options.recipe.batch_per_device});
+  Model model = with_settings(imported.model, options);
   model.recipe.shuffle &= imported.model.recipe.shuffle;
-  require_image_for_each_device(model.recipe.batch, options.devices);
-  TrainingRun run(options, model, choose_execution(options), DataRequest::kAll, DataRequest::kAll,
-                  imported.files);
-  run.prepare(batches_of_size(run.data().train.count, run.model().recipe.batch));
+  require_image_for_each_device(model.recipe.batch, options.placement.devices);
+  TrainingRun run(options, model, choose_execution(options));
+  run.take(run.load(DataRequest::kAll, DataRequest::kAll, imported.files));
+  run.prepare();
   print_heading(run);
 
   StepTimes times;

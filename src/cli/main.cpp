@@ -8,9 +8,9 @@
 #include <new>
 
 #include "cli/options.hpp"
-#include "cli/stopping.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
+#include "run/training/stopping.hpp"
 
 namespace {
 
@@ -28,8 +28,9 @@ int main(int argc, char** argv) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails a write, which is reported.
-  cli::Stopping::hold_warnings();
+  run::Stopping::hold_warnings();
   try {
+    vet_openmp_variables();
     cluster::join();
     if (const auto options = cli::parse_arguments(argc, argv)) options->command(*options);
     if (std::fflush(stdout) != 0 || std::ferror(stdout))

@@ -2,12 +2,12 @@
 
 #include <array>
 
+#include <CLI/CLI.hpp>
+#include <span>
 #include "check/check.hpp"
-#include "cli/commands.hpp"
-#include "cli/lbann_options.hpp"
-#include "cli/shared_options.hpp"
 #include "core/error.hpp"
 #include "pragmanet/version.hpp"
+#include "run/option.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -27,103 +27,148 @@ For example: {0} 60000 10000 8 100 1
 MODEL is a built-in model, such as pmam23, or a YAML or ONNX file. Add --help to see a command's options.
 )";
 
-void declare_experiment(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.number("TRAIN", options.train_images, kCount, "Training images")->required();
-  command.number("TEST", options.test_images, kCount, "Test images")->required();
-  command.number("BATCHES", options.batches, kCount, "Steps in an epoch")->required();
-  command.number("EPOCHS", options.epochs, kEpochCount, "Passes over the training images")->required();
-  command.number("DEVICES", options.devices, kDeviceCount, "Devices that share each batch")->required();
-  command.training();
-  app.set_version_flag("--version", fmt::format("PragmaNet {}", kVersion));
+// Groups of the options in run/option.cpp.
+constexpr const char* kOfInput = "--set --size --input --scale --mean --deviation";
+constexpr const char* kOfData =
+    "--data --label --feature --stream --skip-bad-images --transpose --label-offset";
+constexpr const char* kOfKernels = "--on --backend --precision --deterministic --fuse";
+constexpr const char* kOfSteps =
+    "--map --reduce --trace --profile-steps --timers --init --classes --seed --lr --momentum --freeze "
+    "--decay --no-shuffle";
+constexpr const char* kOfRuns =
+    "--schedule --test-every --out --overwrite --resume --checkpoint-every --max-time";
+constexpr const char* kOfBatches = "--batch --batch-per-device --lr-batch --devices";
+
+using run::flag, run::number, run::text;
+
+/// Declares one command's arguments. Values are converted by their options, since CLI11 would read 010 as
+/// eight.
+struct Command {
+  /// One without dashes is required.
+  CLI::Option* add(const run::Option& option) const {
+    const auto& [name, type, help, take, repeats] = option;
+    if (type.empty())
+      return app.add_flag_function(
+          name, [take = take](std::int64_t count) { take(count > 0 ? "true" : "false"); }, help);
+    const auto take_each = [take = take](const std::vector<std::string>& all) {
+      std::ranges::for_each(all, take);
+    };
+    CLI::Option* added = repeats ? app.add_option_function<std::vector<std::string>>(name, take_each, help)
+                                       ->allow_extra_args(name[0] != '-')
+                                 : app.add_option_function<std::string>(name, take, help)->take_last();
+    return added->type_name(name[0] == '-' ? type : "")->required(name[0] != '-');
+  }
+
+  void share(std::initializer_list<const char*> groups) const {
+    const std::vector<run::Option> all = run::options_for(options);
+    for (const char* names : groups) {
+      for (const std::string& name : split(names, ' '))
+        add(*std::ranges::find(all, name, &run::Option::name));
+    }
+  }
+
+  void json() const { add(flag("--json", options.json, "Print JSON")); }
+
+  CLI::App& app;
+  Options& options;
+};
+
+void declare_experiment(const Command& command, Options& options) {
+  command.add(number("TRAIN", options.train_images, kCount, "Training images"));
+  command.add(number("TEST", options.test_images, kCount, "Test images"));
+  command.add(number("BATCHES", options.batches, kCount, "Steps in an epoch"));
+  command.add(number("EPOCHS", options.recipe.epochs, kEpochCount, "Passes over the training images"));
+  command.add(
+      number("DEVICES", options.placement.devices, run::kDeviceCount, "Devices that share each batch"));
+  command.share({kOfData, "--scale", kOfKernels, kOfSteps, "--optimizer", kOfRuns});
+  command.app.set_version_flag("--version", fmt::format("PragmaNet {}", kVersion));
 }
 
-void declare_train(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.model()->required();
-  command.number("--epochs", options.epochs, kEpochCount, "Passes over the training samples");
-  command.batch();
-  command.batch_per_device();
-  command.devices();
-  command.training();
-  command.flag("--mlperf-log", options.mlperf_log, "Also print lines in the form of MLPerf's log");
-  command.number("--validation", options.validation, kBelowOne,
-                 "The share of the training samples to test on after each epoch");
-  command.number("--target", options.target, kNonNegative,
-                 "Stop at this value of the recipe's target, or of the first metric");
-  command.flag("--path-wise", options.path_wise,
-               "Each epoch trains one of the recipe's paths, and freezes the others");
-  command.flag("--no-augment", options.no_augment, "Leave out the recipe's crops and flips");
+void declare_train(const Command& command, Options& options) {
+  command.share({"MODEL", kOfInput, "--epochs", kOfBatches, kOfData, kOfKernels, kOfSteps, "--optimizer",
+                 kOfRuns, "--validation --target --path-wise --no-augment"});
+  command.add(flag("--mlperf-log", options.mlperf_log, "Also print lines in the form of MLPerf's log"));
 }
 
-void declare_eval(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.weights();
-  command.data();
-  command.batch();
-  command.devices();
-  command.execution();
+void declare_eval(const Command& command, Options&) {
+  command.share({"WEIGHTS --model", kOfInput, kOfData, "--batch --devices", kOfKernels});
   command.json();
 }
 
-void declare_predict(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.weights();
-  app.add_option("IMAGE", options.pictures, "Pictures, folders of them, or files of samples")
-      ->required()
-      ->type_name("");
-  command.skip_bad_images();
-  command.batch();
-  command.devices();
-  command.execution();
+void declare_predict(const Command& command, Options& options) {
+  command.share({"WEIGHTS --model", kOfInput, "--feature --skip-bad-images --batch --devices", kOfKernels});
+  command.add({"IMAGE", "PATH", "Pictures, folders of them, or files of samples",
+               [&](const std::string& path) { options.pictures.emplace_back(path); }, true});
   command.json();
 }
 
-void declare_bench(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.model()->required();
-  command.batch();
-  command.batch_per_device();
-  command.number("--steps", options.steps, kEpochCount,
-                 "Timed steps (default: 20, or 5 and up in 10 seconds)");
-  command.devices();
-  command.stepping(true);
-  command.flag("--inference", options.inference, "Time only the forward pass, as a test runs it");
-  command.path("--baseline", options.baseline, "FILE", "Compare with a saved --json");
+void declare_bench(const Command& command, Options& options) {
+  command.share({"MODEL", kOfInput, kOfBatches, kOfData, kOfKernels, kOfSteps, "--optimizer --inference"});
+  command.add(
+      number("--steps", options.steps, kEpochCount, "Timed steps (default: 20, or 5 and up in 10 seconds)"));
+  command.add(text("--baseline", options.baseline, "FILE", "Compare with a saved --json"));
   command.json();
 }
 
-void declare_check(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.choice("--only", options.only, by_own_name(check::kernel_names()), "Just this kernel");
-  command.number("--devices", options.most_devices, kDeviceCount, "Just the first so many offload devices");
-  command.number("--networks", options.networks, kCount,
-                 "So many random networks, in place of the usual cases");
-  command.number("--seed", options.seed, kSeed, "The first network's (default: 1)");
-  command.flag("--quick", options.quick, "Just the smallest cases");
-  command.backend(true);
+void declare_check(const Command& command, Options& options) {
+  std::map<std::string, std::string> kernels;
+  for (const std::string& name : check::kernel_names()) kernels[name] = name;
+  command.add(run::choice("--only", options.only, kernels, "Just this kernel"));
+  command.add(
+      number("--devices", options.most_devices, run::kDeviceCount, "Just the first so many offload devices"));
+  command.add(
+      number("--networks", options.networks, kCount, "So many random networks, in place of the usual cases"));
+  command.add(number("--seed", options.recipe.seed, kSeed, "The first network's (default: 1)"));
+  command.add(flag("--quick", options.quick, "Just the smallest cases"));
+  command.share({"--on --backend --precision"});
 }
 
-void declare_info(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.model();
-  command.batch();
-  command.data();
-  command.classes();
-  command.path("--samples", options.samples, "PNG",
-               "Write some training images of each class, as the model sees them");
+void declare_info(const Command& command, Options& options) {
+  command.share({"MODEL", kOfInput, "--batch", kOfData, "--classes"});
+  command.app.get_option("MODEL")->required(false);
+  command.add(text("--samples", options.samples, "PNG",
+                   "Write some training images of each class, as the model sees them"));
 }
 
-void declare_export(CLI::App& app, Options& options) {
-  Command command(app, options);
-  command.weights();
-  command.path("OUT", options.out, "", "The .onnx file to write")->required();
-  command.flag("--overwrite", options.overwrite, "Replace it if it exists");
+void declare_export(const Command& command, Options& options) {
+  command.share({"WEIGHTS --model", kOfInput, "--overwrite"});
+  command.add(text("OUT", options.output.out, "PATH", "The .onnx file to write"));
+}
+
+void declare_lbann(const Command& command, Options& options) {
+  const auto path = [&](const std::string& name, const std::string& type, const std::string& help) {
+    return command.add(text(name, options.lbann_paths[name], type, help));
+  };
+  command.app.name(command.app.get_name() + " --model=FILE");
+  path("--model", "FILE", "The model's prototext")->required();
+  path("--reader", "FILE", "The data reader's prototext")->required();
+  path("--optimizer", "FILE", "The optimizer's prototext")->required();
+  command.add(number("--num_epochs", options.recipe.epochs, kEpochCount, "In place of the model's"));
+  command.add(number("--mini_batch_size", options.recipe.batch, kCount,
+                     "In place of the model's; over all devices and ranks"));
+  path("--data_filedir", "DIR", "In place of both readers'");
+  for (const char* role : {"train", "test"}) {
+    const std::string help = fmt::format("In place of the {} reader's", role);
+    path(fmt::format("--data_filedir_{}", role), "DIR", help);
+    path(fmt::format("--data_filename_{}", role), "FILE", help);
+    path(fmt::format("--label_filename_{}", role), "FILE", help);
+  }
+  command.share({"--epochs", kOfBatches, "--data --stream --transpose --label-offset --validation",
+                 kOfKernels, kOfSteps, kOfRuns});
+  command.app.get_option("--data")->group("");  // Hidden, and refused with advice.
+}
+
+/// LBANN's command line has no command's name, and so is told from the experiment's by its options.
+bool names_lbann_files(std::span<const char* const> arguments) {
+  return arguments.front()[0] == '-' && std::ranges::any_of(arguments, [](std::string_view argument) {
+           const std::string_view name = argument.substr(0, argument.find('='));
+           return name == "--model" || name == "--reader" || argument.ends_with(".prototext");
+         });
 }
 
 struct Entry {
   std::string_view name;
-  void (*declare)(CLI::App&, Options&);
+  void (*declare)(const Command&, Options&);
   void (*run)(const Options&);
 };
 
@@ -177,9 +222,10 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   const bool lbann = names_lbann_files(std::span(argv + 1, argv + argc));
   const Entry& entry = lbann ? kLbann : find_command(argv[1]);
   const int skipped = entry.name.empty() ? 0 : 1;
-  Options options{.command = entry.run};
+  Options options;
+  options.command = entry.run;
   CLI::App app("", skipped ? fmt::format("{} {}", argv[0], entry.name) : argv[0]);
-  entry.declare(app, options);
+  entry.declare({app, options}, options);
   require_known_options(app, std::span(argv + 1, argv + argc));
   try {
     app.parse(argc - skipped, argv + skipped);

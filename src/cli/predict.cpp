@@ -1,15 +1,13 @@
 #include <nlohmann/json.hpp>
 
-#include "cli/choices.hpp"
-#include "cli/commands.hpp"
-#include "cli/executions.hpp"
+#include "cli/options.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "data/image_files.hpp"
-#include "data/image_finder.hpp"
-#include "data/packed.hpp"
+#include "data/discovery/image_finder.hpp"
+#include "data/discovery/packed.hpp"
 #include "report/setting.hpp"
-#include "train/evaluation.hpp"
+#include "run/placement.hpp"
+#include "run/predictor.hpp"
 
 namespace pragmanet::cli {
 namespace {
@@ -42,10 +40,10 @@ Json by_class(const std::vector<std::string>& names, std::span<const float> valu
 void print_prediction(const TrainedModel& trained, const Evaluation& result, Index n,
                       const std::string& place, Json keys, bool json) {
   const auto row = std::span(result.outputs).subspan(n * trained.model.outputs(), trained.model.outputs());
-  std::string text = printable(place);
+  std::string text = tsv_cell(place);
   if (trained.model.classifies()) {
     const std::string& name = trained.class_names[result.predicted[n]];
-    text += fmt::format("\t{}\t{:f}", printable(name), row[result.predicted[n]]);
+    text += fmt::format("\t{}\t{:f}", tsv_cell(name), row[result.predicted[n]]);
     keys.update({{"class", name}, {"probability", row[result.predicted[n]]}});
     if (json) keys["probabilities"] = by_class(trained.class_names, row);
   } else {
@@ -55,22 +53,12 @@ void print_prediction(const TrainedModel& trained, const Evaluation& result, Ind
   fmt::print("{}", json ? json_line(keys) : text + '\n');
 }
 
-Evaluation predict(const TrainedModel& trained, const Execution& execution, const Options& options,
-                   Samples& samples) {
-  const Model& model = trained.model;
-  give_blank_truth(samples, model);
-  Replicas replicas(model, execution,
-                    {.inference = std::min(samples.count, options.batch.value_or(samples.count)),
-                     .data_bytes = samples.resident_bytes()});
-  replicas.set_weights(trained.weights);
-  return evaluate(replicas, samples, true);
-}
-
 }  // namespace
 
 void run_predict(const Options& options) {
-  const TrainedModel trained = load_trained_model(options);
-  const Execution execution = choose_execution(options);
+  TrainedModel loaded = load_trained_model(options);
+  Predictor predictor(std::move(loaded), choose_execution(options), options.recipe.batch);
+  const TrainedModel& trained = predictor.trained();
   DataRequest request = data_request(options, trained.model);
   request.train = 0;
   request.task = Task::reconstruction;  // Which needs no answers in the file.
@@ -83,7 +71,7 @@ void run_predict(const Options& options) {
       pictures.push_back(path);
       continue;
     }
-    const Evaluation result = predict(trained, execution, options, data->test);
+    const Evaluation result = predictor.predict(std::move(data->test));
     for (Index n = 0; n < result.samples; ++n) {
       print_prediction(trained, result, n, fmt::format("{}#{}", path.string(), n),
                        {{"path", path.native()}, {"sample", n}}, options.json);
@@ -92,12 +80,8 @@ void run_predict(const Options& options) {
   if (pictures.empty()) return;
 
   std::vector<LabelledFile> files = find_pictures(pictures);
-  require_no_tokens(request.vocabulary, pictures.front().string());
-  ImageLoader loader(trained.model.picture, options.skip_bad_images);
-  Samples images = loader.load(files);
-  loader.report();
-  const Evaluation result = predict(trained, execution, options, images);
-  for (Index n = 0; n < images.count; ++n)
+  const Evaluation result = predictor.predict(files, options);
+  for (Index n = 0; n < result.samples; ++n)
     print_prediction(trained, result, n, files[n].path, {{"path", files[n].path.native()}}, options.json);
 }
 

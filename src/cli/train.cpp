@@ -1,23 +1,23 @@
 #include <fmt/format.h>
 
-#include "cli/commands.hpp"
-#include "cli/training_run.hpp"
+#include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/text.hpp"
-#include "report/mlperf_log.hpp"
-#include "report/progress.hpp"
-#include "train/training.hpp"
+#include "report/logs/mlperf_log.hpp"
+#include "report/logs/progress.hpp"
+#include "run/training/training_run.hpp"
 
 namespace pragmanet::cli {
 
 void run_train(const Options& options) {
   const Model model = chosen_model(options);
-  require_image_for_each_device(model.recipe.batch, options.devices);
+  require_image_for_each_device(model.recipe.batch, options.placement.devices);
   std::optional<MlperfLog> mlperf;
   if (options.mlperf_log) mlperf.emplace();
-  TrainingRun run(options, model, choose_execution(options), DataRequest::kAll, DataRequest::kAll);
+  TrainingRun run(options, model, choose_execution(options));
+  run.take(run.load());
   const DataSet& data = run.data();
-  run.prepare(batches_of_size(data.train.count, run.model().recipe.batch));
+  run.prepare();
 
   const Recipe& recipe = run.model().recipe;
   if (data.train.count < model.recipe.batch)
@@ -27,6 +27,7 @@ void run_train(const Options& options) {
              counted(run.model().outputs(), model.classifies() ? "class" : "output"), data.train.count,
              data.validation.count > 0 ? fmt::format(", {} validation", data.validation.count) : "",
              data.test.count, run.setting().line());
+  if (model.graph.vocabulary() == 0) fmt::print("{}\n", printable(input_line(data)));
   if (model.classifies()) fmt::print("classes: {}\n", printable(listed(data.class_names)));
   fmt::print("{} at batch {}, {} at rate {} ({}){}, decay {}\n", counted(recipe.epochs, "epoch"),
              recipe.batch, name_of(recipe.rule.method), recipe.peak_rate(), name_of(recipe.schedule),

@@ -96,7 +96,10 @@ void print_failure(std::string_view cause) {
 
 const Place& place() { return job().place; }
 
-Transport& transport() { return *job().transport; }
+Transport& transport() {
+  if (!job().transport) throw Error("this process is alone, and has no link to other ranks");
+  return *job().transport;
+}
 
 double memory_share() { return job().memory_share; }
 

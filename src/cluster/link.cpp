@@ -7,8 +7,9 @@
 #include "core/error.hpp"
 #include "core/plug_in.hpp"
 #include "core/text.hpp"
+#include "device/host.hpp"
 #include "device/memory.hpp"
-#include "device/nvidia_driver.hpp"
+#include "device/nvidia/driver.hpp"
 
 namespace pragmanet::cluster {
 namespace {
@@ -65,15 +66,44 @@ std::string why_no_nccl(const std::vector<Device>& devices) {
   return "";
 }
 
+/// NCCL finds its routes in the first sum, so one is made at once.
+std::shared_ptr<Link> connect_by_nccl(const std::vector<Device>& devices, const std::string& ticket) {
+  try {
+    std::shared_ptr<Link> link = nccl()->connect(devices, place().rank, place().size, ticket);
+    std::vector<Buffer> zeros;
+    std::vector<float*> buckets(devices.size());
+    for (std::size_t i = 0; i < devices.size(); ++i)
+      buckets[i] = zeros.emplace_back(upload(devices[i], std::vector{0.0F})).data<float>();
+    link->sum(buckets, 1, [] { return true; });
+    return link;
+  } catch (const Error& error) {
+    if (nvidia::card_count() > 1 || place().local_size == 1) throw;
+    throw Error("{}. Each rank sees one card, and if Slurm hides the others, srun needs --gpu-bind=none",
+                error.what());
+  }
+}
+
+/// A GPU's rank has a thread that waits for the card, one that sums, and one of NCCL's or MPI's.
+void notice_few_processors() {
+  constexpr Index kWanted = 3;
+  const std::string own = place().host + ' ' + processor_mask();
+  if (usable_processors() >= kWanted * std::ranges::count(gather_on_all(own), own)) return;
+  notice(
+      fmt::format("a rank with a GPU wants {} processors to itself; ask for more, with Slurm's "
+                  "--cpus-per-task or PBS's ncpus",
+                  kWanted));
+}
+
 }  // namespace
 
 std::shared_ptr<Link> connect(const std::vector<Device>& devices, Reduction wanted) {
+  if (on_all_ranks(devices.front().kind == Device::Kind::gpu)) notice_few_processors();
   const std::string reason = wanted == Reduction::mpi ? "--reduce asks for it" : why_no_nccl(devices);
   if (reason.empty()) {
     std::string ticket = place().is_root() ? nccl()->new_ticket() : "";
     broadcast(ticket);
     notice("NCCL sums the gradients");
-    return nccl()->connect(devices, place().rank, place().size, ticket);
+    return connect_by_nccl(devices, ticket);
   }
   if (wanted == Reduction::nccl) throw Error("--reduce asks for NCCL, but {}", reason);
   auto link = std::make_shared<MpiLink>(devices);

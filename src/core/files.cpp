@@ -49,8 +49,17 @@ void replace_file(const Path& path, std::string_view content) {
   }
   // Or a power cut could undo the renaming. Not every file system can do this.
   const int folder = open(std::filesystem::absolute(path).parent_path().c_str(), O_RDONLY);
+  if (folder < 0) return;
   fsync(folder);
   close(folder);
+}
+
+Path cache_file(const std::string& name) {
+  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
+  if (!(cache && *cache) && !(home && *home)) throw Error("there is no cache folder");
+  const Path folder = (cache && *cache ? Path(cache) : Path(home) / ".cache") / "pragmanet";
+  std::filesystem::create_directories(folder);
+  return folder / name;
 }
 
 FileLock::FileLock(const Path& path) : file_(std::fopen(path.c_str(), "ae"), std::fclose) {

@@ -22,6 +22,9 @@ std::string read_file(const Path& path, Index limit);
 /// Writes, syncs and renames, so that `path` holds either its old content or all of the new.
 void replace_file(const Path& path, std::string_view content);
 
+/// A file in the user's cache, whose folder is made if need be. Throws if it can't be.
+Path cache_file(const std::string& name);
+
 /// Keeps other processes' locks off a file, which it creates if need be, until it or its process ends.
 class FileLock {
  public:

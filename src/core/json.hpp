@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/bounds.hpp"
 #include "core/error.hpp"
+#include "core/spec/bounds.hpp"
 
 namespace pragmanet {
 

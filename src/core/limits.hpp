@@ -1,4 +1,5 @@
-// The largest inputs that are accepted. docs/limits.md states them, and tests/cli/test_limits.py passes each.
+// The largest inputs that are accepted. docs/limits.md states them, and tests/cli/data/test_limits.py passes
+// each.
 #pragma once
 
 #include <limits>

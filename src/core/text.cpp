@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <iconv.h>
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cctype>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <utility>
 
@@ -84,6 +84,13 @@ std::string csv_cell(std::string_view text) {
   return text.find_first_of("\",;\t\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
 }
 
+std::string tsv_cell(std::string_view text) {
+  const bool starts_formula = trimmed(text).find_first_of("=+-@'\"") == 0 && !parse_number<Index>(text);
+  std::string cell = starts_formula ? "'" : "";
+  for (const char letter : text) cell.append(letter == '\\' ? 2 : 1, letter);
+  return printable(cell);
+}
+
 std::string to_string(const Shape& shape) {
   const std::string depth = shape.depth > 1 ? fmt::format("{} x ", shape.depth) : "";
   return fmt::format("{} x {}{} x {}", shape.channels, depth, shape.height, shape.width);
@@ -120,8 +127,11 @@ std::string lower_case(std::string text) {
 }
 
 bool is_utf8(const std::string& text) {
-  const auto dump = [&](auto on_error) { return nlohmann::json(text).dump(-1, ' ', false, on_error); };
-  return dump(nlohmann::json::error_handler_t::ignore) == dump(nlohmann::json::error_handler_t::replace);
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-32", "UTF-8"), iconv_close);
+  std::string from = text, to(4 * text.size() + 4, '\0');
+  char *in = from.data(), *out = to.data();
+  std::size_t left = from.size(), room = to.size();
+  return iconv(converter.get(), &in, &left, &out, &room) == 0;
 }
 
 }  // namespace pragmanet

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <charconv>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -53,6 +52,10 @@ std::vector<std::string> split(std::string_view text, char separator);
 /// A cell that a spreadsheet shows as text: quoted if need be, and behind an apostrophe if it could pass for
 /// a formula.
 std::string csv_cell(std::string_view text);
+
+/// Likewise between tabs, where nothing is quoted: control characters are escaped, and so backslashes
+/// doubled.
+std::string tsv_cell(std::string_view text);
 
 /// Whether JSON can hold the text as it is.
 bool is_utf8(const std::string& text);

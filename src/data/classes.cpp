@@ -1,12 +1,12 @@
 #include "data/classes.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/data_set.hpp"
+#include "data/unicode/composed.hpp"
 
 namespace pragmanet {
 namespace {
@@ -28,16 +28,22 @@ std::vector<std::string> numbered_classes(Index count, Index first) {
   return names;
 }
 
-ClassFinder::ClassFinder(const std::vector<std::string>& names, Index first)
-    : numbers_{first, first + (std::ranges::any_of(names, is_number) ? 0 : std::ssize(names))} {
-  for (std::int32_t i = 0; i < std::ssize(names); ++i) positions_.emplace(names[i], i);
+ClassFinder::ClassFinder(const std::vector<std::string>& names, std::optional<Index> first)
+    : named_(std::ranges::none_of(names, is_number)), first_(first) {
+  for (std::int32_t i = 0; i < std::ssize(names); ++i) positions_.emplace(composed(names[i]), i);
 }
 
 std::optional<std::int32_t> ClassFinder::operator()(const std::string& name) const {
-  if (const auto found = positions_.find(name); found != positions_.end()) return found->second;
+  if (const auto found = positions_.find(composed(name)); found != positions_.end()) return found->second;
   const std::optional<Index> number = parse_number<Index>(name);
-  if (!number || *number < numbers_.begin || *number >= numbers_.end) return std::nullopt;
-  return *number - numbers_.begin;
+  if (!named_ || !first_ || !number || *number < *first_ || *number >= *first_ + std::ssize(positions_))
+    return std::nullopt;
+  return *number - *first_;
+}
+
+std::string ClassFinder::advice(const std::string& name) const {
+  if (!named_ || first_ || !is_number(name)) return "";
+  return "; if the numbers count these classes in this order, give the first one's with --label-offset";
 }
 
 void point_out_odd_classes(const std::vector<std::string>& names, const std::vector<std::int32_t>& labels,

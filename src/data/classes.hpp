@@ -17,16 +17,20 @@ void sort_class_names(std::vector<std::string>& names);
 /// `count` names that count up from `first`.
 std::vector<std::string> numbered_classes(Index count, Index first = 0);
 
-/// Looks up a class's position. Where no class is named by a number, a number is a position counted from
-/// `first`.
+/// Looks up a class's position, however the letters of its name are composed.
 class ClassFinder {
  public:
-  ClassFinder(const std::vector<std::string>& names, Index first);
+  /// With `first`, and where no class is named by a number, a number is a position counted from that.
+  explicit ClassFinder(const std::vector<std::string>& names, std::optional<Index> first = {});
   std::optional<std::int32_t> operator()(const std::string& name) const;
+
+  /// For the end of an error about a name that wasn't found; empty unless it could be meant as a position.
+  std::string advice(const std::string& name) const;
 
  private:
   std::map<std::string, std::int32_t> positions_;
-  Range numbers_;
+  bool named_;
+  std::optional<Index> first_;
 };
 
 /// A slip in one label, or a row of totals, makes a class of its own. That may be meant, and so gets a

@@ -6,10 +6,11 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/classes.hpp"
-#include "data/folders.hpp"
-#include "data/idx.hpp"
-#include "data/packed.hpp"
-#include "data/synthetic.hpp"
+#include "data/discovery/packed.hpp"
+#include "data/discovery/picture_layout.hpp"
+#include "data/formats/idx_file.hpp"
+#include "data/scale.hpp"
+#include "data/survey.hpp"
 
 namespace pragmanet {
 namespace {
@@ -19,14 +20,13 @@ constexpr const char* kFashionRoot = "/usr/share/datasets/fashion-mnist";
 constexpr double kMostResidentBytes = 8e9;  // It must fit beside the model on a GPU too.
 
 std::optional<DataSet> load_from(const Path& root, const DataRequest& request) {
-  const bool folder = std::filesystem::is_directory(root);
-  if (folder && has_split_folders(root) && has_split_pictures(root)) return load_folders(root, request);
+  if (!std::filesystem::is_directory(root)) return load_packed(root, request);
+  const std::optional<PictureLayout> pictures = find_picture_layout(root);
+  if (pictures && pictures->has_splits) return load_folders(*pictures, request);
   for (const Path& place : {root, root / "raw"}) {  // torchvision downloads into raw/.
-    if (folder && has_idx_files(place)) return load_idx(place, request);
+    if (has_idx_files(place)) return load_idx(place, request);
   }
-  if (folder && !has_split_folders(root) && has_class_folders(root)) return load_folders(root, request);
-  if (auto packed = load_packed(root, request)) return packed;
-  return folder && has_split_folders(root) ? std::optional(load_folders(root, request)) : std::nullopt;
+  return pictures ? load_folders(*pictures, request) : load_packed(root, request);
 }
 
 DataSet find_and_load(const DataRequest& request) {
@@ -47,31 +47,40 @@ DataSet find_and_load(const DataRequest& request) {
   if (!std::filesystem::exists(root)) throw Error("the data folder {} does not exist", root.string());
   if (!std::filesystem::is_directory(root)) {
     throw Error(
-        "{} is no table, .npy, TFRecord or CIFAR file; for pictures or IDX files, --data takes their folder",
+        "{} is no table, NumPy, TFRecord or CIFAR file; for pictures or IDX files, --data takes their folder",
         root.string());
   }
+  require_no_empty_split(root);
   throw Error(
-      "{} holds no data: it has no train/<class>/ folders of images, no table, .npy, TFRecord or CIFAR file, "
-      "and no {}",
+      "{} holds no data: it has no folder of pictures for each class, no list of labels, no table, NumPy, "
+      "TFRecord or CIFAR file, and no {}",
       root.string(), idx_names_tried("train", "images"));
 }
 
-/// Swaps each image's rows and columns.
-void transpose(Samples& images) {
-  if (images.count == 0) return;
-  if (images.is_streamed()) bring_into_memory(images);
-  const Index height = images.shape.height, width = images.shape.width,
-              pixel = images.shape.channels * size_of(images.element);
-  std::vector<std::uint8_t> stored(height * width * pixel);
-  for (Index n = 0; n < images.count * images.shape.depth; ++n) {
-    std::uint8_t* image = &images.values[n * stored.size()];
-    std::copy_n(image, stored.size(), stored.begin());
-    for (Index row = 0; row < height; ++row) {
-      for (Index column = 0; column < width; ++column)
-        std::copy_n(&stored[(row * width + column) * pixel], pixel, image + (column * height + row) * pixel);
-    }
+/// Leaves the samples in memory, or streamed and surveyed.
+void settle(Samples& samples, bool resident, const DataRequest& request) {
+  if (resident && samples.is_streamed()) bring_into_memory(samples);
+  if (request.stream && !samples.is_streamed()) stream_from_memory(samples);
+  if (samples.is_streamed() && request.root != "synthetic") survey(samples, request.ranks);
+}
+
+/// Where nothing else prints it.
+void announce_open_scale(const Samples& samples, const DataRequest& request) {
+  if (request.scale.kind != Scale::Kind::open || samples.scale == 1 || samples.element == Element::uint8)
+    return;
+  notice(fmt::format("the model has no scale of its own, so {} is divided by {}; --scale changes that",
+                     samples.source.string(), samples.scale));
+}
+
+void hold_out_validation(DataSet& data, const DataRequest& request) {
+  if (request.validation == 0 || data.train.count == 0) return;
+  // A run whose checkpoint has no scale began by holding out a share, whatever splits there were.
+  if (data.validation.count == 0 || request.scale.kind == Scale::Kind::by_type) {
+    data.validation = split_off(data.train, request.validation, request.seed + 1);
+  } else {
+    notice(fmt::format("{} is the validation set, so no training samples are held out",
+                       data.validation.source.string()));
   }
-  std::swap(images.shape.height, images.shape.width);
 }
 
 void require_truth(Samples& samples, const DataRequest& request) {
@@ -91,28 +100,58 @@ DataSet load_data(const DataRequest& request) {
     if (request.transpose) std::swap(shape->height, shape->width);
   }
   DataSet data = find_and_load(as_stored);
-  const bool resident = stays_in_memory(data.train.whole_bytes() + data.test.whole_bytes(), request);
-  for (Samples* samples : {&data.test, &data.train}) {
+  const double bytes = data.train.whole_bytes() + data.validation.whole_bytes() + data.test.whole_bytes();
+  const bool resident = stays_in_memory(bytes, request);
+  if (!resident && !request.stream && data.train.is_streamed())
+    notice(fmt::format("the data would take {} of memory, so it is streamed", byte_size(bytes)));
+  for (Samples* samples : {&data.test, &data.validation, &data.train}) {
     if (samples->count == 0) continue;
     if (request.transpose) transpose(*samples);
-    if (resident && samples->is_streamed()) bring_into_memory(*samples);
-    if (request.stream && !samples->is_streamed()) stream_from_memory(*samples);
     require_truth(*samples, request);
+    settle(*samples, resident, request);
+  }
+  const bool noise = request.root == "synthetic" && request.scale.kind != Scale::Kind::fixed;
+  Samples& first = data.train.count > 0 ? data.train : data.test;
+  data.scale = apply_scale(noise ? Scale{} : request.scale, request.shape, first);
+  if (request.train == 0) announce_open_scale(first, request);
+  for (Samples* samples : {&data.validation, &data.test}) {
+    if (samples->count > 0 && samples != &first) apply_scale(data.scale, request.shape, *samples);
   }
   if (request.task != Task::classification) data.class_names.clear();
   if (request.train == DataRequest::kAll)
     point_out_odd_classes(data.class_names, data.train.labels, data.train.source);
-  if (request.validation > 0 && data.train.count > 0)
-    data.validation = split_off(data.train, request.validation, request.seed + 1);
-  if (data.train.is_streamed() && !request.stream) {
-    notice(fmt::format("the data would take {} of memory, so it is streamed",
-                       byte_size(data.train.whole_bytes() + data.test.whole_bytes())));
-  }
-  if (!data.train.runs.empty())
-    notice(
-        "a gzip file is streamed in its own order, so only the files are shuffled; unpack them to shuffle "
-        "every sample");
+  hold_out_validation(data, request);
   return data;
+}
+
+void prepare_for_prediction(Samples& samples, const DataRequest& request) {
+  if (samples.is_streamed()) settle(samples, stays_in_memory(samples.whole_bytes(), request), request);
+  // A few pictures can't tell their scale, but their format can.
+  const bool by_format = request.scale.kind == Scale::Kind::open && samples.white == 255;
+  apply_scale(by_format ? Scale{Scale::Kind::fixed, 255} : request.scale, request.shape, samples);
+  announce_open_scale(samples, request);
+}
+
+std::string input_line(const DataSet& data) {
+  const auto& [inputs, answers] = data.headings;
+  return fmt::format("input: {}{}{}", inputs.empty() ? "values" : "the columns " + listed(inputs),
+                     data.train.scale == 1 ? ", unscaled" : fmt::format(" / {}", data.train.scale),
+                     answers.empty() ? "" : "; answer: " + listed(answers));
+}
+
+void adopt_class_order(DataSet& data, const std::vector<std::string>& names) {
+  if (names.size() != data.class_names.size()) return;
+  const ClassFinder find_class(names);
+  std::vector<std::int32_t> places;
+  for (const std::string& name : data.class_names) {
+    const std::optional<std::int32_t> place = find_class(name);
+    if (!place) return;
+    places.push_back(*place);
+  }
+  for (Samples* samples : {&data.train, &data.validation, &data.test}) {
+    for (std::int32_t& label : samples->labels) label = places[label];
+  }
+  data.class_names = names;
 }
 
 bool stays_in_memory(double bytes, const DataRequest& request) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <limits>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -33,7 +32,10 @@ Samples outline(const Samples& all, const std::vector<Index>& positions) {
       all.shape, all.element, std::ssize(positions), all.target_size, rows_at(all.labels, positions, 1),
       all.source};
   part.targets = rows_at(all.targets, positions, all.target_size);
-  part.runs = rows_at(all.runs, positions, 1);
+  part.sequential = all.sequential;
+  part.checksums = rows_at(all.checksums, positions, 1);
+  part.scale = all.scale;
+  part.white = all.white;
   if (!all.is_streamed()) return part;
   part.open = [open = all.open, places = std::make_shared<std::vector<Index>>(positions)] {
     return [read = open(), places](Index sample, std::uint8_t* values, float* targets) {
@@ -108,17 +110,12 @@ Samples split_off(Samples& samples, double share, std::uint64_t seed) {
   return part;
 }
 
-void bring_into_memory(Samples& samples) {
-  Samples whole =
-      allocate_samples(samples.shape, samples.element, samples.count, samples.target_size, samples.source);
+void on_all_threads(Range all, const std::function<void(Range)>& work) {
   std::vector<std::exception_ptr> failures(host_threads());
 #pragma omp parallel for
   for (Index part = 0; part < std::ssize(failures); ++part) {
     try {
-      const Samples::Reader read = samples.open();
-      const Range mine = Range{0, samples.count}.part(part, std::ssize(failures));
-      for (Index n = mine.begin; n < mine.end; ++n)
-        read(n, &whole.values[n * whole.sample_bytes()], whole.targets.data() + n * whole.target_size);
+      work(all.part(part, std::ssize(failures)));
     } catch (...) {
       failures[part] = std::current_exception();
     }
@@ -126,14 +123,47 @@ void bring_into_memory(Samples& samples) {
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
-  whole.labels = std::move(samples.labels);
-  samples = std::move(whole);
+}
+
+void bring_into_memory(Samples& samples) {
+  Samples whole =
+      allocate_samples(samples.shape, samples.element, samples.count, samples.target_size, samples.source);
+  on_all_threads({0, samples.count}, [&](Range part) {
+    const Samples::Reader read = samples.open();
+    for (Index n = part.begin; n < part.end; ++n)
+      read(n, &whole.values[n * whole.sample_bytes()], whole.targets.data() + n * whole.target_size);
+  });
+  samples.values = std::move(whole.values);
+  samples.targets = std::move(whole.targets);
+  samples.open = nullptr;
+  samples.checksums.clear();
 }
 
 void stream_from_memory(Samples& samples) {
-  const auto whole = std::make_shared<const Samples>(std::move(samples));
-  samples = {whole->shape, whole->element, whole->count, whole->target_size, whole->labels, whole->source};
+  const auto whole =
+      std::make_shared<Samples>(Samples{samples.shape, samples.element, samples.count, samples.target_size});
+  whole->values.swap(samples.values);
+  whole->targets.swap(samples.targets);
   samples.open = [whole] { return whole->reader(); };
+}
+
+void transpose(Samples& images) {
+  if (!images.is_streamed()) stream_from_memory(images);
+  images.open = [open = images.open, shape = images.shape,
+                 pixel = images.shape.channels * size_of(images.element)] {
+    return [read = open(), stored = std::vector<std::uint8_t>(shape.pixels() * pixel), shape, pixel](
+               Index sample, std::uint8_t* values, float* targets) mutable {
+      read(sample, stored.data(), targets);
+      const Index plane = shape.height * shape.width;
+      for (Index i = 0; i < shape.pixels(); ++i) {
+        const Index row = i % plane / shape.width, column = i % shape.width;
+        std::copy_n(&stored[i * pixel], pixel,
+                    values + (i - i % plane + column * shape.height + row) * pixel);
+      }
+    };
+  };
+  std::swap(images.shape.height, images.shape.width);
+  images.checksums.clear();
 }
 
 std::vector<std::int32_t> file_order(Index count) {

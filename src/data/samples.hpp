@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "core/element.hpp"
@@ -15,6 +14,11 @@ namespace pragmanet {
 struct Samples {
   /// Fills in one sample's values, and its targets. One thread uses it.
   using Reader = std::function<void(Index sample, std::uint8_t* values, float* targets)>;
+
+  /// The CRC-32 of one sample's values, and of its targets.
+  struct Checksums {
+    std::uint32_t values = 0, targets = 0;
+  };
 
   Shape shape;
   Element element = Element::uint8;
@@ -29,8 +33,11 @@ struct Samples {
 
   // Streamed.
   std::function<Reader()> open;
-  /// If given, a number for each sample. Those of one run are best read in order.
-  std::vector<std::int32_t> runs;
+  bool sequential = false;  ///< They are compressed together, and so are quick to read only in order.
+  std::vector<Checksums> checksums;  ///< For each sample, once all have been read.
+
+  double scale = 1;  ///< What the values are to be divided by.
+  double white = 0;  ///< Of picture files, as their format has it.
 
   bool is_streamed() const { return open != nullptr; }
   Index sample_bytes() const { return shape.size() * size_of(element); }
@@ -61,11 +68,17 @@ void keep_only(Samples& samples, const std::vector<Index>& positions);
 /// Moves out a share of each class, but at least one sample of a class that has two.
 Samples split_off(Samples& samples, double share, std::uint64_t seed);
 
+/// Calls `work` with a part of the range on each thread, and throws what the first part to fail threw.
+void on_all_threads(Range all, const std::function<void(Range)>& work);
+
 /// Reads streamed samples, on all threads.
 void bring_into_memory(Samples& samples);
 
 /// Has samples in memory go to their device a slice at a time.
 void stream_from_memory(Samples& samples);
+
+/// Swaps each image's rows and columns.
+void transpose(Samples& images);
 
 /// 0 to count - 1.
 std::vector<std::int32_t> file_order(Index count);

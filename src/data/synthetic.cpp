@@ -1,12 +1,10 @@
-#include "data/synthetic.hpp"
+#include "data/data_set.hpp"
 
 #include <algorithm>
 #include <cstring>
 
 #include "core/random.hpp"
-#include "core/text.hpp"
 #include "data/classes.hpp"
-#include "device/host.hpp"
 
 namespace pragmanet {
 
@@ -19,6 +17,7 @@ Samples synthetic_samples(const DataRequest& request, Index count, Index stream)
               target_size = request.task == Task::regression ? request.outputs : 0;
   Samples samples{request.shape, vocabulary > 0 ? Element::float32 : Element::uint8, count, target_size, {},
                   "synthetic"};
+  samples.scale = vocabulary > 0 ? 1 : 255;
   require_room_to_index(count, samples.source);
   for (Index n = 0; request.task == Task::classification && n < count; ++n)
     samples.labels.push_back(static_cast<std::int32_t>(truths.below(request.outputs, n)));

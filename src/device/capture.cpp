@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "core/text.hpp"
-#include "device/nvidia_driver.hpp"
+#include "device/nvidia/driver.hpp"
 #include "device/nvtx/nvtx.hpp"
 
 namespace pragmanet {

@@ -3,12 +3,15 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <map>
 
 #include "core/error.hpp"
+#include "core/spec/bounds.hpp"
 #include "core/text.hpp"
 #include "device/host.hpp"
-#include "device/nvidia_driver.hpp"
+#include "device/nvidia/driver.hpp"
 #include "device/runtime.hpp"
 
 namespace pragmanet {
@@ -37,13 +40,12 @@ std::vector<Device> find_offload_devices() {
   // OpenMP leaves out a card that it has no code for, and its numbers would then not be CUDA's.
   if (!devices.empty() && devices.front().kind == Device::Kind::gpu &&
       nvidia::card_count() > std::ssize(devices)) {
-    throw Error(
-        "this program was built for {}, which suits only {} of the {} cards; name those in "
-        "CUDA_VISIBLE_DEVICES",
-        runtime::offload_targets(), devices.size(), nvidia::card_count());
+    throw Error("only {} of the {} cards can be used: {}", devices.size(), nvidia::card_count(),
+                nvidia::diagnose(runtime::offload_targets()));
   }
   // Replicas take devices from the front, so the user's default device goes first.
-  std::ranges::rotate(devices, std::ranges::find(devices, omp_get_default_device(), &Device::id));
+  std::rotate(devices.begin(), std::ranges::find(devices, omp_get_default_device(), &Device::id),
+              devices.end());
   return devices;
 }
 
@@ -53,6 +55,31 @@ std::string Device::label() const {
   if (kind == Kind::host) return fmt::format("host ({})", name);
   if (kind == Kind::offload_cpu) return fmt::format("host as offload device {} ({})", id, name);
   return fmt::format("GPU {} ({})", id, name);
+}
+
+void vet_openmp_variables() {
+  constexpr Bounds<Index> kThreads{1, 16384, "a whole number from 1 to 16384"};
+  const std::map<std::string, Bounds<Index>> numbers{{"OMP_NUM_THREADS", kThreads},
+                                                     {"OMP_THREAD_LIMIT", kCount},
+                                                     {"OMP_NUM_TEAMS", kCount},
+                                                     {"OMP_TEAMS_THREAD_LIMIT", kCount},
+                                                     {"OMP_DEFAULT_DEVICE", kCountFromZero}};
+  for (const auto& [name, bounds] : numbers) {
+    const char* value = std::getenv(name.c_str());
+    if (!value) continue;
+    if (trimmed(value).empty()) {
+      unsetenv(name.c_str());
+      continue;
+    }
+    // The threads may be a list, with a number for each level of nesting.
+    for (const std::string& word : split(value, name == "OMP_NUM_THREADS" ? ',' : '\0')) {
+      if (word.find('+') != std::string::npos || !bounds.parse(trimmed(word)))
+        throw Error("{} must be {}, not '{}'", name, bounds.expected, value);
+    }
+  }
+  const char* policy = std::getenv("OMP_TARGET_OFFLOAD");
+  if (policy && !std::ranges::any_of(std::array{"", "default", "disabled", "mandatory"}, offload_policy_is))
+    throw Error("OMP_TARGET_OFFLOAD must be DEFAULT, DISABLED or MANDATORY, not '{}'", policy);
 }
 
 const Device& host_device() {

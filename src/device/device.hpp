@@ -27,6 +27,10 @@ struct Device {
 enum class Placement : std::uint8_t { automatic, cpu, gpu };
 
 const Device& host_device();
+
+/// Call before anything asks OpenMP, whose runtime aborts on some values of its variables. One that is empty,
+/// as a scheduler's unset variable leaves it, is removed; one that is malformed is refused by name.
+void vet_openmp_variables();
 int host_threads();
 
 /// In place of OpenMP's default, before any kernel is planned.

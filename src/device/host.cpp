@@ -106,4 +106,12 @@ void require_host_memory(double bytes, std::string_view purpose) {
   }
 }
 
+bool is_first_choice(const char* variable, const std::string& usual, const std::string& other) {
+  const char* setting = std::getenv(variable);
+  const std::string value = setting && *setting ? setting : usual;
+  if (value != usual && value != other)
+    throw Error("{} must be {} or {}, not '{}'", variable, usual, other, value);
+  return value == usual;
+}
+
 }  // namespace pragmanet

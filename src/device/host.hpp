@@ -33,4 +33,7 @@ double available_host_memory();
 /// The count is a double so that a product of absurd sizes cannot wrap round.
 void require_host_memory(double bytes, std::string_view purpose);
 
+/// Whether the variable is `usual`, or is empty or unset. Any value but the two is refused.
+bool is_first_choice(const char* variable, const std::string& usual, const std::string& other);
+
 }  // namespace pragmanet

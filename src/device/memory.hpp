@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "core/error.hpp"
@@ -22,6 +21,9 @@ class Buffer {
  public:
   Buffer() = default;
   Buffer(const Device& device, Index bytes);
+
+  /// On the host, and pinned if the device has queues.
+  static Buffer beside(const Device& device, Index bytes);
 
   template <class T = std::byte>
   T* data() const {
@@ -58,6 +60,9 @@ T* array_at(std::byte* block, Index offset) {
 
 /// Copies between any two devices. Complete on return.
 void copy_bytes(const Device& to_device, void* to, const Device& from_device, const void* from, Index bytes);
+
+/// Likewise, but in turn with the work of any open queue. Host memory must come from Buffer::beside.
+void queue_copy(const Device& to_device, void* to, const Device& from_device, const void* from, Index bytes);
 
 template <class T>
 void upload(const Device& device, void* to, const std::vector<T>& values) {

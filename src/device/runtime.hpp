@@ -17,6 +17,11 @@ int device_count();
 /// Runs a region on the device and reports where it really ran.
 Device::Kind probe(int device);
 
+inline constexpr Index kEcho = 0x0123'4567'89ab'cdef;
+
+/// A region that sets `answer` to kEcho, but touches nothing unless `first` is kEcho and `last` its negative.
+void echo(int device, Index first, Index* answer, Index last);
+
 /// Null if the device has no room.
 void* allocate(int device, Index bytes);
 void release(int device, void* memory);

@@ -7,6 +7,7 @@ const char* offload_targets() { return ""; }
 const char* offload_flags() { return ""; }
 int device_count() { return 0; }
 Device::Kind probe(int) { return Device::Kind::host; }
+void echo(int, Index, Index*, Index) {}
 void* allocate(int, Index) { return nullptr; }
 void release(int, void*) {}
 bool copy(int, void*, int, const void*, Index) { return false; }

@@ -23,6 +23,13 @@ Device::Kind probe(int device) {
   return kind;
 }
 
+void echo(int device, Index first, Index* answer, Index last) {
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(answer)
+  for (int i = 0; i < 1; ++i) {
+    if (first == kEcho && last == -kEcho) *answer = kEcho;
+  }
+}
+
 void* allocate(int device, Index bytes) { return omp_target_alloc(bytes, device); }
 
 void release(int device, void* memory) { omp_target_free(memory, device); }

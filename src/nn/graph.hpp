@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "backend/operation.hpp"
 #include "core/element.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet {
 

@@ -34,17 +34,17 @@ Cost cost_of(const Graph& graph, std::span<const Layer> layers, Pass pass, const
   Cost cost;
   for (const auto* tensors : {&layers.front().inputs, &layers.back().outputs}) {
     for (const Index tensor : *tensors)
-      cost.bytes_per_sample += bytes_of<float>(graph.tensors()[tensor].shape.size());
+      cost.bytes_per_sample += bytes_of(request.scalar, graph.tensors()[tensor].shape.size());
   }
   for (const Layer& layer : layers) {
     cost.flops_per_sample += flops_per_pass(layer.operation);
     for (const Parameter& parameter : layer.parameters)
-      cost.bytes_per_call += bytes_of<float>(parameter.spec.size());
+      cost.bytes_per_call += bytes_of(request.scalar, parameter.spec.size());
   }
   // An LSTM's walk back through time serves both gradients, and so is timed with the first.
   if (const auto* lstm = std::get_if<Lstm>(&layers.front().operation);
       lstm && pass != Pass::forward && request.weight_gradient) {
-    const double walk = 2.0 * 4 * lstm->hidden * lstm->hidden * lstm->input.width;
+    const double walk = lstm->recurrent_flops();
     cost.flops_per_sample += pass == Pass::weight_gradient ? walk : -walk;
   }
   // An embedding reads only the rows that it needs.
@@ -61,13 +61,13 @@ Index largest_slice(const Graph& graph, const Device& device) {
   const Index budget = gpu ? Index{4} << 30 : Index{1} << 30;
   Index sample_bytes = 0;
   for (const TensorSpec& tensor : graph.tensors()) sample_bytes += 2 * bytes_of<float>(tensor.shape.size());
-  return std::clamp<Index>(budget / sample_bytes, 1, most_samples);
+  return std::clamp<Index>(budget / std::max<Index>(sample_bytes, 1), 1, most_samples);
 }
 
 Network::Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline)
     : graph_(graph), timeline_(timeline), arrays_(graph.tensors().size()) {
   plan_kernels(planner, options);
-  plan_memory(options.slice);
+  plan_memory(options);
   add_timers();
 }
 
@@ -80,20 +80,20 @@ void Network::plan_kernels(const Planner& planner, const Options& options) {
                      .input_gradient = writes[first].front(),
                      .weight_gradient = is_trained(graph_, options, first),
                      .training = options.training,
-                     .other_gradients = {writes[first].begin() + 1, writes[first].end()}};
+                     .other_gradients = {writes[first].begin() + 1, writes[first].end()},
+                     .scalar = options.scalar};
     stage.planned = planner.plan(graph_.run_from(first), stage.request);
     stage.layers = {first, first + stage.planned.kernel->needs().operations};
   }
 }
 
 /// Time counts the forward passes, and then the backward ones.
-void Network::plan_memory(Index slice) {
+void Network::plan_memory(const Options& options) {
   const Index end = 2 * std::ssize(stages_);
   const auto use = [&](Index tensor, Index Arrays::* part, Index time) {
     Index& array = arrays_[tensor].*part;
     if (array == kNone)
-      array =
-          plan_.add(bytes_of<float>(slice * graph_.tensors()[tensor].shape.size()));  // Labels are as wide.
+      array = plan_.add(bytes_of(options.scalar, options.slice * graph_.tensors()[tensor].shape.size()));
     plan_.use(array, time);
   };
   for (const Index given : {Graph::kInput, Graph::kTruth}) use(given, &Arrays::value, -1);

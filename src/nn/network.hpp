@@ -35,6 +35,7 @@ class Network {
     bool fuse = false;
     bool training = false;
     std::vector<bool> frozen;  ///< For each layer, in training.
+    Scalar scalar = Scalar::float32;
   };
 
   Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline);
@@ -67,7 +68,7 @@ class Network {
 
   /// A kernel with all that it is called with.
   struct Stage {
-    Planned<Kernel> planned;
+    Planned<> planned;
     Request request;
     Range layers;
     Index state = 0;
@@ -76,7 +77,7 @@ class Network {
   };
 
   void plan_kernels(const Planner& planner, const Options& options);
-  void plan_memory(Index slice);
+  void plan_memory(const Options& options);
   void add_timers();
 
   const Graph& graph_;

@@ -1,6 +1,5 @@
 #include "nn/optimizer.hpp"
 
-#include <algorithm>
 #include <map>
 
 namespace pragmanet {
@@ -71,7 +70,7 @@ void Optimizer::update(const UpdateCall& call) {
     const UpdateCall averaging{call.weights, call.gradients, call.velocity ? call.velocity : call.squares,
                                nullptr, -stage.momentum.value_or(0)};
     timeline_.run(stage.timer, stage.planned.backend,
-                  [&] { stage.planned.kernel->update(stage.momentum ? averaging : call); });
+                  [&] { stage.planned.kernel(stage.momentum ? averaging : call); });
   }
 }
 

@@ -113,6 +113,7 @@ struct Position {
   double loss = 0, ms = 0;     ///< The epoch's, so far.
   bool reached_target = false;
   Plateau::State plateau{};
+  double first_loss = 0, peak_loss = 0;  ///< Of all the run's steps.
 };
 
 /// Flat buffers, which are empty if the method doesn't keep them.

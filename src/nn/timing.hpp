@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "device/queue.hpp"
 #include "device/track.hpp"
 
 namespace pragmanet {
@@ -17,7 +18,7 @@ enum class Pass : std::uint8_t { gather, forward, weight_gradient, data_gradient
 constexpr std::string_view name_of(Pass pass) {
   constexpr std::array kNames{"gather", "forward", "weight_gradient", "data_gradient",
                               "loss",   "reduce",  "update"};
-  return kNames[static_cast<std::size_t>(pass)];
+  return kNames.at(static_cast<std::size_t>(pass));
 }
 
 /// The least that a pass must do: dense arithmetic, and each of its tensors read or written once.
@@ -37,6 +38,7 @@ struct Timer {
 
   // In the latest step, over all its slices.
   double ms = 0;
+  double device_ms = 0;  ///< By the GPU's own clock, if the work went through a queue.
   Index calls = 0;
   Shortcut shortcut = Shortcut::none;
 
@@ -47,7 +49,7 @@ struct Timer {
 /// All of a device's work goes through here, to be timed to completion and kept in order between back ends.
 class Timeline {
  public:
-  explicit Timeline(bool timed) : timed_(timed) {}
+  explicit Timeline(bool timed, Queue* queue = nullptr) : timed_(timed), queue_(queue) {}
 
   /// Returns the timer's number, for `run`.
   Index add(Timer timer) {
@@ -59,14 +61,19 @@ class Timeline {
   /// `backend` is whoever may queue the work, or null if it is complete when `work` returns.
   template <class Work>
   void run(Index timer, Backend* backend, const Work& work) {
-    if (busy_ != backend) wait();
-    busy_ = backend;
+    Queue* const queue = backend && backend->can_queue() ? queue_ : nullptr;
+    if (queue ? busy_ != nullptr : !busy_ || busy_ != backend) wait();
+    if (!queue) busy_ = backend;
+    const Queue::Open open(queue);
     if (!timed_) return annotate(labels_[timer].c_str(), work);
     ++timers_[timer].calls;
     timers_[timer].ms += record({labels_[timer].c_str(), Span::Kind::kernel}, [&] {
+      if (queue) queue->mark(start_);
       work();
+      if (queue) queue->mark(end_);
       wait();
     });
+    if (queue) timers_[timer].device_ms += Queue::ms_between(start_, end_);
   }
 
   void note(Index timer, Shortcut shortcut) {
@@ -75,11 +82,18 @@ class Timeline {
 
   void wait() {
     if (busy_) std::exchange(busy_, nullptr)->wait();
+    if (queue_) queue_->wait();
+  }
+
+  /// After this, all work so far is either complete or before the event.
+  void mark(Queue::Event& event) {
+    if (busy_ || !queue_ || !queue_->defers()) return wait();
+    queue_->mark(event);
   }
 
   void reset() {
     for (Timer& timer : timers_) {
-      timer.ms = 0;
+      timer.ms = timer.device_ms = 0;
       timer.calls = 0;
       timer.shortcut = Shortcut::none;
     }
@@ -89,7 +103,9 @@ class Timeline {
 
  private:
   bool timed_;
-  Backend* busy_ = nullptr;
+  Queue* queue_;
+  Queue::Event start_, end_;
+  Backend* busy_ = nullptr;  // With work of its own, outside the queue.
   std::vector<Timer> timers_;
   std::vector<std::string> labels_;
 };

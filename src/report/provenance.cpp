@@ -10,7 +10,7 @@
 
 #include "core/text.hpp"
 #include "device/host.hpp"
-#include "device/nvidia_driver.hpp"
+#include "device/nvidia/driver.hpp"
 #include "device/runtime.hpp"
 #include "report/build.hpp"
 

@@ -58,8 +58,10 @@ nlohmann::ordered_json Setting::json() const {
       {"timers", execution.timers},
       {"inference", execution.inference},
       {"map", execution.options.map_per_kernel ? "per-kernel" : "resident"},
+      {"launch", Queue::why_not(execution.home(0)).empty() ? "queued" : "standard"},
       {"slice", slice},
       {"data", data}};
+  if (execution.on_gpu()) setting["tiles"] = execution.tiles();
   setting.update(provenance(execution.on_gpu()));
   return setting;
 }

@@ -3,7 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "train/replicas.hpp"
+#include "train/replicas/replicas.hpp"
 
 namespace pragmanet {
 

@@ -24,6 +24,7 @@ void Table::print() const {
   for (const Row& row : rows_) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
+      if (widths[i] == 0) continue;
       line += i < left_columns_ ? fmt::format("{:<{}}  ", row[i], widths[i])
                                 : fmt::format("{:>{}}  ", row[i], widths[i]);
     }

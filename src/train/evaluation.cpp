@@ -69,16 +69,16 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
   Evaluation result{.samples = samples.count,
                     .predicted = std::vector<std::int32_t>(model.classifies() ? samples.count : 0),
                     .outputs = std::vector<float>(samples.count * kept)};
-  std::vector<std::array<float, 3>> scores(samples.count);  // The loss, and two metrics.
+  std::vector<std::array<float, 4>> scores(samples.count);  // The loss, two metrics, and the first output.
   const Range own = replicas.score(samples, [&](Index n, Values output, Values target, float loss) {
     std::copy_n(output.begin(), kept, result.outputs.begin() + n * kept);
     if (model.classifies()) {
       result.predicted[n] = static_cast<std::int32_t>(std::ranges::max_element(output) - output.begin());
       const Index rank = rank_of(output, samples.labels[n]);
-      scores[n] = {loss, rank < 1 ? 1.0F : 0.0F, rank < 5 ? 1.0F : 0.0F};
+      scores[n] = {loss, rank < 1 ? 1.0F : 0.0F, rank < 5 ? 1.0F : 0.0F, output.front()};
     } else {
       scores[n] = {loss, static_cast<float>(mean_distance(output, target)),
-                   static_cast<float>(correlation(output, target))};
+                   static_cast<float>(correlation(output, target)), output.front()};
     }
   });
   cluster::complete(scores, own);
@@ -89,6 +89,9 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
     for (const auto& score : scores) sum += score[which];
     return sum / samples.count;
   };
+  result.ignores_input = samples.count > 1 && std::ranges::all_of(scores, [&](const auto& score) {
+                           return score[3] == scores[0][3];
+                         });
   result.loss = mean(0);
   if (!std::isfinite(result.loss)) {
     throw Error("the network's output is not finite: its weights have diverged; train with a lower --lr");

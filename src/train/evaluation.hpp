@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "train/replicas.hpp"
+#include "train/replicas/replicas.hpp"
 
 namespace pragmanet {
 
@@ -20,6 +20,8 @@ struct Evaluation {
   std::vector<std::int32_t> predicted;  ///< The likeliest class of each sample, if there are classes.
   std::vector<float> outputs;           ///< [samples][outputs], if they were to be kept.
 
+  bool ignores_input = false;  ///< Several samples all got the same first output.
+
   double metric(const std::string& name) const;
   bool reaches(const Target& target) const;
 };
@@ -29,5 +31,10 @@ void give_blank_truth(Samples& samples, const Model& model);
 
 /// Throws if the network's output isn't finite.
 Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_outputs = false);
+
+/// Throws, with the likely cause, if the loss soared during the run and the network that is left does no
+/// better than a guess on `samples`. A run that is merely short or slow passes.
+void require_no_blow_up(const Model& model, const Position& end, const Samples& samples,
+                        const Evaluation& test);
 
 }  // namespace pragmanet

@@ -69,6 +69,9 @@ class Observer {
   virtual void before_step(Index /*step*/) {}
   virtual void on_step(const StepEvent&) {}
   virtual void on_epoch(const EpochEvent&) {}
+
+  /// Asked after every step.
+  virtual bool asks_to_stop() const { return false; }
 };
 
 }  // namespace pragmanet

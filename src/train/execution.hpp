@@ -23,6 +23,7 @@ struct Execution {
   std::vector<std::string> labels;      ///< Of the devices of all ranks, if there are others.
 
   bool on_gpu() const { return devices.front().kind == Device::Kind::gpu; }
+  TileChoices tiles() const { return options.tuning ? options.tuning->used : TileChoices{}; }
 
   /// Where a replica's tensors live.
   const Device& home(Index replica) const {

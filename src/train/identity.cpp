@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "data/survey.hpp"
 
 namespace pragmanet {
 namespace {
@@ -20,18 +21,16 @@ std::string fingerprint(const std::vector<T>& values) {
 
 }  // namespace
 
-Facts facts_of(const Model& model, const DataSet& data, Index batches) {
+RunIdentity identity_of(const Model& model, const DataSet& data, Index batches) {
   const Recipe& recipe = model.recipe;
   const UpdateRule& rule = recipe.rule;
   const std::optional<Augmentation>& augment = recipe.augmentation;
   const bool ends_on_time = recipe.schedule == Schedule::cosine || recipe.schedule == Schedule::one_cycle;
-  const Json facts{
+  const Json identity{
       {"number of training samples", data.train.count},
       {"shape of a sample", to_string(data.train.shape)},
       {"training labels' checksum", fingerprint(data.train.labels)},
-      {"unit of shuffling", !recipe.shuffle           ? "none"
-                            : data.train.runs.empty() ? "a sample"
-                                                      : "a gzip file (with --stream, or too little memory)"},
+      {"unit of shuffling", recipe.shuffle ? "a sample" : "none"},
       {"seed", recipe.seed},
       {"size of a batch", recipe.batch},
       {"number of steps in an epoch", batches},
@@ -56,26 +55,18 @@ Facts facts_of(const Model& model, const DataSet& data, Index batches) {
       {"augmentation",
        augment ? fmt::format("pad {}, flip {}, zoom {}", augment->pad, augment->flip, augment->zoom)
                : "none"}};
-  Facts texts;
-  for (const auto& [name, value] : facts.items()) texts[name] = plain_text(value);
+  RunIdentity texts;
+  for (const auto& [name, value] : identity.items()) texts[name] = plain_text(value);
   return texts;
 }
 
-Facts contents_of(const Samples& samples) {
-  constexpr Index kFew = 8;  // The first ones, since a gzip file can't be leapt through.
-  const Index few = std::min(kFew, samples.count);
-  std::vector<std::uint8_t> values(few * samples.sample_bytes());
-  std::vector<float> targets(few * samples.target_size);
-  const Samples::Reader read = samples.reader();
-  for (Index n = 0; n < few; ++n)
-    read(n, &values[n * samples.sample_bytes()], targets.data() + n * samples.target_size);
-  Facts facts{{"training set's first samples' checksum", fingerprint(values) + fingerprint(targets)}};
-  if (!samples.is_streamed())
-    facts["training set's checksum"] = fingerprint(samples.values) + fingerprint(samples.targets);
-  return facts;
+RunIdentity contents_of(const Samples& samples) {
+  if (samples.is_streamed() && samples.checksums.empty()) return {};  // Noise, which the seed decides.
+  const auto [values, targets] = checksums_of(samples);
+  return {{"training set's checksum", fmt::format("{:08x}{:08x}", values, targets)}};
 }
 
-std::optional<std::string> difference(const Facts& found, const Facts& expected) {
+std::optional<std::string> difference(const RunIdentity& found, const RunIdentity& expected) {
   std::optional<std::string> all;
   for (const auto& [name, value] : found) {
     const auto other = expected.find(name);
@@ -92,7 +83,7 @@ std::optional<std::string> difference(const Model& found, const Model& expected)
   });
   if (own == ours.end() && other == theirs.end()) {
     if (found.preprocessing == expected.preprocessing) return std::nullopt;
-    return "the input's mean, deviation, logarithm, --transpose or --label-offset differs";
+    return "the input's scale, mean, deviation, logarithm, --transpose or --label-offset differs";
   }
   if (found.name != expected.name) return fmt::format("the model is {}, not {}", found.name, expected.name);
   // Each ends on its only loss, so neither is the start of the other.
@@ -104,7 +95,7 @@ std::optional<std::string> difference(const Model& found, const Model& expected)
   return fmt::format("the layer '{}' gives {}, not {}", own->name, to_string(shape), to_string(other_shape));
 }
 
-void require_same_on_all_ranks(const Facts& own) {
+void require_same_on_all_ranks(const RunIdentity& own) {
   std::string packed;
   Json::to_cbor(own, packed);
   cluster::broadcast(packed);

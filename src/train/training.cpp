@@ -24,7 +24,7 @@ void require_finite_loss(const StepEvent& event) {
 
 /// Takes what is left of the epoch's steps, and returns false if it had to stop.
 bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
-                const Course& course, const std::vector<Observer*>& observers, Position& at) {
+                const Checkpointing& checkpointing, const std::vector<Observer*>& observers, Position& at) {
   const Recipe& recipe = replicas.model().recipe;
   const Index count = std::ssize(batches);
   Stopwatch watch;
@@ -36,13 +36,15 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
     const StepEvent event{
         at.epoch, at.batch, step, recipe.epochs * count, rate, replicas.step(batches[at.batch], step, rate)};
     require_finite_loss(event);
+    if (step == 0) at.first_loss = event.result.loss;
+    at.peak_loss = std::max(at.peak_loss, event.result.loss);
     for (Observer* observer : observers) observer->on_step(event);
-    const bool stop = course.must_stop();
+    const bool stop = checkpointing.must_stop();
     at.loss += event.result.loss * event.result.images / batches.back().end;
     at.ms += watch.lap();
     ++at.batch;
-    if (stop || (course.save_every > 0 && (step + 1) % course.save_every == 0)) {
-      course.save(at, stop);
+    if (stop || (checkpointing.save_every > 0 && (step + 1) % checkpointing.save_every == 0)) {
+      checkpointing.save(at, stop);
       watch.lap();
     }
     if (stop) return false;
@@ -50,11 +52,26 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
   return true;
 }
 
+/// Over the first batches of an epoch that has been trained.
+void measure_statistics(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
+                        Index epoch) {
+  constexpr Index kBatches = 16;  // As many as a running average remembers.
+  if (!replicas.model().graph.has_batch_norm()) return;
+  replicas.measure_statistics(epoch_order(samples, replicas.model().recipe, epoch),
+                              {batches.begin(), batches.begin() + std::min(kBatches, std::ssize(batches))},
+                              epoch * std::ssize(batches));
+}
+
 }  // namespace
 
-std::vector<Range> batches_of_size(Index images, Index size) {
-  std::vector<Range> batches(ceil_div(images, size));
-  for (Index i = 0; i < std::ssize(batches); ++i) batches[i] = Range{0, images}.block(i, size);
+std::vector<Range> batches_for(const Model& model, Index images) {
+  const Index size = model.recipe.batch, count = ceil_div(images, size);
+  std::vector<Range> batches(count);
+  for (Index i = 0; i < count; ++i) batches[i] = Range{0, images}.block(i, size);
+  if (model.graph.has_batch_norm() && count > 1 && 2 * batches.back().size() < size) {
+    const Range both{batches[count - 2].begin, images};
+    for (const Index i : {0, 1}) batches[count - 2 + i] = both.part(i, 2);
+  }
   return batches;
 }
 
@@ -66,33 +83,32 @@ std::vector<Range> equal_batches(Index images, Index count) {
 
 std::vector<std::int32_t> epoch_order(const Samples& samples, const Recipe& recipe, Index epoch) {
   if (!recipe.shuffle) return file_order(samples.count);
-  const Random random(recipe.seed, Random::Purpose::shuffle, epoch);
-  if (samples.runs.empty()) return random.permutation(samples.count);
-  std::vector<std::int32_t> order = file_order(samples.count);
-  std::ranges::sort(
-      order, {}, [&](std::int32_t sample) { return std::pair(random.bits(samples.runs[sample]), sample); });
-  return order;
+  return Random(recipe.seed, Random::Purpose::shuffle, epoch).permutation(samples.count);
 }
 
 std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
-                                const Testing& testing, const Course& course,
+                                const Testing& testing, const Checkpointing& checkpointing,
                                 const std::vector<Observer*>& observers) {
   const Recipe& recipe = replicas.model().recipe;
-  Position at = course.start;
+  Position at = checkpointing.start;
+  replicas.set_training_samples(samples);
   if (at.epoch >= recipe.epochs || at.reached_target) {
-    course.save(at, true);
-    return evaluate(replicas, testing.samples);
+    measure_statistics(replicas, samples, batches, at.epoch - 1);
+    checkpointing.save(at, true);
+    Evaluation test = evaluate(replicas, testing.samples);
+    require_no_blow_up(replicas.model(), at, testing.samples, test);
+    return test;
   }
   const auto penalty = [&] { return decay_penalty(replicas.model().graph, recipe, replicas.weights()); };
-  replicas.set_training_samples(samples);
   while (true) {
     replicas.freeze(recipe.frozen_in(at.epoch, replicas.model().graph));
     for (Observer* observer : observers) observer->before_epoch(at.epoch);
-    if (!take_steps(replicas, samples, batches, course, observers, at)) return std::nullopt;
+    if (!take_steps(replicas, samples, batches, checkpointing, observers, at)) return std::nullopt;
     const bool last = at.epoch + 1 == recipe.epochs,
                tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
-    if (tested && at.batch >= kLongEpoch) course.save(at, false);
+    if (tested && at.batch >= kLongEpoch) checkpointing.save(at, false);
     Stopwatch watch;
+    if (tested) measure_statistics(replicas, samples, batches, at.epoch);
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
     const double test_ms = watch.lap();
     const bool tested_twice = tested && testing.second;
@@ -112,9 +128,15 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
                            .penalty = penalty};
     for (Observer* observer : observers) observer->on_epoch(event);
     if (recipe.plateau) at.plateau = recipe.plateau->after_epoch(at.plateau, at.loss + penalty());
-    at = {.epoch = at.epoch + 1, .reached_target = reached, .plateau = at.plateau};
-    course.save(at, true);
-    if (last || reached) return test;
+    at = {.epoch = at.epoch + 1,
+          .reached_target = reached,
+          .plateau = at.plateau,
+          .first_loss = at.first_loss,
+          .peak_loss = at.peak_loss};
+    checkpointing.save(at, true);
+    if (!last && !reached) continue;
+    require_no_blow_up(replicas.model(), at, testing.samples, test);
+    return test;
   }
 }
 

@@ -5,17 +5,18 @@
 
 #include "train/evaluation.hpp"
 #include "train/events.hpp"
-#include "train/replicas.hpp"
+#include "train/replicas/replicas.hpp"
 
 namespace pragmanet {
 
-/// An epoch as batches of `size`; the last takes what remains.
-std::vector<Range> batches_of_size(Index images, Index size);
+/// An epoch as batches of the recipe's size. The last takes what remains; but batch norm can't do with a few
+/// samples, so if that is under half a batch, the last two share theirs evenly.
+std::vector<Range> batches_for(const Model& model, Index images);
 
 /// An epoch as exactly `count` batches, whose sizes differ by at most one.
 std::vector<Range> equal_batches(Index images, Index count);
 
-/// A permutation of the samples, which keeps together those that must be read in order.
+/// A permutation of the samples.
 std::vector<std::int32_t> epoch_order(const Samples& samples, const Recipe& recipe, Index epoch);
 
 /// The samples to test on: after the last epoch, and after each `every` epochs unless that is 0.
@@ -27,7 +28,7 @@ struct Testing {
 };
 
 /// Where a run starts, and how it is kept from being lost.
-struct Course {
+struct Checkpointing {
   Position start;
   Index save_every = 0;             ///< Steps, besides the end of each epoch; or 0.
   std::function<bool()> must_stop;  ///< Asked after every step.
@@ -36,9 +37,9 @@ struct Course {
 };
 
 /// Follows the model's recipe, and returns the last test, or nothing if it had to stop. Throws at the first
-/// loss that isn't finite.
+/// loss that isn't finite, and at the end of a run that has blown up.
 std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
-                                const Testing& testing, const Course& course,
+                                const Testing& testing, const Checkpointing& checkpointing,
                                 const std::vector<Observer*>& observers);
 
 }  // namespace pragmanet

@@ -9,6 +9,8 @@ from installed import EXAMPLES, assert_example_learns, build_with_pkg_config, fi
 from runs import as_ranks
 from support import PROMISED, ROOT, TWIN, Program, events, probed, weights_bytes, write_file, write_pictures
 
+pytestmark = pytest.mark.xdist_group("they run make in the project")
+
 make = Program("make", "-C", ROOT)
 
 
@@ -40,6 +42,11 @@ def test_nothing_installed_looks_in_the_build_tree(prefix):
 def test_the_library_keeps_every_symbol_that_it_has_promised(prefix):
     promised = PROMISED["library"].split()
     assert set(promised) <= set(Program("nm")("-D", prefix / "lib/libpragmanet.so").stdout.split())
+
+
+def test_the_library_holds_no_parser_of_command_lines(prefix):
+    assert "CLI::" in Program("nm")("-C", prefix / "bin/pragmanet").stdout
+    assert "CLI::" not in Program("nm")("-C", prefix / "lib/libpragmanet.so").stdout
 
 
 def test_the_example_builds_with_pkg_config_and_the_program_reads_its_weights(prefix, program):

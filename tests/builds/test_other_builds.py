@@ -25,7 +25,14 @@ def offload():
     return Program(ROOT / "main-host-offload")
 
 
-@pytest.mark.parametrize("build", ["main-omp-cpu", "build/gcc/main-omp-cpu", "build/sanitize/main-omp-cpu"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        "main-omp-cpu",
+        pytest.param("build/gcc/main-omp-cpu", marks=pytest.mark.other_build),
+        pytest.param("build/sanitize/main-omp-cpu", marks=pytest.mark.other_build),
+    ],
+)
 def test_host_build_passes_check_and_trains(build, mnist):
     program = Program(ROOT / build)
     assert program("check").stdout.endswith(" 0 failed\n")
@@ -37,15 +44,18 @@ def test_host_build_passes_check_and_trains(build, mnist):
 
 
 def test_offload_build_passes_check_on_all_four_devices(offload):
-    printed = offload("check", "--quick").stdout
+    printed = offload("check", "--quick", "--precision", "fp32").stdout
     assert printed.count("host as offload device") == 4 and printed.endswith(" 0 failed\n")
 
 
-def test_gpu_tiles_pass_every_case_on_several_threads(offload):
-    """Each thread plays whole warps, so a missing barrier is a real race."""
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
+def test_gpu_tiles_pass_on_several_threads(offload, precision, request):
+    """Each thread plays whole warps, so a missing barrier is a real race. Lanes are slow to emulate, so the short
+    form has only the quick cases."""
     threads = {"OMP_NUM_THREADS": "4", "KMP_TEAMS_THREAD_LIMIT": "16", "KMP_WARNINGS": "0"}
-    printed = offload("check", "--backend", "tuned", "--devices", 1, env=threads).stdout
-    assert "tuned (128 x 128)" in printed and " bf16 conv " in printed and printed.endswith(" 0 failed\n")
+    cases = [] if request.config.getoption("--full") else ["--quick"]
+    printed = offload("check", "--backend=tuned", "--devices=1", "--precision", precision, *cases, env=threads).stdout
+    assert "tuned (128 x 128)" in printed and f" {precision} conv " in printed and printed.endswith(" 0 failed\n")
 
 
 def test_random_networks_agree_on_offload_devices(offload):

@@ -3,7 +3,11 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from support import ROOT, TWIN, Program, assert_agrees_with_pytorch, probed
+
+pytestmark = pytest.mark.xdist_group("they run make in the project")
 
 EXAMPLE = ROOT / "examples/four_samples.cpp"
 

@@ -1,4 +1,4 @@
-"""Whatever a release has offered is still there. tests/data/interface.txt has a line for each kind of name."""
+"""What the release's manual offers is still there. A name leaves tests/data/interface.txt only through CHANGELOG.md."""
 
 import re
 

@@ -21,7 +21,8 @@ def stand_ins(main, digits):
         "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@" --max-time 0.001',
         "scontrol": 'echo "$*" >> asked',
         "mpiexec": 'echo "$4" > limit; exec "$@" --max-time 0.001',
-        "qstat": r"printf '    Resource_List.select = 2:mpip\n\trocs=4\n    Resource_List.walltime = 01:08:09\n'",
+        "qstat": r"printf '    project = p7\n    Resource_List.place = scatter\n'; "
+        r"printf '    Resource_List.select = 2:mpip\n\trocs=4\n    Resource_List.walltime = 01:08:09\n'",
         "qsub": 'echo "$*" >> asked; echo "$ARGS" > passed_on',
     }
     for name, script in commands.items():
@@ -48,11 +49,33 @@ def test_the_slurm_script_does_not_requeue_a_failure(stand_ins):
 def test_the_pbs_script_submits_the_same_request_until_the_run_is_complete(stand_ins):
     write_file("passed_on", shlex.join(OPTIONS))
     for job in range(7, 11):
-        variables = {"PBS_JOBID": f"{job}.server", "PBS_O_WORKDIR": str(Path.cwd()), "PBS_QUEUE": "short"}
+        variables = {
+            "PBS_JOBID": f"{job}.server",
+            "PBS_O_WORKDIR": str(Path.cwd()),
+            "PBS_QUEUE": "short",
+            "PBS_O_QUEUE": "prod",
+        }
         Program(ROOT / "scripts/pbs.sh")(env={**stand_ins, **variables, "ARGS": Path("passed_on").read_text()})
-    assert Path("asked").read_text() == 3 * "-q short -l select=2:mpiprocs=4 -l walltime=01:08:09 scripts/pbs.sh\n"
+    request = "-q prod -P p7 -l place=scatter -l select=2:mpiprocs=4 -l walltime=01:08:09 scripts/pbs.sh\n"
+    assert Path("asked").read_text() == 3 * request
     assert int(Path("limit").read_text()) == 4089 - 120
     assert_same_run("runs/pbs-7", "whole")
+
+
+@pytest.mark.parametrize(
+    ("visible", "rank", "arguments", "own"),
+    [
+        ("4,5,6,7", "2", ["train"], "6"),
+        ("4,5,6,7", "1", ["train", "--devices", "2"], "6,7"),
+        ("4,5,6,7", "1", [60, 10, 8, 1, 2], "6,7"),
+        ("5", "3", ["train"], "5"),
+        ("", "0", ["train"], ""),
+    ],
+)
+def test_a_rank_is_shown_only_its_own_cards(visible, rank, arguments, own):
+    Path(write_file("program", '#!/bin/sh\necho "$CUDA_VISIBLE_DEVICES"\n')).chmod(0o755)
+    variables = {"CUDA_VISIBLE_DEVICES": visible, "SLURM_LOCALID": rank}
+    assert Program(ROOT / "scripts/own_cards.sh", "./program")(*arguments, env=variables).stdout == own + "\n"
 
 
 def test_scaling_measures_and_draws_each_kind(main):

@@ -11,7 +11,19 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from runs import RESTLESS, as_ranks, assert_same_run, is_gone, mpirun, ranks_of, started, steps_logged, wait_until
+from runs import (
+    RESTLESS,
+    as_ranks,
+    assert_same_run,
+    is_gone,
+    mpirun,
+    ranks_of,
+    started,
+    steps_logged,
+    wait_until,
+    with_own_data,
+    write_copies_with_a_late_fault,
+)
 from support import (
     ROOT,
     TWIN,
@@ -23,8 +35,6 @@ from support import (
     probed,
     write_arrays,
     write_digits,
-    write_file,
-    write_pictures,
 )
 
 TRAIN = ["train", TWIN, "--data", "digits", "--timers", "off"]
@@ -145,6 +155,7 @@ def test_without_a_launcher_mpi_is_not_even_loaded(main):
     assert "libmpi" not in main(*TRAIN, env=batch_script).stderr
 
 
+@pytest.mark.other_build
 def test_a_build_without_mpi_refuses_to_run_as_copies():
     program = as_ranks(2, Program(ROOT / "build/sanitize/main-omp-cpu"))
     assert "built without MPI" in program.error(*TRAIN, "--out", "run") and not Path("run").exists()
@@ -153,12 +164,6 @@ def test_a_build_without_mpi_refuses_to_run_as_copies():
 def test_an_error_on_all_ranks_is_printed_once(main):
     assert as_ranks(3, main).error(*TRAIN, "--data", "absent") == "error: the data folder absent does not exist"
     assert "3 devices cannot share" in as_ranks(3, main).error(*TRAIN, "--batch", 2, status=2)
-
-
-def with_own_data(main, *folders):
-    """Rank r reads the r-th folder."""
-    script = f'folders=({" ".join(folders)}); exec "$@" --data "${{folders[$OMPI_COMM_WORLD_RANK]}}"'
-    return as_ranks(len(folders), Program("bash", "-c", script, "bash", *main.command))
 
 
 def test_a_bad_file_on_some_ranks_ends_all_and_names_the_first(main):
@@ -183,26 +188,22 @@ def test_ranks_whose_data_differs_in_one_pixel_are_refused(main):
 
 
 def test_a_rank_streams_only_its_own_samples_and_a_bad_one_ends_all_in_mid_step(main):
-    for folder in ("first", "second"):
-        write_pictures(f"{folder}/train", "ab", 10)
-        write_pictures(f"{folder}/test", "ab", 2)
-    for picture in [*Path("first/train/b").iterdir(), *Path("second/train/a").iterdir()]:
-        write_file(picture, b"not a picture")
-    train = [*TRAIN, "--stream", "--no-shuffle", "--batch", 20, "--out", "run", "--resume"]
-    with_own_data(main, "first", "second")(*train, "--epochs", 1, "--schedule", "constant")
+    spoilt = write_copies_with_a_late_fault()
+    train = [*TRAIN, "--stream", "--no-shuffle", "--batch", 10, "--schedule", "constant", "--out", "run", "--resume"]
+    with_own_data(main, "first", "first")(*train, "--epochs", 1)
     before = Path("run/checkpoint.safetensors").read_bytes()
-    error = with_own_data(main, "first", "first").error(*train, "--epochs", 2, "--schedule", "constant")
-    assert (
-        re.match(r"error: rank 1 on \S+: first/train/b/", error)
-        and Path("run/checkpoint.safetensors").read_bytes() == before
-    )
+    error = with_own_data(main, "first", "second").error(*train, "--epochs", 2)
+    assert re.match(rf"error: rank 1 on \S+: {spoilt}", error)
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
 
 
 def test_a_loss_that_is_not_finite_names_its_rank(main):
     x, y = make_digits(20, (12, 10))
     x = x / 255
     x[-1] = 3e38
-    error = as_ranks(2, main).error(*TRAIN, "--data", write_arrays("data", x, y), "--no-shuffle", "--batch", 10)
+    error = as_ranks(2, main).error(
+        *TRAIN, "--data", write_arrays("data", x, y), "--no-shuffle", "--batch", 10, "--scale", 1
+    )
     assert "not finite on rank 1 at step 1" in error
 
 

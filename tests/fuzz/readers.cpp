@@ -13,11 +13,12 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "data/codec/inspect.hpp"
 #include "data/data_set.hpp"
-#include "io/checkpoint.hpp"
+#include "data/images/codec/codec.hpp"
 #include "io/lbann/import.hpp"
 #include "io/model_file.hpp"
+#include "io/weights/checkpoint.hpp"
+#include "io/yaml/document.hpp"
 #include "nn/network.hpp"
 #include "train/identity.hpp"
 
@@ -105,7 +106,7 @@ void use_model(const Model& model) {
                         timeline);
   require(network.bytes() > 0, "a network's memory");
   require(!model.weights || std::ssize(*model.weights) == model.graph.flat_size(), "the weights' count");
-  Model saved = parse_model(model.source, "the saved text");
+  Model saved = parse_model(yaml_of(*model.spec), "the saved text");
   saved.preprocessing = model.preprocessing;
   require(!difference(saved, model), "the saved text");
 }
@@ -158,8 +159,12 @@ void table(Input& input) {
 }
 
 void picture(Input& input) {
-  const Inspection found = inspect(input.take());
-  require(found.fault || 1.0 * found.width * found.height <= limits::kPixels, "a picture's size");
+  const PictureForm form{
+      {3, 5, 7}, {3, 4, 4}, {static_cast<Resizing::Filter>(input.choose(3)), input.choose(2) == 1}};
+  std::vector<float> pixels(form.shape.size());
+  const bool decoded = pragmanet_image_codec.decode(input.take(), form, pixels.data()).fault.empty();
+  require(!decoded || !std::ranges::any_of(pixels, [](float value) { return std::isnan(value); }),
+          "a picture's values");
 }
 
 void safetensors(Input& input) {

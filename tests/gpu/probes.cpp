@@ -7,7 +7,7 @@
 
 #include "backend/cudnn/backend.hpp"
 #include "backend/cudnn/library.hpp"
-#include "backend/loops/batch.hpp"
+#include "backend/step.hpp"
 #include "check/chain.hpp"
 #include "core/error.hpp"
 #include "device/memory.hpp"
@@ -29,7 +29,7 @@ void launch(const Library& library) {
   std::vector<double> times(kLaunches);
   for (double& time : times) {
     const Stopwatch watch;
-    loops::fill_zeros(library.device().id, one.data<float>(), 1);
+    fill_zeros(library.device().id, one.data<float>(), 1);
     time = 1000 * watch.elapsed();
   }
   std::ranges::sort(times);
@@ -125,30 +125,33 @@ void repeats(const Library& library) {
   }
 }
 
-void graph(const Library& library) {
-  cudaStream_t stream = nullptr;
-  CHECKED(cudnnGetStream, library.cudnn(), &stream);
-  const auto scalar = describe(1, {});
-  const Buffer gradient = upload(library.device(), Floats{1}), weight = upload(library.device(), Floats{0});
-  float rate = 1;
-  const auto step = [&] {
-    CHECKED(cudnnAddTensor, library.cudnn(), &rate, scalar.get(), gradient.data(), &kZero, scalar.get(),
-            weight.data());
+/// For the output of pmam23's first convolution, at a batch of 1,000.
+void bias_sums(const Library& library) {
+  constexpr Index kSamples = 1000;
+  const Shape image{32, 28, 28};
+  const Buffer dy(library.device(), bytes_of<float>(kSamples * image.size())),
+      db(library.device(), bytes_of<float>(image.channels));
+  library.fill_zeros(dy.data(), bytes_of<float>(kSamples * image.size()));
+  const auto batch = describe(kSamples, image), pixel = describe(1, {image.channels});
+  const auto ms_of = [&](const auto& sum) {
+    Stopwatch watch;
+    for (int round = 0; round < 2; ++round) {  // The first warms up.
+      watch.lap();
+      run_queued(library.device(), sum);
+      library.wait();
+    }
+    return watch.elapsed();
   };
-  step();  // Loads the kernel, which a capture must not.
   library.wait();
-  if (const cudaError_t status = cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
-      status != cudaSuccess) {
-    return fmt::print("graphs cannot be captured: {}\n", cudaGetErrorString(status));
-  }
-  step();
-  cudaGraph_t captured = nullptr;
-  cudaGraphExec_t replay = nullptr;
-  CHECKED(cudaStreamEndCapture, stream, &captured);
-  CHECKED(cudaGraphInstantiateWithFlags, &replay, captured, 0);
-  rate = 2;
-  CHECKED(cudaGraphLaunch, replay, stream);
-  fmt::print("a replayed graph uses the {} rate\n", read(library, weight, 1)[0] == rate ? "new" : "captured");
+  fmt::print("a bias gradient takes {:.3f} ms as the back end sums it, and {:.3f} ms as cuDNN does\n",
+             ms_of([&] {
+               library.bias_gradient(kSamples * image.pixels(), image.channels, dy.data<float>(),
+                                     db.data<float>(), false);
+             }),
+             ms_of([&] {
+               CHECKED(cudnnConvolutionBackwardBias, library.cudnn(), &kOne, batch.get(), dy.data(), &kZero,
+                       pixel.get(), db.data());
+             }));
 }
 
 }  // namespace
@@ -160,9 +163,9 @@ int main(int argc, char** argv) {
   try {
     const std::map<std::string, void (*)(const Library&)> probes{
         {"launch", launch},         {"volumes", volumes}, {"variance", variance},
-        {"fused-relu", fused_relu}, {"repeats", repeats}, {"graph", graph}};
+        {"fused-relu", fused_relu}, {"repeats", repeats}, {"bias", bias_sums}};
     if (argc != 2 || !probes.contains(argv[1]))
-      throw Error("name one of: launch, volumes, variance, fused-relu, repeats, graph");
+      throw Error("name one of: launch, volumes, variance, fused-relu, repeats, bias");
     probes.at(argv[1])(Library(choose_devices(Placement::gpu, 1).front(), {}));
     return 0;
   } catch (const std::exception& error) {

@@ -1,13 +1,11 @@
 """Gradients between the GPUs of several ranks."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from runs import as_ranks
-from support import TWIN, assert_agrees_with_pytorch, events, notices, probed, write_file, write_pictures
+from runs import as_ranks, with_own_data, write_copies_with_a_late_fault
+from support import TWIN, assert_agrees_with_pytorch, events, notices, probed
 
 
 @pytest.fixture
@@ -49,10 +47,8 @@ def test_ranks_that_share_a_card_do_without_nccl(ranks, digits):
     assert "but ranks share the GPU" in program.error(*train, "--reduce", "nccl", env=one_card)
 
 
-def test_a_failure_on_one_rank_ends_one_that_waits_in_nccl(ranks):
-    for split in ("train", "test"):
-        write_pictures(f"data/{split}", "ab", 10)
-    write_file(max(Path("data/train/b").iterdir()), b"not a picture")
-    assert (
-        ranks(2, 2).error("train", TWIN, "--data", "data", "--stream", "--no-shuffle").startswith("error: rank 1 on ")
-    )
+def test_a_failure_on_one_rank_ends_one_that_waits_in_nccl(ranks, gpu):
+    spoilt = write_copies_with_a_late_fault()
+    program = with_own_data(gpu("main", 2, vendor=True), "first", "second")
+    error = program.error("train", TWIN, "--stream", "--no-shuffle", "--batch", 10, "--reduce", "nccl")
+    assert error.startswith("error: rank 1 on ") and str(spoilt) in error

@@ -8,15 +8,21 @@ import pytest
 from safetensors.numpy import load_file
 
 from peer.catalogue import FOR_TESTS
-from support import TWIN, assert_agrees_with_pytorch, events, weights_bytes
+from support import TWIN, assert_agrees_with_pytorch, events, quick_if, weights_bytes
 
 
-@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
-@pytest.mark.parametrize("sm", [80, 90])
+@pytest.mark.parametrize(
+    ("sm", "precision"),
+    [
+        quick_if((sm, precision) in ((80, "tf32"), (90, "fp32")), sm, precision)
+        for sm in (80, 90)
+        for precision in ("fp32", "tf32", "bf16")
+    ],
+)
 def test_check_passes_with_every_tile(gpu, sm, precision):
     printed = gpu(sm=sm)("check", "--on", "gpu", "--quick", "--precision", precision).stdout
     assert printed.startswith("GPU 0 (") and printed.endswith(" 0 failed\n")
-    assert len(re.findall(rf"ok +tuned \(\d+ x \d+\) +{precision} ", printed)) == 8
+    assert len(re.findall(rf"ok +tuned \(\d+ x \d+\) +{precision} ", printed)) == (8 if precision == "fp32" else 12)
 
 
 def test_random_networks_agree_with_double_precision(gpu):
@@ -45,15 +51,28 @@ def test_check_passes_for_cudnn(gpu):
 )
 def test_three_steps_agree_with_pytorch(gpu, backend, devices, fuse):
     program = gpu("main-cudnn" if backend == "cudnn" else "main", devices)
-    assert_agrees_with_pytorch(program, "--on", "gpu", "--backend", backend, "--devices", devices, "--fuse", fuse)
+    assert_agrees_with_pytorch(
+        program,
+        "--on",
+        "gpu",
+        "--backend",
+        backend,
+        "--devices",
+        devices,
+        "--fuse",
+        fuse,
+        f"--timers={'on' if fuse == 'off' else 'off'}",
+    )
 
 
 @pytest.mark.parametrize(("program", "backend"), [("main", "tuned"), ("main-cudnn", "cudnn")])
 @pytest.mark.parametrize("model", [name for name in FOR_TESTS if name != "twin"])
-def test_a_twin_of_each_network_agrees_with_pytorch(gpu, model, program, backend):
-    assert_agrees_with_pytorch(gpu(program), "--on", "gpu", "--backend", backend, model=model)
+@pytest.mark.parametrize("timers", ["off", quick_if(False, "on")])
+def test_a_twin_of_each_network_agrees_with_pytorch(gpu, model, program, backend, timers):
+    assert_agrees_with_pytorch(gpu(program), "--on", "gpu", "--backend", backend, f"--timers={timers}", model=model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [1, 2, 4])
 def test_two_steps_of_the_experiment_agree_with_the_cpu(gpu, main, mnist, devices):
     main(10, 10, 2, 1, 1, "--lr", 0, "--out", "first")
@@ -74,6 +93,7 @@ def test_runs_repeat_with_timers_or_without(gpu, digits, program, options):
     assert weights_bytes("on") == weights_bytes("off")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", ["main", "main-cudnn"])
 def test_operands_are_rounded_only_when_asked(gpu, main, digits, program):
     main("train", TWIN, "--data", digits, "--epochs", 3, "--out", "run")

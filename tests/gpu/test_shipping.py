@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, TWIN, Program, probed
+from support import ROOT, TWIN, Program, probed, simulator
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("shipping")]
 
 
 @pytest.fixture(scope="module")
@@ -49,17 +51,29 @@ def test_gpu_check_carries_on_after_a_failure_and_stops_in_time(simulated, bundl
     status, results = gpu_check(simulated, Path("broken").resolve(), "--seconds", 0)
     assert status == 0 and "skipped: out of time" in results
     Path("broken/main").unlink()
-    Path("broken/main").write_text(f'#!/bin/sh\ncase "$*" in *--quick*) exit 3;; esac\nexec "{bundle}/main" "$@"\n')
+    Path("broken/main").write_text(
+        f'#!/bin/sh\ncase "$*" in *--precision*--quick*) exit 3;; esac\nexec "{bundle}/main" "$@"\n'
+    )
     Path("broken/main").chmod(0o755)
     status, results = gpu_check(simulated, Path("broken").resolve())
     assert status == 1 and "FAILED with status 3" in results and "## loops, fp32" in results
 
 
-def test_loops_builds_for_amd_and_the_tiles_are_left_out(gpu_build):
+def test_loops_and_the_tiles_build_for_amd(gpu_build):
     bitcode = next(Path("/usr/lib").glob("*/amdgcn/bitcode"), None)
     if bitcode is None:
         pytest.skip("rocm-device-libs is not installed")
     flags = f"OFFLOAD_FLAGS=--offload-arch=gfx90a --rocm-device-lib-path={bitcode}"
     printed = Program("make", "-C", ROOT)("BUILD=amd", flags, "kernels").stdout
-    assert b"gfx90a" in (ROOT / "build/amd/libpragmanet_gpu_loops.so").read_bytes()
-    assert "cannot build the tiles" in probed("gpu", "GPU_NO_TILES", "amd"), printed
+    assert not probed("gpu", "GPU_NO_TILES", "amd"), printed
+    for library in ("loops", "tiles", "fp32"):
+        assert b"gfx90a" in (ROOT / f"build/amd/libpragmanet_gpu_{library}.so").read_bytes()
+
+
+def test_a_card_without_tensor_cores_gets_the_tiles_in_fp32(gpu_build):
+    Program("make", "-C", ROOT)("-j2", "BUILD=volta", "GPU_ARCH=sm_60,sm_70")
+    for sm in (60, 70):
+        program = Program(simulator(), "--sm", sm, "--", ROOT / "build/volta/main")
+        printed = program("check", "--on", "gpu", "--quick", "--backend", "tuned").stdout
+        assert "tuned (128 x 128)" in printed and printed.endswith(" 0 failed\n")
+        assert "tuned has no tf32 on GPU 0" in program.error("bench", TWIN, "--precision", "tf32")

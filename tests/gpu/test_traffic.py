@@ -2,50 +2,48 @@
 
 import json
 import re
-from collections import Counter
 
 import pytest
 
+from counts import kernel_rows, totals
 from support import TWIN, write_digits, write_model
 
 
-def kernel_rows(done):
-    """(launches, share of sectors used, shared-memory cycles, name)"""
-    return re.findall(r"(?m)^\w+: +(\d+) +\d+ +\d+ +(\S+) +(\S+)  (.*)$", done.stderr)
+def second_step(program, batch, *options):
+    write_digits("data", (28, 28), train=2 * batch, test=1)
+    train = ["train", "pmam23", "--data", "data", "--epochs", 1, "--batch", batch, "--timers", "off"]
+    return totals(program(*train, "--profile-steps", "1:2", *options))
 
 
-def totals(done):
-    found = Counter(launches=sum(int(row[0]) for row in kernel_rows(done)))
-    for name, calls, size in re.findall(r"(?m)^\w+: (device allocations|copies .*): (\d+), (\d+) bytes$", done.stderr):
-        found[name], found[f"bytes of {name}"] = int(calls), int(size)
-    return found
-
-
-def one_more_step(program, *options):
-    """The cost of the second step in an epoch."""
-    one, two = (
-        totals(
-            program("train", "pmam23", "--data", "data", "--epochs", 1, "--batch", batch, "--timers", "off", *options)
-        )
-        for batch in (8, 4)
-    )
-    return {name: two[name] - one[name] for name in two}
-
-
-def test_a_step_allocates_nothing_copies_little_and_launches_at_most_25_kernels(simulated, tmp_path):
-    write_digits(tmp_path / "data", (28, 28), train=8, test=4)
-    step = one_more_step(simulated(stats=True))
+def test_a_step_allocates_nothing_copies_little_and_launches_at_most_25_kernels(simulated):
+    step = second_step(simulated(counts="profiled"), 4)
     assert step["device allocations"] == 0
     assert step["bytes of copies to a device"] + step["bytes of copies to the host"] < 1024
     assert 0 < step["launches"] <= 25
 
 
-def test_gradients_travel_between_devices_and_not_through_the_host(simulated, tmp_path):
-    write_digits(tmp_path / "data", (28, 28), train=8, test=4)
-    step = one_more_step(simulated(devices=4, stats=True), "--devices", 4)
+@pytest.mark.slow
+def test_gradients_travel_between_devices_and_not_through_the_host(simulated):
+    step = second_step(simulated(devices=4, counts="profiled"), 4, "--devices", 4)
     assert step["bytes of copies to a device"] + step["bytes of copies to the host"] < 4 * 1024
     # Each device fetches a quarter of four gradients, and then three of the four sums.
     assert step["bytes of copies among devices"] == pytest.approx(7 * 4 * 4301094, rel=1e-3)
+
+
+def least_bytes(batch):
+    """Of a step of pmam23, if each kernel reads and writes its tensors once and no convolution stores its output."""
+    image, pool1, conv2, pool2, connect1, weights = 28 * 28, 15 * 15 * 32, 15 * 15 * 64, 8 * 8 * 64, 1024, 4301094
+    pooled1, pooled2 = 5 * pool1, 5 * pool2  # With a byte that names each window's largest.
+    forward = 4 * image + pooled1 + 4 * pool1 + pooled2 + 4 * (pool2 + connect1)
+    backward = 2 * 4 * (pool2 + connect1) + pooled2 + 4 * conv2 + 2 * 4 * (conv2 + pool1) + pooled1 + 4 * image
+    return batch * (forward + backward) + (3 + 5) * 4 * weights
+
+
+@pytest.mark.slow
+def test_a_step_of_the_papers_network_moves_little_more_than_it_must(simulated):
+    step = second_step(simulated(counts="profiled"), 1000, "--precision", "tf32")
+    print(step["bytes"], least_bytes(1000))
+    assert least_bytes(1000) <= step["bytes"] <= 1.3 * least_bytes(1000)
 
 
 # A layer comes first so that the next has a data gradient, and pooling shrinks what is left. Neither is a tile.
@@ -55,6 +53,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "tf32"])
 @pytest.mark.parametrize("layer", LAYERS)
 def test_tiles_use_whole_sectors_and_avoid_bank_conflicts(simulated, tmp_path, layer, precision):
@@ -62,18 +61,27 @@ def test_tiles_use_whole_sectors_and_avoid_bank_conflicts(simulated, tmp_path, l
     first = f"name: first, type: conv, filters: {channels}, size: 1"
     model = write_model([first, f"name: {layer}, {description}, activation: relu", *rest], shape, classes=None)
     write_digits(tmp_path / "data", shape[1:], train=128, test=1, classes=2)
-    done = simulated(stats=True)(
+    done = simulated(counts="stats")(
         "train", model, "--data", "data", "--batch", 128, "--timers", "off", "--fuse", "off", "--precision", precision
     )
-    tiles = [row for row in kernel_rows(done) if "multiply_tiles" in row[3]]
+    tiles = [row for row in kernel_rows(done) if "multiply_tiles" in row.kernel]
     print(*tiles, sep="\n")
     assert len({re.search(r"ProductPass\)(\d)", name)[1] for *_, name in tiles}) == 3
-    for _, sectors, cycles, name in tiles:
-        assert float(sectors.rstrip("%")) >= 90 and float(cycles) <= 1.1, name
+    for row in tiles:
+        assert float(row.sector_use.rstrip("%")) >= 90 and float(row.shared_cycles) <= 1.1, row.kernel
 
 
+@pytest.mark.slow
 def test_every_kernel_launches_in_spmd_mode(simulated):
-    done = simulated()("check", "--on", "gpu", "--quick", "--backend", "tuned", env={"LIBOMPTARGET_INFO": "16"})
+    done = simulated()(
+        "check",
+        "--on",
+        "gpu",
+        "--quick",
+        "--backend",
+        "tuned",
+        env={"LIBOMPTARGET_INFO": "16", "PRAGMANET_GPU_LAUNCH": "standard"},
+    )
     modes = dict(re.findall(r"Launching kernel (\S+) with .* in (\S+) mode", done.stderr))
     assert sum("multiply_tiles" in name for name in modes) == 36
     assert {mode for name, mode in modes.items() if "3gpu" in name} == {"SPMD"}
@@ -81,7 +89,7 @@ def test_every_kernel_launches_in_spmd_mode(simulated):
 
 def test_the_bytes_that_bench_reports_are_those_that_the_driver_copies(simulated):
     few, many = (
-        simulated(stats=True)("bench", TWIN, "--map", "per-kernel", "--timers", "off", "--json", "--steps", steps)
+        simulated(counts="stats")("bench", TWIN, "--map", "per-kernel", "--timers", "off", "--json", "--steps", steps)
         for steps in (1, 2)
     )
     copied = sum(
@@ -91,5 +99,7 @@ def test_the_bytes_that_bench_reports_are_those_that_the_driver_copies(simulated
 
 
 def test_bench_times_nothing_but_steady_steps(simulated):
-    few, many = (totals(simulated(stats=True)("bench", TWIN, "--timers", "off", "--steps", steps)) for steps in (1, 3))
+    few, many = (
+        totals(simulated(counts="stats")("bench", TWIN, "--timers", "off", "--steps", steps)) for steps in (1, 3)
+    )
     assert few["device allocations"] == many["device allocations"]

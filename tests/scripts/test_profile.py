@@ -64,7 +64,8 @@ def card(main, tools):
     """A program that passes for a GPU's, on a card of some compute capability."""
 
     def install(capability, **more):
-        tools(nvidia_smi=f"echo {capability}", main=f'[ "$1" = info ] || exec "{main.command[0]}" "$@"', **more)
+        about = f"device:     GPU 0 (Some card, sm_{capability.replace('.', '')})"
+        tools(main=f'[ "$1" = info ] || exec "{main.command[0]}" "$@"; echo "{about}"', **more)
         return ["--", "main", "bench", TWIN, "--steps", 1]
 
     return install
@@ -73,15 +74,28 @@ def card(main, tools):
 RUNS_THE_PROGRAM = 'while [ $# -gt 0 ] && [ "$1" != main ]; do shift; done; "$@"'
 
 
-def test_nvprof_gives_way_to_its_successor_on_an_a100(card):
-    nsys = f"""case $1$4 in
-        profile*) {RUNS_THE_PROGRAM} ;;
-        *nvtx_sum) printf 'Total Time (ns),Range\\n2500000,:conv2 forward\\n' ;;
-        *) printf 'NVTX Range,Total Time (ns)\\n:conv2 forward,1000000\\n:conv2 forward,250000\\n' ;;
+@pytest.mark.parametrize(
+    ("ending", "file", "ranges", "kernels"),
+    [
+        ("--capture-range-end", "nsys-rep", "nvtx_sum", "nvtx_kern_sum"),
+        ("--stop-on-range-end", "qdrep", "nvtxsum", "nvtxkernsum"),
+    ],
+)
+def test_nvprof_gives_way_to_its_successor_on_an_a100(card, ending, file, ranges, kernels):
+    nsys = f"""case $* in
+        *--help*) echo {ending} {ranges} {kernels} ;;
+        profile*{ending}*) while [ "$1" != -o ]; do shift; done; touch "$2.{file}"; {RUNS_THE_PROGRAM} ;;
+        *{ranges}*.{file}) printf 'Total Time (ns),Range\\n2500000,:conv2 forward\\n' ;;
+        *{kernels}*.{file}) printf 'NVTX Range,Total Time (ns)\\n:conv2 forward,1000000\\n:conv2 forward,250000\\n' ;;
+        *) exit 9 ;;
     esac"""
     done = profile("nvprof", *card("8.0", nvprof="exit 9", nsys=nsys))
     assert notices(done, "nvprof refuses the A100")
     assert [column(done.stdout, title)["conv2 forward"] for title in ("nsys ms", "GPU ms")] == ["2.500", "1.250"]
+
+
+def test_an_nsys_without_the_reports_is_refused_before_the_run(card):
+    assert "too old" in profile.error("nsys", *card("8.0", nsys="echo gpukernsum"))
 
 
 def test_nvprof_runs_on_an_older_card(card):

@@ -1,5 +1,5 @@
 // The rule of `bench --baseline`, on made-up times.
-#include "report/baseline.hpp"
+#include "report/profiling/baseline.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

@@ -2,7 +2,7 @@
 
 #include "backend/loops/backend.hpp"
 #include "backend/tuned/cpu/backend.hpp"
-#include "backend/tuned/cpu/product.hpp"
+#include "backend/tuned/cpu/gemm/product.hpp"
 #include "backend/tuned/cpu/tiles/make_tiles.hpp"
 #include "check/check.hpp"
 #include "check/compare.hpp"

@@ -148,7 +148,7 @@ TEST_F(Library, NamesWhatIsWrongWithAnOption) {
   const auto training = [&](const Option& option) {
     return error_of([&] { net_.train(images_, labels_, {option}); });
   };
-  EXPECT_THAT(training({"lr", -1}), HasSubstr("lr must be a number of at least 0"));
+  EXPECT_THAT(training({"lr", -1}), HasSubstr("'lr' must be a number of at least 0"));
   EXPECT_THAT(training({"freeze", "*"}), HasSubstr("nothing to train"));
   EXPECT_THAT(training({"schedule", "step"}), HasSubstr("needs 'milestones'"));
   EXPECT_THAT(training({"lr", ""}), HasSubstr("'lr' is empty"));

@@ -1,4 +1,4 @@
-#include "report/step_times.hpp"
+#include "report/profiling/step_times.hpp"
 
 #include <gmock/gmock.h>
 

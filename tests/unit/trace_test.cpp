@@ -1,4 +1,4 @@
-#include "report/trace.hpp"
+#include "report/profiling/trace.hpp"
 
 #include <gmock/gmock.h>
 #include <unistd.h>

@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/random.hpp"
 #include "data/classes.hpp"
-#include "data/synthetic.hpp"
+#include "data/data_set.hpp"
 #include "io/model_file.hpp"
 
 namespace pragmanet {
@@ -28,7 +28,17 @@ TEST(Batches, OfTheExperimentDifferByAtMostOneImage) {
 }
 
 TEST(Batches, OfAGivenSizeDropNoImage) {
-  EXPECT_THAT(sizes_of(batches_of_size(65, 32)), ElementsAre(32, 32, 1));
+  Model model = load_model("pmam23");
+  model.recipe.batch = 32;
+  EXPECT_THAT(sizes_of(batches_for(model, 65)), ElementsAre(32, 32, 1));
+}
+
+TEST(Batches, LeaveBatchNormAtLeastHalfOfOne) {
+  Model model = load_model("resnet18");
+  model.recipe.batch = 32;
+  EXPECT_THAT(sizes_of(batches_for(model, 66)), ElementsAre(32, 17, 17));
+  EXPECT_THAT(sizes_of(batches_for(model, 80)), ElementsAre(32, 32, 16));
+  EXPECT_THAT(sizes_of(batches_for(model, 3)), ElementsAre(3));
 }
 
 std::vector<double> rates(const Recipe& recipe, Index batches) {

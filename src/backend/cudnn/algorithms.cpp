@@ -45,7 +45,7 @@ Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm) {
               CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING},
       Numbers{CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED,
               CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING}};
-  const Numbers& numbers = kByPass[static_cast<std::size_t>(pass)];
+  const Numbers& numbers = kByPass.at(static_cast<std::size_t>(pass));
   const auto place = std::ranges::find(numbers, algorithm.number) - numbers.begin();
   return place < 2 ? Shortcut::winograd : place < 4 ? Shortcut::fourier : Shortcut::none;
 }
@@ -63,18 +63,18 @@ Convolution::Convolution(const Library& library, const Conv& op)
   const std::vector<int> extents = extents_of(op.filters, op.filter(), axes.volume);
   CHECKED(cudnnSetFilterNdDescriptor, filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, extents.size(),
           extents.data());
-
-  cudnnConvolutionDescriptor_t convolution = nullptr;
-  CHECKED(cudnnCreateConvolutionDescriptor, &convolution);
-  convolution_.reset(convolution, cudnnDestroyConvolutionDescriptor);
-  CHECKED(cudnnSetConvolutionNdDescriptor, convolution, axes.sizes.size(), axes.paddings.data(),
-          axes.strides.data(), axes.dilations.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
-  CHECKED(cudnnSetConvolutionGroupCount, convolution, op.groups);
 }
 
-cudnnConvolutionDescriptor_t Convolution::with(cudnnMathType_t math) const {
-  CHECKED(cudnnSetConvolutionMathType, convolution_.get(), math);
-  return convolution_.get();
+cudnnConvolutionDescriptor_t Convolution::with(cudnnMathType_t math) {
+  if (convolutions_.contains(math)) return convolutions_[math].get();
+  cudnnConvolutionDescriptor_t convolution = nullptr;
+  CHECKED(cudnnCreateConvolutionDescriptor, &convolution);
+  convolutions_[math].reset(convolution, cudnnDestroyConvolutionDescriptor);
+  CHECKED(cudnnSetConvolutionNdDescriptor, convolution, axes.sizes.size(), axes.paddings.data(),
+          axes.strides.data(), axes.dilations.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+  CHECKED(cudnnSetConvolutionGroupCount, convolution, op_.groups);
+  CHECKED(cudnnSetConvolutionMathType, convolution, math);
+  return convolution;
 }
 
 std::vector<Algorithm> Convolution::rank(ConvPass pass, Index samples) {

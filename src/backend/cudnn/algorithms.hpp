@@ -31,8 +31,8 @@ class Convolution {
   /// Nothing if the algorithm can't do this.
   std::optional<Index> workspace_bytes(ConvPass pass, const Algorithm& algorithm, Index samples);
 
-  /// The descriptor, set to this kind of arithmetic.
-  cudnnConvolutionDescriptor_t with(cudnnMathType_t math) const;
+  /// The descriptor for this kind of arithmetic.
+  cudnnConvolutionDescriptor_t with(cudnnMathType_t math);
   cudnnFilterDescriptor_t filter() const { return filter_.get(); }
 
   Axes axes;
@@ -45,7 +45,7 @@ class Convolution {
   Conv op_;
   cudnnMathType_t allowed_math_;
   Owned<cudnnFilterDescriptor_t> filter_;
-  Owned<cudnnConvolutionDescriptor_t> convolution_;
+  std::map<cudnnMathType_t, Owned<cudnnConvolutionDescriptor_t>> convolutions_;
 };
 
 }  // namespace pragmanet::cudnn

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <limits>
 
-#include "backend/cudnn/kernels.hpp"
-#include "backend/lstm.hpp"
+#include "backend/cudnn/library.hpp"
+#include "device/nvidia/driver.hpp"
 
 namespace pragmanet::cudnn {
 namespace {
@@ -32,7 +32,7 @@ class CudnnBackend final : public Backend {
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
     if (largest_tensor(run.front(), request.slice) > std::numeric_limits<int>::max()) return nullptr;
     if (const auto* lstm = std::get_if<Lstm>(&run.front()))
-      return LstmKernel<float>::plan(*this, library_.device().id, *lstm, request);
+      return plan_lstm(library_.device().id, *lstm, request);
     const auto plan_one = [&](const auto& op) -> std::unique_ptr<Kernel> {
       if constexpr (requires { plan_kernel(library_, op, request); })
         return plan_kernel(library_, op, request);
@@ -42,6 +42,7 @@ class CudnnBackend final : public Backend {
   }
 
   void wait() override { library_.wait(); }
+  bool can_queue() const override { return true; }
 
  private:
   Library library_;
@@ -52,7 +53,11 @@ class CudnnBackend final : public Backend {
 bool is_linked() { return true; }
 
 std::shared_ptr<Backend> make_backend(const Device& device, const BackendOptions& options) {
-  return device.kind == Device::Kind::gpu ? std::make_shared<CudnnBackend>(device, options) : nullptr;
+  if (device.kind != Device::Kind::gpu) return nullptr;
+  BackendOptions possible = options;
+  if (nvidia::card_size(device.id).architecture < 80)
+    possible.precision = Precision::fp32;  // cuDNN would do so in silence.
+  return std::make_shared<CudnnBackend>(device, possible);
 }
 
 }  // namespace pragmanet::cudnn

@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <array>
 
 #include "backend/cudnn/algorithms.hpp"
-#include "backend/cudnn/kernels.hpp"
+#include "backend/cudnn/library.hpp"
 #include "core/error.hpp"
 #include "device/memory.hpp"
 
@@ -11,14 +10,12 @@ namespace {
 
 constexpr Index kSpareWorkspace = 1 << 20;
 
-class ConvKernel final : public Kernel {
+class ConvKernel final : public OpKernel<Conv, const Library&> {
  public:
   ConvKernel(const Library& library, const Conv& op, const Request& request)
-      : library_(library),
+      : OpKernel(library, op, request),
         conv_(library, op),
-        op_(op),
         bias_(describe(1, {op.filters}, conv_.axes.volume)),
-        request_(request),
         fuses_(op.activation == Activation::relu && op.bias) {
     rank(ConvPass::forward);
     if (request.weight_gradient) rank(ConvPass::weight_gradient);
@@ -27,6 +24,7 @@ class ConvKernel final : public Kernel {
     const Index bytes = bytes_of<float>(request.slice * op.output().size());
     zeros_ = Buffer(library.device(), bytes);
     library.fill_zeros(zeros_.data(), bytes);
+    library.wait();
   }
 
   bool supported() const {
@@ -42,44 +40,57 @@ class ConvKernel final : public Kernel {
     const Algorithm& algorithm = choose(ConvPass::forward, call.samples);
     const auto number = cudnnConvolutionFwdAlgo_t(algorithm.number);
     const cudnnTensorDescriptor_t x = conv_.input(call.samples), y = conv_.output(call.samples);
-    if (fuses_) {
-      const cudnnStatus_t status = cudnnConvolutionBiasActivationForward(
-          library_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w, conv_.with(algorithm.math), number,
-          call.workspace, workspace_bytes_, &kZero, y, zeros_.data(), bias_.get(), t.b,
-          library_.relu_descriptor(), y, t.y);
-      fuses_ = !is_unsupported(status);
-      if (fuses_) return require_success(status, "cudnnConvolutionBiasActivationForward");
+    const auto fused = [&](const auto& call_with, cudnnActivationDescriptor_t relu) {
+      return call_with(engine_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w, conv_.with(algorithm.math),
+                       number, call.workspace, workspace_bytes_, &kZero, y, zeros_.data(), bias_.get(), t.b,
+                       relu, y, t.y);
+    };
+    if (fuses_ && !fused_relus_.contains(call.samples)) {
+      // Only a call shows whether cuDNN fuses. Some versions do so only with a ReLU that turns a NaN into 0.
+      if (Queue::open()) Queue::open()->wait();
+      cudnnActivationDescriptor_t& accepted = fused_relus_[call.samples];
+      for (const bool keeps_nan : {true, false}) {
+        if (accepted || (!keeps_nan && engine_.options().deterministic)) break;
+        const cudnnStatus_t status =
+            fused(cudnnConvolutionBiasActivationForward, engine_.relu_descriptor(keeps_nan));
+        if (is_unsupported(status)) continue;
+        require_success(status, "cudnnConvolutionBiasActivationForward");
+        accepted = engine_.relu_descriptor(keeps_nan);
+      }
     }
-    CHECKED(cudnnConvolutionForward, library_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w,
-            conv_.with(algorithm.math), number, call.workspace, workspace_bytes_, &kZero, y, t.y);
-    if (op_.bias) library_.add_bias(bias_.get(), t.b, y, t.y);
-    library_.activate(op_.activation, y, call.samples * op_.output().size(), t.y);
+    if (fuses_ && fused_relus_[call.samples])
+      return fused([](auto... all) { QUEUED(cudnnConvolutionBiasActivationForward, all...); },
+                   fused_relus_[call.samples]);
+    if (fuses_) shortcut_ = Shortcut::unfused;
+    QUEUED(cudnnConvolutionForward, engine_.cudnn(), &kOne, x, t.x, conv_.filter(), t.w,
+           conv_.with(algorithm.math), number, call.workspace, workspace_bytes_, &kZero, y, t.y);
+    if (op_.bias) engine_.add_bias(bias_.get(), t.b, y, t.y);
+    engine_.activate(op_.activation, y, outputs(call), t.y);
   }
 
   void begin_backward(const Call& call) override {
     const Tensors<float> t(call);
-    library_.deactivate(op_.activation, conv_.output(call.samples), call.samples * op_.output().size(), t.y,
-                        t.dy);
+    engine_.activation_gradient(op_.activation, conv_.output(call.samples), outputs(call), t.y, t.dy);
   }
 
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
     const Algorithm& algorithm = choose(ConvPass::weight_gradient, call.samples);
-    CHECKED(cudnnConvolutionBackwardFilter, library_.cudnn(), &kOne, conv_.input(call.samples), t.x,
-            conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
-            cudnnConvolutionBwdFilterAlgo_t(algorithm.number), call.workspace, workspace_bytes_,
-            keep_if(!call.first_slice), conv_.filter(), t.dw);
+    QUEUED(cudnnConvolutionBackwardFilter, engine_.cudnn(), &kOne, conv_.input(call.samples), t.x,
+           conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
+           cudnnConvolutionBwdFilterAlgo_t(algorithm.number), call.workspace, workspace_bytes_,
+           keep_if(!call.first_slice), conv_.filter(), t.dw);
     if (op_.bias)
-      library_.bias_gradient(conv_.output(call.samples), t.dy, bias_.get(), t.db, !call.first_slice);
+      engine_.bias_gradient(call.samples * op_.output().pixels(), op_.filters, t.dy, t.db, !call.first_slice);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
     const Algorithm& algorithm = choose(ConvPass::data_gradient, call.samples);
-    CHECKED(cudnnConvolutionBackwardData, library_.cudnn(), &kOne, conv_.filter(), t.w,
-            conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
-            cudnnConvolutionBwdDataAlgo_t(algorithm.number), call.workspace, workspace_bytes_,
-            keep_if(request_.input_gradient == Write::add), conv_.input(call.samples), t.dx);
+    QUEUED(cudnnConvolutionBackwardData, engine_.cudnn(), &kOne, conv_.filter(), t.w,
+           conv_.output(call.samples), t.dy, conv_.with(algorithm.math),
+           cudnnConvolutionBwdDataAlgo_t(algorithm.number), call.workspace, workspace_bytes_, keep_if(add_),
+           conv_.input(call.samples), t.dx);
   }
 
  private:
@@ -106,12 +117,10 @@ class ConvKernel final : public Kernel {
     return *chosen;
   }
 
-  const Library& library_;
   Convolution conv_;
-  Conv op_;
   Owned<cudnnTensorDescriptor_t> bias_;
-  Request request_;
-  bool fuses_;    // Until cuDNN says that it can't fuse bias and ReLU into this convolution.
+  bool fuses_;                                                // It has a bias and a ReLU to fuse.
+  std::map<Index, cudnnActivationDescriptor_t> fused_relus_;  // By samples. Null where cuDNN refuses.
   Buffer zeros_;  // The fused call adds 0 times a tensor, which must be finite.
   std::map<ConvPass, std::vector<Algorithm>> ranked_;
   std::map<std::pair<ConvPass, Index>, const Algorithm*> chosen_;

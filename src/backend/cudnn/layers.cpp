@@ -1,28 +1,24 @@
 // Every layer but convolution and batch norm.
-#include "backend/cudnn/kernels.hpp"
-#include "backend/loops/kernels.hpp"
+#include "backend/cudnn/library.hpp"
+#include "backend/loops/backend.hpp"
 
 namespace pragmanet::cudnn {
 namespace {
 
 template <class Op>
-class LibraryKernel : public Kernel {
+class LibraryKernel : public OpKernel<Op, const Library&> {
  public:
-  LibraryKernel(const Library& library, const Op& op, const Request& request)
-      : library_(library),
-        op_(op),
-        add_(request.input_gradient == Write::add),
-        input_(op.input),
-        output_(op.output()) {}
+  using OpKernel<Op, const Library&>::OpKernel;
 
-  Needs needs() const override { return {}; }
+  Kernel::Needs needs() const override { return {}; }  // cuDNN reads both.
 
  protected:
-  const Library& library_;
-  Op op_;
-  bool add_;
-  BatchDescriptors input_, output_;
+  BatchDescriptors input_{this->op_.input}, output_{this->op_.output()};
 };
+
+using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
+                            const void*, cudaDataType, int, const void*, cudaDataType, int, const void*,
+                            void*, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
 
 /// x is [N][I], w is [O][I] and y is [N][O]. cuBLAS is column-major, and so sees each of them transposed.
 class DenseKernel final : public LibraryKernel<Dense> {
@@ -32,20 +28,20 @@ class DenseKernel final : public LibraryKernel<Dense> {
   void forward(const Call& call) override {
     const Tensors<float> t(call);
     multiply(CUBLAS_OP_T, CUBLAS_OP_N, op_.outputs, call.samples, op_.input.size(), t.w, t.x, t.y, false);
-    if (op_.bias) library_.add_bias(output_(1), t.b, output_(call.samples), t.y);
-    library_.activate(op_.activation, output_(call.samples), call.samples * op_.outputs, t.y);
+    if (op_.bias) engine_.add_bias(output_(1), t.b, output_(call.samples), t.y);
+    engine_.activate(op_.activation, output_(call.samples), call.samples * op_.outputs, t.y);
   }
 
   void begin_backward(const Call& call) override {
     const Tensors<float> t(call);
-    library_.deactivate(op_.activation, output_(call.samples), call.samples * op_.outputs, t.y, t.dy);
+    engine_.activation_gradient(op_.activation, output_(call.samples), call.samples * op_.outputs, t.y, t.dy);
   }
 
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
     multiply(CUBLAS_OP_N, CUBLAS_OP_T, op_.input.size(), op_.outputs, call.samples, t.x, t.dy, t.dw,
              !call.first_slice);
-    if (op_.bias) library_.bias_gradient(output_(call.samples), t.dy, output_(1), t.db, !call.first_slice);
+    if (op_.bias) engine_.bias_gradient(call.samples, op_.outputs, t.dy, t.db, !call.first_slice);
   }
 
   void data_gradient(const Call& call) override {
@@ -59,20 +55,21 @@ class DenseKernel final : public LibraryKernel<Dense> {
                 const float* b, float* c, bool add) const {
     constexpr std::array kByPrecision{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32,
                                       CUBLAS_COMPUTE_32F_FAST_16BF};
-    CHECKED(cublasGemmEx, library_.cublas(), a_form, b_form, m, n, k, &kOne, a, CUDA_R_32F,
+    // Its overload for old programs takes the kind of arithmetic as a data type.
+    const auto gemm = static_cast<Gemm*>(cublasGemmEx);
+    enqueue("cublasGemmEx", gemm, engine_.cublas(), a_form, b_form, m, n, k, &kOne, a, CUDA_R_32F,
             a_form == CUBLAS_OP_N ? m : k, b, CUDA_R_32F, b_form == CUBLAS_OP_N ? k : n, keep_if(add), c,
-            CUDA_R_32F, m, kByPrecision[static_cast<std::size_t>(library_.options().precision)],
+            CUDA_R_32F, m, kByPrecision.at(static_cast<std::size_t>(engine_.options().precision)),
             CUBLAS_GEMM_DEFAULT);
   }
 };
 
 template <class Pool>
-class PoolKernel final : public Kernel {
+class PoolKernel final : public OpKernel<Pool, const Library&> {
  public:
   PoolKernel(const Library& library, const Pool& op, const Request& request, const Axes& axes,
              cudnnPoolingMode_t mode)
-      : library_(library),
-        add_(request.input_gradient == Write::add),
+      : OpKernel<Pool, const Library&>(library, op, request),
         input_(op.input, axes.volume),
         output_(op.output(), axes.volume) {
     cudnnPoolingDescriptor_t pooling = nullptr;
@@ -88,24 +85,22 @@ class PoolKernel final : public Kernel {
     return axes.even ? std::make_unique<PoolKernel>(library, op, request, axes, mode) : nullptr;
   }
 
-  Needs needs() const override { return {}; }
+  Kernel::Needs needs() const override { return {}; }
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    CHECKED(cudnnPoolingForward, library_.cudnn(), pooling_.get(), &kOne, input_(call.samples), t.x, &kZero,
-            output_(call.samples), t.y);
+    QUEUED(cudnnPoolingForward, this->engine_.cudnn(), pooling_.get(), &kOne, input_(call.samples), t.x,
+           &kZero, output_(call.samples), t.y);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
     const cudnnTensorDescriptor_t x = input_(call.samples), y = output_(call.samples);
-    CHECKED(cudnnPoolingBackward, library_.cudnn(), pooling_.get(), &kOne, y, t.y, y, t.dy, x, t.x,
-            keep_if(add_), x, t.dx);
+    QUEUED(cudnnPoolingBackward, this->engine_.cudnn(), pooling_.get(), &kOne, y, t.y, y, t.dy, x, t.x,
+           keep_if(this->add_), x, t.dx);
   }
 
  private:
-  const Library& library_;
-  bool add_;
   BatchDescriptors input_, output_;
   Owned<cudnnPoolingDescriptor_t> pooling_;
 };
@@ -123,15 +118,15 @@ class LrnKernel final : public LibraryKernel<Lrn> {
   void forward(const Call& call) override {
     const Tensors<float> t(call);
     const cudnnTensorDescriptor_t batch = input_(call.samples);
-    CHECKED(cudnnLRNCrossChannelForward, library_.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
-            batch, t.x, &kZero, batch, t.y);
+    QUEUED(cudnnLRNCrossChannelForward, engine_.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
+           batch, t.x, &kZero, batch, t.y);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
     const cudnnTensorDescriptor_t batch = input_(call.samples);
-    CHECKED(cudnnLRNCrossChannelBackward, library_.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
-            batch, t.y, batch, t.dy, batch, t.x, keep_if(add_), batch, t.dx);
+    QUEUED(cudnnLRNCrossChannelBackward, engine_.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
+           batch, t.y, batch, t.dy, batch, t.x, keep_if(add_), batch, t.dx);
   }
 
  private:
@@ -144,12 +139,12 @@ class ReluKernel final : public LibraryKernel<Activate> {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    library_.relu(output_(call.samples), t.x, t.y);
+    engine_.relu(output_(call.samples), t.x, t.y);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    library_.relu_backward(output_(call.samples), t.y, t.dy, t.dx, add_);
+    engine_.relu_backward(output_(call.samples), t.y, t.dy, t.dx, add_);
   }
 };
 
@@ -160,16 +155,16 @@ class SoftmaxKernel final : public LibraryKernel<SoftmaxLoss> {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    CHECKED(cudnnSoftmaxForward, library_.cudnn(), CUDNN_SOFTMAX_LOG, CUDNN_SOFTMAX_MODE_INSTANCE, &kOne,
-            input_(call.samples), t.x, &kZero, output_(call.samples), t.y);
-    library_.wait();
-    loops::losses_from_logarithms(library_.device().id, op_.input.size(), call.samples, t.labels, t.y,
+    QUEUED(cudnnSoftmaxForward, engine_.cudnn(), CUDNN_SOFTMAX_LOG, CUDNN_SOFTMAX_MODE_INSTANCE, &kOne,
+           input_(call.samples), t.x, &kZero, output_(call.samples), t.y);
+    engine_.wait();
+    loops::losses_from_logarithms(engine_.device().id, op_.input.size(), call.samples, t.labels, t.y,
                                   t.losses);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    loops::softmax_backward(library_.device().id, op_.input.size(), 0.0F, call.samples, call.batch, t.y,
+    loops::softmax_backward(engine_.device().id, op_.input.size(), 0.0F, call.samples, call.batch, t.y,
                             t.labels, t.dx, add_);
   }
 };

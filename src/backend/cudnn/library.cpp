@@ -2,12 +2,13 @@
 
 #include <array>
 
-#include "backend/loops/kernels.hpp"
-#include "device/memory.hpp"
+#include "backend/loops/backend.hpp"
 
 namespace pragmanet::cudnn {
 
 namespace {
+
+constexpr Index kBlasWorkspace = 32 << 20;  // What NVIDIA recommends for an H100.
 
 OutOfMemory no_room(const char* function) {
   return OutOfMemory("{} found no room on the GPU; free some of its memory", function);
@@ -72,11 +73,19 @@ cudnnTensorDescriptor_t BatchDescriptors::operator()(Index samples) {
   return descriptor.get();
 }
 
-Library::Library(const Device& device, const BackendOptions& options) : device_(device), options_(options) {
+Library::Library(const Device& device, const BackendOptions& options)
+    : device_(device),
+      options_(options),
+      blas_workspace_(device, kBlasWorkspace),
+      partial_sums_(device, bytes_of<float>(loops::kColumnScratch)) {
+  auto* stream = static_cast<cudaStream_t>(Queue::stream_of(device));
   CHECKED(cudaSetDevice, device.id);
-  cudaStream_t stream = nullptr;
-  CHECKED(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
-  stream_.reset(stream, cudaStreamDestroy);
+  if (stream) {
+    stream_.reset(stream, [](cudaStream_t) {});
+  } else {
+    CHECKED(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+    stream_.reset(stream, cudaStreamDestroy);
+  }
 
   cudnnHandle_t cudnn = nullptr;
   CHECKED(cudnnCreate, &cudnn);
@@ -87,11 +96,16 @@ Library::Library(const Device& device, const BackendOptions& options) : device_(
   CHECKED(cublasCreate, &cublas);
   cublas_.reset(cublas, cublasDestroy);
   CHECKED(cublasSetStream, cublas, stream);
+  CHECKED(cublasSetWorkspace, cublas, blas_workspace_.data(),
+          kBlasWorkspace);  // Or a graph would allocate one.
 
-  cudnnActivationDescriptor_t relu = nullptr;
-  CHECKED(cudnnCreateActivationDescriptor, &relu);
-  relu_.reset(relu, cudnnDestroyActivationDescriptor);
-  CHECKED(cudnnSetActivationDescriptor, relu, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0);
+  for (const bool keeps_nan : {false, true}) {
+    cudnnActivationDescriptor_t relu = nullptr;
+    CHECKED(cudnnCreateActivationDescriptor, &relu);
+    relus_[keeps_nan].reset(relu, cudnnDestroyActivationDescriptor);
+    CHECKED(cudnnSetActivationDescriptor, relu, CUDNN_ACTIVATION_RELU,
+            keeps_nan ? CUDNN_PROPAGATE_NAN : CUDNN_NOT_PROPAGATE_NAN, 0);
+  }
 }
 
 cudnnHandle_t Library::cudnn() const {
@@ -104,33 +118,34 @@ cublasHandle_t Library::cublas() const {
   return cublas_.get();
 }
 
-void Library::wait() const { CHECKED(cudaStreamSynchronize, stream_.get()); }
+void Library::wait() const {
+  if (!Queue::open()) CHECKED(cudaStreamSynchronize, stream_.get());
+}
 
 void Library::fill_zeros(void* memory, Index bytes) const {
   CHECKED(cudaSetDevice, device_.id);
-  CHECKED(cudaMemsetAsync, memory, 0, bytes, stream_.get());
-  wait();
+  QUEUED(cudaMemsetAsync, memory, 0, bytes, stream_.get());
 }
 
 void Library::add_bias(cudnnTensorDescriptor_t pixel, const float* b, cudnnTensorDescriptor_t batch,
                        float* y) const {
-  CHECKED(cudnnAddTensor, cudnn(), &kOne, pixel, b, &kOne, batch, y);
+  QUEUED(cudnnAddTensor, cudnn(), &kOne, pixel, b, &kOne, batch, y);
 }
 
-void Library::bias_gradient(cudnnTensorDescriptor_t batch, const float* dy, cudnnTensorDescriptor_t pixel,
-                            float* db, bool add) const {
-  CHECKED(cudnnConvolutionBackwardBias, cudnn(), &kOne, batch, dy, keep_if(add), pixel, db);
+void Library::bias_gradient(Index pixels, Index channels, const float* dy, float* db, bool add) const {
+  wait();
+  loops::sum_columns(device_.id, pixels, channels, dy, partial_sums_.data<float>(), db, add);
 }
 
 void Library::relu(cudnnTensorDescriptor_t batch, const float* x, float* y) const {
-  CHECKED(cudnnActivationForward, cudnn(), relu_.get(), &kOne, batch, x, &kZero, batch, y);
+  QUEUED(cudnnActivationForward, cudnn(), relu_descriptor(true), &kOne, batch, x, &kZero, batch, y);
 }
 
 /// The output serves as the input too: they are positive in the same places.
 void Library::relu_backward(cudnnTensorDescriptor_t batch, const float* y, const float* dy, float* dx,
                             bool add) const {
-  CHECKED(cudnnActivationBackward, cudnn(), relu_.get(), &kOne, batch, y, batch, dy, batch, y, keep_if(add),
-          batch, dx);
+  QUEUED(cudnnActivationBackward, cudnn(), relu_descriptor(true), &kOne, batch, y, batch, dy, batch, y,
+         keep_if(add), batch, dx);
 }
 
 void Library::activate(Activation activation, cudnnTensorDescriptor_t batch, Index count, float* y) const {
@@ -140,8 +155,8 @@ void Library::activate(Activation activation, cudnnTensorDescriptor_t batch, Ind
   loops::activation_forward(device_.id, activation, count, y, y);
 }
 
-void Library::deactivate(Activation activation, cudnnTensorDescriptor_t batch, Index count, const float* y,
-                         float* dy) const {
+void Library::activation_gradient(Activation activation, cudnnTensorDescriptor_t batch, Index count,
+                                  const float* y, float* dy) const {
   if (activation == Activation::relu) relu_backward(batch, y, dy, dy, false);
   if (activation.is_plain()) return;
   wait();

@@ -5,22 +5,46 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
+#include <array>
+#include <bit>
 #include <map>
 #include <memory>
 #include <vector>
 
 #include "backend/backend.hpp"
 #include "core/shape.hpp"
-#include "device/device.hpp"
+#include "device/memory.hpp"
+#include "device/queue.hpp"
 
 /// Throws, with the function's name, unless it succeeds.
 #define CHECKED(function, ...) ::pragmanet::cudnn::require_success(function(__VA_ARGS__), #function)
+
+/// Likewise for a call that puts work on the stream, which an open queue may make later, or replay. So
+/// whatever an argument points to on the host must never change.
+#define QUEUED(function, ...) ::pragmanet::cudnn::enqueue(#function, function, __VA_ARGS__)
 
 namespace pragmanet::cudnn {
 
 void require_success(cudaError_t status, const char* function);
 void require_success(cudnnStatus_t status, const char* function);
 void require_success(cublasStatus_t status, const char* function);
+
+template <class Status, class... Parameters>
+void enqueue(const char* name, Status (*function)(Parameters...),
+             std::type_identity_t<Parameters>... arguments) {
+  const auto call = [=](const auto&...) { require_success(function(arguments...), name); };
+  const auto word = []<class T>(T value) -> std::uint64_t {
+    if constexpr (std::is_pointer_v<T>) {
+      return reinterpret_cast<std::uintptr_t>(value);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return std::bit_cast<std::uint64_t>(double{value});
+    } else {
+      return static_cast<std::uint64_t>(value);
+    }
+  };
+  if (!Queue::open()) return call();
+  Queue::open()->add({{word(function), word(arguments)...}, call});
+}
 
 /// A refusal of this shape or algorithm, as opposed to a mistake. cuDNN 9 has a range of them.
 inline bool is_unsupported(cudnnStatus_t status) {
@@ -77,6 +101,7 @@ class Library {
   cudnnHandle_t cudnn() const;
   cublasHandle_t cublas() const;
 
+  /// Orders a region after the calls so far. In a queue, it is so without waiting.
   void wait() const;
   void fill_zeros(void* memory, Index bytes) const;
 
@@ -85,24 +110,35 @@ class Library {
 
   // What convolutions and dense layers do alike. y and dy are `batch`, and b and db one pixel of it.
   void add_bias(cudnnTensorDescriptor_t pixel, const float* b, cudnnTensorDescriptor_t batch, float* y) const;
-  void bias_gradient(cudnnTensorDescriptor_t batch, const float* dy, cudnnTensorDescriptor_t pixel, float* db,
-                     bool add) const;
+  /// cuDNN's own routine for this is slow, and so frameworks sum it themselves too.
+  void bias_gradient(Index pixels, Index channels, const float* dy, float* db, bool add) const;
   void relu(cudnnTensorDescriptor_t batch, const float* x, float* y) const;
   void relu_backward(cudnnTensorDescriptor_t batch, const float* y, const float* dy, float* dx,
                      bool add) const;
   /// In place, on `count` elements. Activations other than ReLU are those of `loops`.
   void activate(Activation activation, cudnnTensorDescriptor_t batch, Index count, float* y) const;
-  void deactivate(Activation activation, cudnnTensorDescriptor_t batch, Index count, const float* y,
-                  float* dy) const;
-  cudnnActivationDescriptor_t relu_descriptor() const { return relu_.get(); }
+  void activation_gradient(Activation activation, cudnnTensorDescriptor_t batch, Index count, const float* y,
+                           float* dy) const;
+  cudnnActivationDescriptor_t relu_descriptor(bool keeps_nan) const { return relus_[keeps_nan].get(); }
 
  private:
   Device device_;
   BackendOptions options_;
+  Buffer blas_workspace_, partial_sums_;
   Owned<cudaStream_t> stream_;
   Owned<cudnnHandle_t> cudnn_;
   Owned<cublasHandle_t> cublas_;
-  Owned<cudnnActivationDescriptor_t> relu_;
+  std::array<Owned<cudnnActivationDescriptor_t>, 2> relus_;
 };
+
+// The kernels, which queue their work on the stream. Each is null for a setting that cuDNN lacks.
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Conv& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Dense& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const MaxPool& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const AveragePool& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Activate& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const Lrn& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const BatchNorm& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const SoftmaxLoss& op, const Request& request);
 
 }  // namespace pragmanet::cudnn

@@ -1,31 +1,7 @@
 #include "backend/loops/backend.hpp"
 
-#include "backend/batch_norm.hpp"
-#include "backend/loops/layers.hpp"
-#include "backend/lstm.hpp"
-
 namespace pragmanet::loops {
 namespace {
-
-template <class T>
-class LoopsUpdate final : public UpdateKernel {
- public:
-  LoopsUpdate(int device, const UpdateRule& rule, std::vector<UpdateRange> ranges)
-      : device_(device), rule_(rule), ranges_(std::move(ranges)) {}
-
-  void update(const UpdateCall& call) override {
-    for (const auto& [elements, decay] : ranges_) {
-      loops::update(device_, rule_.method, UpdateFactors<T>::of(rule_, call, decay), elements,
-                    static_cast<const T*>(call.gradients), static_cast<T*>(call.velocity),
-                    static_cast<T*>(call.squares), static_cast<T*>(call.weights));
-    }
-  }
-
- private:
-  int device_;
-  UpdateRule rule_;
-  std::vector<UpdateRange> ranges_;
-};
 
 template <class T>
 class LoopsBackend final : public Backend {
@@ -33,28 +9,28 @@ class LoopsBackend final : public Backend {
   explicit LoopsBackend(Device device) : device_(std::move(device)) {}
 
   std::string name() const override { return "loops"; }
+  Arithmetic arithmetic() const override { return {.scalar = kScalarOf<T>}; }
+  bool can_queue() const override { return true; }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
-    return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
+    return plan_operation<T>(device_, run.front(), request);
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
-                                            const std::vector<UpdateRange>& ranges) override {
-    return std::make_unique<LoopsUpdate<T>>(device_.id, rule, ranges);
+  UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) override {
+    return [=, device = device_.id](const UpdateCall& call) {
+      for (const auto& [elements, decay] : ranges) {
+        update(device, rule.method, UpdateFactors<T>::of(rule, call, decay), elements,
+               static_cast<const T*>(call.gradients), static_cast<T*>(call.velocity),
+               static_cast<T*>(call.squares), static_cast<T*>(call.weights));
+      }
+    };
   }
+
+  StepKernel<GatherCall> plan_gather() override { return std::bind_front(gather, device_.id); }
+  StepKernel<LossCall> plan_loss() override { return std::bind_front(sum_losses, device_.id); }
+  StepKernel<ReduceCall> plan_reduce() override { return std::bind_front(sum_parts, device_.id); }
 
  private:
-  template <class Op>
-  std::unique_ptr<Kernel> plan_one(const Op& op, const Request& request) {
-    return std::make_unique<LoopsKernel<T, Op>>(device_, op, request);
-  }
-  std::unique_ptr<Kernel> plan_one(const BatchNorm& op, const Request& request) {
-    return std::make_unique<BatchNormKernel<T>>(device_.id, op, request, NormSweeps<T>::plain(device_.id));
-  }
-  std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {
-    return LstmKernel<T>::plan(*this, device_.id, op, request);
-  }
-
   Device device_;
 };
 
@@ -65,6 +41,7 @@ std::shared_ptr<Backend> make_backend(const Device& device) {
   return std::make_shared<LoopsBackend<T>>(device);
 }
 
-FOR_FLOAT_AND_DOUBLE(make_backend);
+template decltype(make_backend<float>) make_backend<float>;
+template decltype(make_backend<double>) make_backend<double>;
 
 }  // namespace pragmanet::loops

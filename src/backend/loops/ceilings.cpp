@@ -1,4 +1,4 @@
-#include "backend/loops/ceilings.hpp"
+#include "backend/loops/backend.hpp"
 
 namespace pragmanet::loops {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "backend/operation.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet {
 

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "io/lbann/layers.hpp"
-#include "io/lbann/prototext.hpp"
+#include "io/lbann/objective.hpp"
+#include "io/lbann/prototext/field.hpp"
 #include "io/lbann/readers.hpp"
-#include "io/lbann/recipe.hpp"
-#include "io/model_file.hpp"
+#include "nn/spec/model_reader.hpp"
 
 namespace pragmanet::lbann {
 namespace {
@@ -58,35 +57,16 @@ std::string label_columns(const TableLayout& layout) {
   return names.substr(0, names.rfind(','));
 }
 
-YAML::Node input_of(const Shape& sample, bool raw_bytes) {
-  YAML::Node input;
+Spec input_of(const Shape& sample, bool is_table, bool raw_bytes) {
+  Spec input;
   input["channels"] = sample.channels;
   if (sample.pixels() > 1) {
     input["height"] = sample.height;
     input["width"] = sample.width;
   }
-  if (raw_bytes) input["deviation"] = digits_of(1.0 / 255);
+  input["scale"] = is_table ? 1 : 255;  // The reader says how values are scaled, and so they don't.
+  if (raw_bytes) input["deviation"] = 1.0 / 255;
   return input;
-}
-
-/// A fault that only shapes reveal is reported at the prototext's line, and not at the YAML's.
-Model build(const std::vector<Entry>& entries, const YAML::Node& rest, const Field& model) {
-  std::string text = "layers:\n";
-  for (const Entry& entry : entries) {
-    YAML::Emitter line;
-    line << YAML::Flow << entry.yaml;
-    text += fmt::format("  - {}\n", line.c_str());
-  }
-  try {
-    return parse_model(text + YAML::Dump(rest), model.file);
-  } catch (const Error& error) {
-    const std::string_view after_file = std::string_view(error.what()).substr(model.file.size() + 1);
-    const std::size_t colon = after_file.find(':');
-    const Index place = parse_number<Index>(after_file.substr(0, colon)).value_or(0) - 2;
-    const std::string_view cause = trimmed(after_file.substr(colon + 1));
-    if (place < 0 || place >= std::ssize(entries)) throw model.error("{}", cause);
-    throw entries[place].node->layer.error("in '{}', {}", entries[place].node->name, cause);
-  }
 }
 
 }  // namespace
@@ -99,24 +79,26 @@ Run import_run(const Arguments& arguments) {
   const Wiring wiring(model, remarks);
   const Objective objective = read_objective(model, wiring);
 
-  YAML::Node train;
+  Spec train;
   train["epochs"] = arguments.epochs ? *arguments.epochs : model["num_epochs"].number(kEpochCount);
   train["batch"] = arguments.batch ? *arguments.batch : model["mini_batch_size"].number(kCount);
   add_optimizer(optimizer, train);
-  train["decay"] = digits_of(objective.decay);
+  train["decay"] = objective.decay;
   add_callbacks(model, train, remarks);
   add_initialisers(objective, wiring.is_indexed(), train, remarks);
 
   const Readers readers = read_readers(data_reader, objective.task, arguments, remarks);
   const Shape sample = sample_shape(readers.files.train);
-  train["validation"] = digits_of(readers.validation);
-  YAML::Node rest;
-  rest["input"] = input_of(sample, readers.raw_bytes);
+  train["validation"] = readers.validation;
+  Spec spec;
+  spec.origin = {std::make_shared<const std::string>(model.file), model.line};
+  spec["input"] = input_of(sample, readers.files.train.table.has_value(), readers.raw_bytes);
   if (const std::string label = label_columns(readers.files.train.table.value_or(TableLayout{}));
       !label.empty())
-    rest["data"]["label"] = label;
-  rest["train"] = train;
-  Run run{build(translate_layers(objective, sample), rest, model), readers.files, objective.metrics};
+    spec["data"]["label"] = label;
+  spec["train"] = train;
+  spec["layers"] = translate_layers(objective, sample);
+  Run run{read_model(spec), readers.files, objective.metrics};
   run.model.recipe.shuffle = readers.shuffle;
 
   std::vector<std::string> placement;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/named_files.hpp"
+#include "data/discovery/named_files.hpp"
 #include "nn/model.hpp"
 
 namespace pragmanet::lbann {

@@ -1,4 +1,4 @@
-#include "io/lbann/layers.hpp"
+#include "io/lbann/objective.hpp"
 
 #include <algorithm>
 
@@ -29,17 +29,17 @@ std::vector<Index> per_axis(const Field& type, const std::string& name, const Bo
   return numbers;
 }
 
-void add_window(const Field& type, const std::string& prefix, Index dimensions, YAML::Node& yaml) {
+void add_window(const Field& type, const std::string& prefix, Index dimensions, Spec& layer) {
   if (dimensions == 0)
     throw type.error("{} needs images, but the reader's samples are rows of a table", type.name);
   if (const Field count = type["num_dims"]; count.number(kCountFromZero) != dimensions)
     throw count.error("'num_dims' must be {}, as for the reader's images", dimensions);
-  yaml["size"] = per_axis(type, prefix + "_dims", kExtent, dimensions);
-  yaml["stride"] = per_axis(type, prefix + "_strides", kExtent, dimensions);
-  yaml["padding"] = per_axis(type, prefix + "_pads", kPadding, dimensions);
+  layer["size"] = per_axis(type, prefix + "_dims", kExtent, dimensions);
+  layer["stride"] = per_axis(type, prefix + "_strides", kExtent, dimensions);
+  layer["padding"] = per_axis(type, prefix + "_pads", kPadding, dimensions);
 }
 
-YAML::Node translate(const Node& node, const Shape& sample) {
+Spec translate(const Node& node, const Shape& sample) {
   const Field& type = node.type;
   const Index dimensions = sample.pixels() > 1 ? 2 : 0;
   const Field follows_data = node.layer["num_neurons_from_data_reader"];
@@ -47,54 +47,58 @@ YAML::Node translate(const Node& node, const Shape& sample) {
     throw follows_data.error("'{}' is only for a fully_connected layer that has no 'num_neurons'",
                              follows_data.name);
 
-  YAML::Node yaml;
-  yaml["name"] = node.name;
+  Spec layer;
+
   if (node.is("fully_connected")) {
-    yaml["type"] = "dense";
-    yaml["outputs"] = follows_data.is_set() ? sample.size() : type["num_neurons"].number(kExtent);
+    layer["type"] = "dense";
+    layer["outputs"] = follows_data.is_set() ? sample.size() : type["num_neurons"].number(kExtent);
   } else if (node.is("convolution")) {
-    yaml["type"] = "conv";
-    yaml["filters"] = type["num_output_channels"].number(kExtent);
-    add_window(type, "conv", dimensions, yaml);
+    layer["type"] = "conv";
+    layer["filters"] = type["num_output_channels"].number(kExtent);
+    add_window(type, "conv", dimensions, layer);
   } else if (node.is("pooling")) {
     const Field mode = type["pool_mode"];
     const std::vector<std::string> modes{"max", "average", "average_no_pad"};
     if (std::ranges::count(modes, mode.text) == 0) throw mode.unsupported(modes);
-    yaml["type"] = mode.text == "max" ? "maxpool" : "avgpool";
-    if (mode.text == "average_no_pad") yaml["count_padding"] = false;
-    add_window(type, "pool", dimensions, yaml);
+    layer["type"] = mode.text == "max" ? "maxpool" : "avgpool";
+    if (mode.text == "average_no_pad") layer["count_padding"] = false;
+    add_window(type, "pool", dimensions, layer);
   } else if (node.is("dropout")) {
-    yaml["type"] = "dropout";
-    yaml["rate"] = fmt::format("{:.9g}", 1 - type["keep_prob"].number(kKept));
+    layer["type"] = "dropout";
+    layer["rate"] = fmt::format("{:.9g}", 1 - type["keep_prob"].number(kKept));
   } else if (is_activation(node)) {
-    yaml["type"] = type.name;
+    layer["type"] = type.name;
   } else {
     throw type.error("a {} layer is not supported on the way from the input to the loss", type.name);
   }
-  if (has_weights(node)) yaml["bias"] = type["has_bias"].is_set();
-  return yaml;
+  if (has_weights(node)) layer["bias"] = type["has_bias"].is_set();
+  return layer;
 }
 
 }  // namespace
 
-std::vector<Entry> translate_layers(const Objective& objective, const Shape& sample) {
-  std::vector<Entry> entries;
+Spec translate_layers(const Objective& objective, const Shape& sample) {
+  Spec layers;
+  const auto add = [&](const Node& node, Spec layer) {
+    layer["name"] = node.name;
+    layer.origin = {std::make_shared<const std::string>(node.layer.file), node.layer.line,
+                    "'" + node.name + "'"};
+    layers.push_back(std::move(layer));
+  };
   const Node* before = nullptr;
   for (const Node* node : objective.chain) {
-    const YAML::Node yaml = translate(*node, sample);
+    Spec layer = translate(*node, sample);
     if (before && has_weights(*before) && is_activation(*node)) {
-      entries.back().yaml["activation"] = node->type.name;
+      layers.items.back()["activation"] = node->type.name;
     } else {
-      entries.push_back({node, yaml});
+      add(*node, std::move(layer));
     }
     before = node;
   }
-  YAML::Node loss;
-  loss["name"] = objective.loss->name;
-  loss["type"] = objective.task == Task::classification ? "softmax" : "squared_error";
+  Spec loss = layer_of_type(objective.task == Task::classification ? "softmax" : "squared_error");
   if (objective.task == Task::reconstruction) loss["target"] = "input";
-  entries.push_back({objective.loss, loss});
-  return entries;
+  add(*objective.loss, std::move(loss));
+  return layers;
 }
 
 }  // namespace pragmanet::lbann

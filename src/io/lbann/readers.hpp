@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/lbann/field.hpp"
 #include "io/lbann/import.hpp"
+#include "io/lbann/prototext/field.hpp"
 
 namespace pragmanet::lbann {
 

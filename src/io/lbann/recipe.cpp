@@ -1,4 +1,4 @@
-#include "io/lbann/recipe.hpp"
+#include "io/lbann/objective.hpp"
 
 namespace pragmanet::lbann {
 namespace {
@@ -20,10 +20,10 @@ std::string initialiser(const Field& field) {
 
 }  // namespace
 
-void add_optimizer(const Field& optimizer, YAML::Node& train) {
+void add_optimizer(const Field& optimizer, Spec& train) {
   const Field method = optimizer.choice("method");
   const auto copy = [&](const char* theirs, const char* ours, const Bounds<double>& bounds) {
-    train[ours] = digits_of(method[theirs].number(bounds));
+    train[ours] = method[theirs].number(bounds);
   };
   train["optimizer"] = method["nesterov"].is_set() ? "nesterov" : method.name;
   copy("learn_rate", "lr", kPositive);
@@ -41,7 +41,7 @@ void add_optimizer(const Field& optimizer, YAML::Node& train) {
   }
 }
 
-void add_callbacks(const Field& model, YAML::Node& train, Remarks& remarks) {
+void add_callbacks(const Field& model, Spec& train, Remarks& remarks) {
   for (const Field& entry : model.all("callback")) {
     const Field callback = entry.choice("callback");
     if (callback.name == "summary")
@@ -49,13 +49,13 @@ void add_callbacks(const Field& model, YAML::Node& train, Remarks& remarks) {
     if (callback["interval"].number(kCountFromZero) > 1)
       remarks.insert("the print callback's interval has no effect: every epoch is printed");
     if (callback.name != "adaptive_learning_rate") continue;
-    if (train["plateau"]) throw callback.error("a second '{}' is not supported", callback.name);
+    if (train.find("plateau")) throw callback.error("a second '{}' is not supported", callback.name);
     train["plateau"]["patience"] = callback["patience"].number(kEpoch);
-    train["plateau"]["factor"] = digits_of(callback["amt"].number(kPositive));
+    train["plateau"]["factor"] = callback["amt"].number(kPositive);
   }
 }
 
-void add_initialisers(const Objective& objective, bool indexed, YAML::Node& train, Remarks& remarks) {
+void add_initialisers(const Objective& objective, bool indexed, Spec& train, Remarks& remarks) {
   for (const char* kind : {"conv", "dense"}) train["init"][kind] = indexed ? "glorot-uniform" : "he-normal";
   for (const Node* node : objective.chain) {
     const Field field = node->type["weight_initialization"];

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/lbann/field.hpp"
+#include "io/lbann/prototext/field.hpp"
 
 namespace pragmanet::lbann {
 

@@ -11,7 +11,7 @@ Error absence(const Path& path) {
 
 }  // namespace
 
-Model load_onnx(const Path& path, const Settings&) { throw absence(path); }
+Model load_onnx(const Path& path, const ModelSettings&) { throw absence(path); }
 void save_onnx(const Path& path, const TrainedModel&) { throw absence(path); }
 
 }  // namespace pragmanet

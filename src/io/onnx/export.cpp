@@ -1,19 +1,18 @@
-// A model as ONNX, in opset 13. It takes the preprocessed input, and ends before the loss.
+// A model as ONNX. It takes the preprocessed input, and ends before the loss.
 #include <algorithm>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
+#include "io/model_file.hpp"
 #include "io/onnx/graph_writer.hpp"
 #include "io/onnx/onnx.hpp"
-#include "io/weights_file.hpp"
+#include "io/weights/weights_file.hpp"
 #include "pragmanet/version.hpp"
 
-namespace pragmanet {
+namespace pragmanet::onnx_io {
 namespace {
 
-using namespace onnx_io;
 using Kind = Activation::Kind;
 
 /// A tensor in the file. A flat one is [N][size], and any other has the graph's spatial axes.
@@ -25,7 +24,10 @@ struct Written {
 class Exporter {
  public:
   Exporter(const TrainedModel& trained, onnx::GraphProto& proto)
-      : graph_(trained.model.graph), out_(proto), written_(graph_.tensors().size()) {
+      : graph_(trained.model.graph),
+        channels_last_(trained.model.channels_last == true),
+        out_(proto),
+        written_(graph_.tensors().size()) {
     add_tensors(graph_, trained.weights, "", weights_);
     for (const auto& entry : weights_.tensors) out_.reserve(entry.first);
   }
@@ -33,7 +35,8 @@ class Exporter {
   void run() {
     const bool tokens = graph_.vocabulary() > 0,
                flat = tokens || (graph_.dimensions() == 1 && graph_.input().pixels() == 1);
-    written_[Graph::kInput] = {out_.input("input", tokens, extents(graph_.input(), flat)), flat};
+    const std::string input = out_.input("input", tokens, outer_extents(graph_.input(), flat));
+    written_[Graph::kInput] = {with_channels_moved({input, flat}, false), flat};
     for (const Layer& layer : graph_.layers()) {
       layer_ = &layer;
       out_.begin(layer.name);
@@ -41,13 +44,23 @@ class Exporter {
           std::visit([&](const auto& op) { return write(op); }, layer.operation);
     }
     const Written& result = written_[graph_.predictions()];
-    out_.output(result.name, graph_.task() == Task::classification ? "logits" : "output",
-                extents(graph_.output(), result.flat));
+    out_.output(with_channels_moved(result, true),
+                graph_.task() == Task::classification ? "logits" : "output",
+                outer_extents(graph_.output(), result.flat));
   }
+
+  Index opset = 13;  ///< Or later, if a node needs that.
 
  private:
   Extents extents(const Shape& shape, bool flat) const {
     return flat ? Extents{shape.size()} : extents_of(shape, graph_.dimensions());
+  }
+  Extents outer_extents(const Shape& shape, bool flat) const {
+    return flat ? Extents{shape.size()} : extents_of(shape, graph_.dimensions(), channels_last_);
+  }
+  std::string with_channels_moved(const Written& x, bool to_end) {
+    if (x.flat || !channels_last_) return x.name;
+    return out_.node("Transpose", {x.name}, {{"perm", moving_channels(graph_.dimensions(), to_end)}});
   }
   const Written& input(Index i = 0) const { return written_[layer_->inputs[i]]; }
 
@@ -235,10 +248,20 @@ class Exporter {
             op.last_only};
   }
 
+  /// An operation that says itself which node it is.
+  template <class Op>
+  Written write(const Op& op) {
+    opset = std::max(opset, Op::kOnnxOpset);
+    Attributes attributes;
+    for (const auto& [name, value] : op.onnx_attributes()) attributes[name] = value;
+    return {out_.node(Op::kOnnx, {input().name}, attributes), input().flat};
+  }
+
   Written write(const SoftmaxLoss&) { return {input_as(true), true}; }
   Written write(const DistanceLoss&) { return input(); }
 
   const Graph& graph_;
+  bool channels_last_;  // In the input and the output.
   GraphWriter out_;
   TensorFile weights_;
   std::vector<Written> written_;  // For each of the graph's tensors.
@@ -251,6 +274,13 @@ std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
                                               {kPreprocessingKey, text_of(model.preprocessing)}};
   if (model.classifies()) metadata[kClassesKey] = nlohmann::json(trained.class_names).dump();
   if (model.picture != model.graph.input()) metadata[kResizeKey] = std::to_string(model.picture.width);
+  if (model.picture != model.graph.input() || model.resizing != Resizing{}) {
+    metadata[kFitKey] = model.resizing.keeps_aspect ? "shorter_side" : "stretch";
+    for (const auto& [name, filter] : filters_by_name()) {
+      if (filter == model.resizing.filter) metadata[kFilterKey] = name;
+    }
+  }
+  if (model.fields.headings != Headings{}) metadata[kColumnsKey] = text_of(model.fields.headings);
   if (const auto* loss = std::get_if<DistanceLoss>(&model.graph.layers().back().operation))
     metadata[kLossKey] = loss->squared ? "squared_error" : "absolute_error";
   if (model.graph.task() == Task::reconstruction) metadata[kTargetKey] = "input";
@@ -258,15 +288,19 @@ std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
 }
 
 }  // namespace
+}  // namespace pragmanet::onnx_io
 
-void save_onnx(const Path& path, const TrainedModel& trained) {
+void pragmanet::save_onnx(const Path& path, const TrainedModel& trained) {
+  using namespace onnx_io;
   onnx::ModelProto model;
-  model.set_ir_version(7);
-  model.add_opset_import()->set_version(13);
+
   model.set_producer_name("pragmanet");
   model.set_producer_version(std::string(kVersion));
   model.mutable_graph()->set_name(trained.model.name);
-  Exporter(trained, *model.mutable_graph()).run();
+  Exporter exporter(trained, *model.mutable_graph());
+  exporter.run();
+  model.set_ir_version(exporter.opset == 13 ? 7 : 9);
+  model.add_opset_import()->set_version(exporter.opset);
   for (const auto& [key, value] : metadata_of(trained)) {
     onnx::StringStringEntryProto& entry = *model.add_metadata_props();
     entry.set_key(key);
@@ -276,5 +310,3 @@ void save_onnx(const Path& path, const TrainedModel& trained) {
     throw Error("{} would have {}, and the limit is 2 GiB", path.string(), byte_size(model.ByteSizeLong()));
   replace_file(path, model.SerializeAsString());
 }
-
-}  // namespace pragmanet

@@ -21,6 +21,11 @@ void set(onnx::AttributeProto& attribute, double value) {
   attribute.set_f(static_cast<float>(value));
 }
 
+void set(onnx::AttributeProto& attribute, const std::string& text) {
+  attribute.set_type(onnx::AttributeProto::STRING);
+  attribute.set_s(text);
+}
+
 void set(onnx::AttributeProto& attribute, const Extents& values) {
   attribute.set_type(onnx::AttributeProto::INTS);
   attribute.mutable_ints()->Add(values.begin(), values.end());

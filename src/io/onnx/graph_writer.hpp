@@ -6,11 +6,11 @@
 #include <variant>
 
 #include "io/onnx/schema.hpp"
-#include "io/safetensors.hpp"
+#include "io/weights/safetensors.hpp"
 
 namespace pragmanet::onnx_io {
 
-using Attributes = std::map<std::string, std::variant<Index, double, Extents>>;
+using Attributes = std::map<std::string, std::variant<Index, double, Extents, std::string>>;
 
 /// Appends to an ONNX graph. Whatever makes a tensor returns its name, which no other has.
 class GraphWriter {

@@ -10,7 +10,7 @@ namespace pragmanet {
 inline bool is_onnx(const Path& path) { return lower_case(path.extension()) == ".onnx"; }
 
 /// With its weights. The settings are `size` and `loss`.
-Model load_onnx(const Path& path, const Settings& settings);
+Model load_onnx(const Path& path, const ModelSettings& settings);
 
 void save_onnx(const Path& path, const TrainedModel& trained);
 

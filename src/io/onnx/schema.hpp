@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
+#include <numeric>
 #include "core/shape.hpp"
 
 namespace pragmanet::onnx_io {
@@ -21,14 +23,26 @@ inline constexpr const char* kMetadataVersion = "1";
 inline constexpr const char* kClassesKey = "pragmanet.classes";
 inline constexpr const char* kPreprocessingKey = "pragmanet.preprocessing";
 inline constexpr const char* kResizeKey = "pragmanet.resize";
+inline constexpr const char* kFitKey = "pragmanet.fit";
+inline constexpr const char* kFilterKey = "pragmanet.filter";
+inline constexpr const char* kColumnsKey = "pragmanet.columns";
 inline constexpr const char* kLossKey = "pragmanet.loss";
 inline constexpr const char* kTargetKey = "pragmanet.target";
 
-/// A sample's axes in ONNX's order: the channels, and then so many spatial ones.
-inline Extents extents_of(const Shape& shape, Index dimensions) {
+/// A sample's channels and so many spatial axes. ONNX's operators have the channels first.
+inline Extents extents_of(const Shape& shape, Index dimensions, bool channels_last = false) {
   Extents extents{shape.channels, shape.depth, shape.height, shape.width};
   extents.erase(extents.begin() + 1, extents.end() - dimensions);
+  if (channels_last) std::ranges::rotate(extents, extents.begin() + 1);
   return extents;
+}
+
+/// The `perm` of a Transpose that moves a batch's channels to the end, or back from there.
+inline Extents moving_channels(Index dimensions, bool to_end) {
+  Extents order(dimensions + 2);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, to_end ? order.begin() + 2 : order.end() - 1, order.end());
+  return order;
 }
 
 /// `name`, or else the first of name#2, name#3... that is free.

@@ -4,7 +4,6 @@
 
 #include <numeric>
 
-#include "backend/lstm.hpp"
 #include "backend/tuned/cpu/kernels.hpp"
 #include "backend/tuned/cpu/parallel.hpp"
 
@@ -25,8 +24,7 @@ class CpuBackend final : public Backend {
     return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
-                                            const std::vector<UpdateRange>& ranges) override {
+  UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) override {
     return cpu::plan_update(rule, ranges);
   }
 
@@ -50,13 +48,11 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {
-    return LstmKernel<float>::plan(*this, host_device().id, op, request,
-                                   [this](const loops::LstmStep<float>& step, bool forward) {
-                                     for_each_range(step.samples, 32 * step.width, [&](Range samples) {
-                                       for (Index n = samples.begin; n < samples.end; ++n)
-                                         tiles_.lstm_cells(step, n, forward);
-                                     });
-                                   });
+    return plan_lstm(host_device().id, op, request, [this](const loops::LstmStep<float>& step, bool forward) {
+      for_each_range(step.samples, 32 * step.width, [&](Range samples) {
+        for (Index n = samples.begin; n < samples.end; ++n) tiles_.lstm_cells(step, n, forward);
+      });
+    });
   }
 
   const Tiles& tiles_;

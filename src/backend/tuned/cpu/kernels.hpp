@@ -3,8 +3,9 @@
 
 #include <memory>
 
-#include "backend/kernel.hpp"
 #include "backend/tuned/cpu/tiles.hpp"
+#include "backend/update.hpp"
+#include "ops/kernel.hpp"
 
 namespace pragmanet::cpu {
 
@@ -18,13 +19,13 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Re
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Concat& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Embedding& op, const Request& request);
 
-/// Null if the window has more elements than a Winner can count.
+/// Null if the window has more elements than an Argmax can count.
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const Request& request);
 
 /// Null unless beta is 0.75, which two square roots give.
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Lrn& op, const Request& request);
 
-std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
+UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
 
 /// Any convolution, with all three passes as matrix products.
 std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Request& request);

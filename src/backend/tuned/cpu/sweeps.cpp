@@ -1,7 +1,6 @@
 #include "backend/tuned/cpu/sweeps.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "backend/tuned/cpu/parallel.hpp"
 #include "backend/tuned/cpu/tiles/finish.hpp"
@@ -11,8 +10,21 @@ namespace {
 
 /// With the kind fixed, the loop has no branch and becomes vectors.
 template <Activation::Kind K>
-void deactivate_piece(float scale, Index count, const float* y, const float* dy, float* dx, bool add) {
-  write_or_add(add, count, dx, [=](Index i) { return deactivate(K, scale, y[i], dy[i]); });
+void gradient_of_piece(float scale, Index count, const float* y, const float* dy, float* dx, bool add) {
+  write_or_add(add, count, dx, [=](Index i) { return activation_gradient(K, scale, y[i], dy[i]); });
+}
+
+auto gradient_for(Activation::Kind kind) {
+  using enum Activation::Kind;
+  switch (kind) {
+    case relu: return gradient_of_piece<relu>;
+    case leaky_relu: return gradient_of_piece<leaky_relu>;
+    case sigmoid: return gradient_of_piece<sigmoid>;
+    case tanh: return gradient_of_piece<tanh>;
+    case selu: return gradient_of_piece<selu>;
+    case none: break;
+  }
+  return gradient_of_piece<none>;
 }
 
 /// Columns [column, column + Vectors * N), with the sums in registers.
@@ -57,21 +69,13 @@ void finish_activation(const Tiles& tiles, Activation activation, Index count, f
   });
 }
 
-void deactivate_all(Activation activation, Index count, const float* y, const float* dy, float* dx,
-                    bool add) {
-  using Kind = Activation::Kind;
-  constexpr std::array kByKind{deactivate_piece<Kind::none>,       deactivate_piece<Kind::relu>,
-                               deactivate_piece<Kind::leaky_relu>, deactivate_piece<Kind::sigmoid>,
-                               deactivate_piece<Kind::tanh>,       deactivate_piece<Kind::selu>};
-  const auto deactivate_piece = kByKind[static_cast<std::size_t>(activation.kind)];
+void activation_gradients(Activation activation, Index count, const float* y, const float* dy, float* dx,
+                          bool add) {
+  const auto gradient_of_piece = gradient_for(activation.kind);
   for_each_range(count, 1, [&](Range piece) {
-    deactivate_piece(activation.scale, piece.size(), y + piece.begin, dy + piece.begin, dx + piece.begin,
-                     add);
+    gradient_of_piece(activation.scale, piece.size(), y + piece.begin, dy + piece.begin, dx + piece.begin,
+                      add);
   });
-}
-
-void undo_activation(Activation activation, Index count, const float* y, float* dy) {
-  if (activation != Activation::none) deactivate_all(activation, count, y, dy, dy, false);
 }
 
 void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, float* db, bool add) {

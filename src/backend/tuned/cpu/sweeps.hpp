@@ -1,8 +1,8 @@
 // Single sweeps over memory that stand beside the matrix products.
 #pragma once
 
-#include "backend/kernel.hpp"
 #include "backend/tuned/cpu/tiles.hpp"
+#include "ops/op_kernel.hpp"
 
 namespace pragmanet::cpu {
 
@@ -25,14 +25,40 @@ Epilogue epilogue_for(Activation activation, const float* bias);
 void finish_activation(const Tiles& tiles, Activation activation, Index count, float* y);
 
 /// dx, which may be dy, gets the gradient of an activation's input.
-void deactivate_all(Activation activation, Index count, const float* y, const float* dy, float* dx, bool add);
-
-/// Turns the gradient of an activation's output into that of its input, in place.
-void undo_activation(Activation activation, Index count, const float* y, float* dy);
+void activation_gradients(Activation activation, Index count, const float* y, const float* dy, float* dx,
+                          bool add);
 
 /// db [columns] is the sum of the rows of dy [rows][columns]. `scratch` holds kBiasChunks rows.
 inline constexpr Index kBiasChunks = 32;
 void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, float* db, bool add);
+
+/// A layer whose products end in a bias and an activation.
+template <class Op>
+class ProductKernel : public OpKernel<Op, const Tiles&> {
+ public:
+  using OpKernel<Op, const Tiles&>::OpKernel;
+
+  void begin_backward(const Call& call) override {
+    const Tensors<float> t(call);
+    const Activation activation = this->op_.activation;
+    if (activation != Activation::none)
+      activation_gradients(activation, this->outputs(call), t.y, t.dy, t.dy, false);
+  }
+
+ protected:
+  void finish_activation(const Call& call) const {
+    cpu::finish_activation(this->engine_, this->op_.activation, this->outputs(call), Tensors<float>(call).y);
+  }
+
+  /// The workspace holds kBiasChunks rows from `scratch` on.
+  void bias_gradient(const Call& call, Index scratch = 0) const {
+    const Tensors<float> t(call);
+    const Shape output = this->op_.output();
+    if (this->op_.bias)
+      cpu::bias_gradient(call.samples * output.pixels(), output.channels, t.dy,
+                         array_at<float>(call.workspace, scratch), t.db, !call.first_slice);
+  }
+};
 
 /// Where an image lies inside a larger one that is zero elsewhere.
 struct Frame {

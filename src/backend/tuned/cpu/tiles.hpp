@@ -5,8 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backend/loops/kernels.hpp"
-#include "backend/operation.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet::cpu {
 
@@ -110,7 +109,7 @@ struct Compaction {
 };
 
 /// The element of a pooling window that won, counted row by row.
-using Winner = std::uint8_t;
+using Argmax = std::uint8_t;
 
 /// A small square or cube of an image, which may hang over its edge.
 struct Cell {
@@ -159,7 +158,7 @@ struct CellPooling {
   // These are [cells][all_channels], from the batch's first cell.
   Index all_channels;
   float* y;
-  Winner* winners;
+  Argmax* argmaxes;
   const float* dy;
   Epilogue epilogue;  ///< It keeps the order of values, and so may come after the pooling.
 };
@@ -178,8 +177,9 @@ struct Tiles {
   bool (*compact)(const Compaction&);
   /// One row of an image's output, and one row of its input's gradient, counted through all planes. Pointers
   /// are to the whole image.
-  void (*pool_row)(const MaxPool&, const Shape& output, Index row, const float* x, float* y, Winner* winners);
-  void (*unpool_row)(const MaxPool&, const Shape& output, Index row, const Winner* winners, const float* dy,
+  void (*pool_row)(const MaxPool&, const Shape& output, Index row, const float* x, float* y,
+                   Argmax* argmaxes);
+  void (*unpool_row)(const MaxPool&, const Shape& output, Index row, const Argmax* argmaxes, const float* dy,
                      float* dx, bool add);
   void (*pool_cells)(const CellPooling&);
   void (*unpool_cells)(const CellPooling&);

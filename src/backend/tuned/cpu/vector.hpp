@@ -1,8 +1,6 @@
 // Vectors of N lanes in GCC's notation, which Clang shares. Arithmetic, comparison and ?: work lane by lane.
 #pragma once
 
-#include <cstdint>
-
 #include "core/index.hpp"
 
 // For helpers that files of several instruction sets include. Were one left as a function, the linker could

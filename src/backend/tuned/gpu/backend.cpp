@@ -1,15 +1,20 @@
 #include "backend/tuned/gpu/backend.hpp"
 
-#include "backend/lstm.hpp"
-#include "backend/tuned/gpu/conv.hpp"
 #include "backend/tuned/gpu/layers.hpp"
 #include "core/error.hpp"
+#include "device/nvidia/driver.hpp"
+#include "device/queue.hpp"
 
 namespace pragmanet::gpu {
 namespace {
 
 /// The kernels index with 32 bits. This leaves room for borders, and for the last tile's overhang.
 constexpr Index kLargestTensor = Index{1} << 30;
+
+/// For TF32 and BF16. An offload CPU emulates them.
+bool has_tensor_cores(const Device& device) {
+  return device.kind != Device::Kind::gpu || nvidia::card_size(device.id).architecture >= 80;
+}
 
 /// Dropout, embedding, an LSTM's cells and the adaptive optimizers are left to `loops`, whose sweeps are
 /// coalesced.
@@ -21,11 +26,11 @@ class GpuBackend final : public Backend {
 
   std::string description() const override {
     if (!engine_.shape) return name();
-    const TileShape& shape = kTileShapes[*engine_.shape];
-    return fmt::format("{} ({} x {})", name(), shape.rows(), shape.columns());
+    return fmt::format("{} ({})", name(), name_of(kTileShapes[*engine_.shape]));
   }
 
   Arithmetic arithmetic() const override { return {.precision = engine_.precision}; }
+  bool can_queue() const override { return true; }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
     if (largest_tensor(run.front(), request.slice) > kLargestTensor) return nullptr;
@@ -40,12 +45,11 @@ class GpuBackend final : public Backend {
     }
     if (engine_.shape) return nullptr;
     if (const auto* lstm = std::get_if<Lstm>(&run.front()))
-      return LstmKernel<float>::plan(*this, engine_.device.id, *lstm, request);
+      return plan_lstm(engine_.device.id, *lstm, request);
     return plan_layer(engine_, run.front(), request);
   }
 
-  std::unique_ptr<UpdateKernel> plan_update(const UpdateRule& rule,
-                                            const std::vector<UpdateRange>& ranges) override {
+  UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) override {
     return engine_.shape ? nullptr : gpu::plan_update(engine_.grid, rule, ranges);
   }
 
@@ -55,7 +59,7 @@ class GpuBackend final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(const Device& device, Precision precision,
+std::shared_ptr<Backend> make_backend(const Device& device, const BackendOptions& options,
                                       std::optional<int> tile_shape) {
   const Grid grid{device.id, device.kind == Device::Kind::gpu ? 0 : host_threads()};
   if (!teams_are_whole(grid)) {
@@ -63,12 +67,27 @@ std::shared_ptr<Backend> make_backend(const Device& device, Precision precision,
         "the tiles of tuned need teams of their own size; unset OMP_TEAMS_THREAD_LIMIT, or use --backend "
         "loops");
   }
-  return std::make_shared<GpuBackend>(Engine{device, grid, precision, tile_shape});
+  // A device that NVIDIA's driver doesn't know is planned for as an H100 would be.
+  constexpr Index kUsualMultiprocessors = 132, kRuntimesTeamBytes = 12 << 10;
+  const nvidia::CardSize card =
+      device.kind == Device::Kind::gpu ? nvidia::card_size(device.id) : nvidia::CardSize{};
+  const Engine engine{device,
+                      grid,
+                      has_tensor_cores(device) ? options.precision : Precision::fp32,
+                      card.multiprocessors > 0 ? card.multiprocessors : kUsualMultiprocessors,
+                      device.kind != Device::Kind::gpu ? kLargestTensor
+                      : Queue::why_not(device).empty()
+                          ? std::max<Index>(card.team_shared_bytes - kRuntimesTeamBytes, 0)
+                          : 0,
+                      tile_shape,
+                      options.tuning};
+  if (tile_shape && !engine.can_run(kTileShapes[*tile_shape])) return nullptr;
+  return std::make_shared<GpuBackend>(engine);
 }
 
 double spin_tensor_cores(const Device& device, Precision precision, Index rounds, float* sink) {
   const Grid grid{device.id};
-  if (!teams_are_whole(grid)) return 0;
+  if (!has_tensor_cores(device) || !teams_are_whole(grid)) return 0;
   return (precision == Precision::tf32 ? spin<Precision::tf32> : spin<Precision::bf16>)(grid, rounds, sink);
 }
 

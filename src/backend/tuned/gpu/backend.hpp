@@ -9,8 +9,9 @@
 
 namespace pragmanet::gpu {
 
-/// Null if the tiles weren't built. With `tile_shape`, it plans only matrix products, all with that tile.
-std::shared_ptr<Backend> make_backend(const Device& device, Precision precision,
+/// Null if the tiles weren't built. With `tile_shape`, it plans only matrix products, all with that tile, and
+/// is null if the device can't run it.
+std::shared_ptr<Backend> make_backend(const Device& device, const BackendOptions& options,
                                       std::optional<int> tile_shape = {});
 
 /// Does nothing but multiply on a GPU's tensor cores, and returns the number of operations: 0 without the

@@ -1,4 +1,4 @@
-#include "backend/tuned/gpu/conv.hpp"
+#include "backend/tuned/gpu/layers.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -27,7 +27,7 @@ class PlannedConv : public Kernel {
 
   Needs needs_with(Index workspace_bytes) const {
     return {.operations = pool_ ? 2 : 1,
-            .state_bytes = pool_ ? bytes_of<Winner>(request_.slice * written_.size()) : 0,
+            .state_bytes = pool_ ? bytes_of<Argmax>(request_.slice * written_.size()) : 0,
             .workspace_bytes = spare_bias_bytes() + workspace_bytes,
             .backward_reads_outputs = op_.activation != Activation::none && !pool_};
   }
@@ -47,22 +47,24 @@ class PlannedConv : public Kernel {
 
   void undo_activation(const Call& call) const {
     const Tensors<float> t(call);
-    deactivate_all(engine_.grid, op_.activation, call.samples * written_.size(), t.y, t.dy, t.dy, false);
+    activation_gradients(engine_.grid, op_.activation, call.samples * written_.size(), t.y, t.dy, t.dy,
+                         false);
   }
 
-  Winner* winners(const Call& call) const { return pool_ ? array_at<Winner>(call.state, 0) : nullptr; }
+  Argmax* argmaxes(const Call& call) const { return pool_ ? array_at<Argmax>(call.state, 0) : nullptr; }
 
   int forward_rows(Index samples) const { return samples * written_.pixels() * (pool_ ? 4 : 1); }
 
   ProductJob forward_job(const Call& call, Index group = 0) const {
     const Tensors<float> t(call);
     const Index first = group * filters_;
-    return {t.x + group * op_.filter().channels,
-            t.w + first * taps_,
-            {.c = t.y + first, .bias = t.b ? t.b + first : nullptr, .relu = relu_, .winners = winners(call)},
-            forward_rows(call.samples),
-            filters_,
-            taps_};
+    return {
+        t.x + group * op_.filter().channels,
+        t.w + first * taps_,
+        {.c = t.y + first, .bias = t.b ? t.b + first : nullptr, .relu = relu_, .argmaxes = argmaxes(call)},
+        forward_rows(call.samples),
+        filters_,
+        taps_};
   }
 
   ProductJob weight_gradient_job(const Call& call, const float* dy, const Shape& dy_shape,
@@ -116,7 +118,7 @@ class ConvKernel final : public PlannedConv {
 
   void begin_backward(const Call& call) override {
     if (pool_) {
-      pool_backward(engine_.grid, *pool_, call.samples, winners(call), Tensors<float>(call).dy,
+      pool_backward(engine_.grid, *pool_, call.samples, argmaxes(call), Tensors<float>(call).dy,
                     gradient(call), false);
     } else if (op_.activation != Activation::none) {
       undo_activation(call);
@@ -199,7 +201,7 @@ class ThinConvKernel final : public PlannedConv {
     const Tensors<float> t(call);
     const ProductJob job = mapped(weight_gradient_job(call, t.dy, written_));
     const ProductJob chunked = chunks_.divert(job, chunks_for(call.samples), workspace(call));
-    thin_weight_gradient(engine_.grid, chunked, relu_ && !pool_ ? t.y : nullptr, winners(call));
+    thin_weight_gradient(engine_.grid, chunked, relu_ && !pool_ ? t.y : nullptr, argmaxes(call));
     sum_chunks(engine_.grid, chunked, job.output);
   }
 
@@ -215,7 +217,7 @@ class ThinConvKernel final : public PlannedConv {
 
   Buffer mapping_;
   Chunks chunks_;
-  bool sparse_ = false;  // Behind pooling, the weight gradient visits only the winners.
+  bool sparse_ = false;  // Behind pooling, the weight gradient visits only the argmaxes.
 };
 
 class DepthwiseKernel final : public PlannedConv {

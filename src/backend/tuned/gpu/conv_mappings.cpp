@@ -118,7 +118,7 @@ MappingPlan forward_mapping(const Conv& op, const std::optional<MaxPool>& pool) 
       c_rows.places.push_back(place(window * op.filters, border ? 1 : 0));
     }
   }
-  return {patches.operand(std::move(corners)), filters, std::move(c_rows)};
+  return {patches.operand(std::move(corners)), filters, std::move(c_rows), true};
 }
 
 MappingPlan weight_gradient_mapping(const Conv& op) {

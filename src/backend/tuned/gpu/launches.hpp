@@ -1,4 +1,4 @@
-// The kernels in kernels/, as the host calls them. Each is one launch, and complete on return. Pointers are
+// The kernels in kernels/, as the host calls them. Each is one launch. Pointers are
 // resident on the grid's device and aligned to 16 bytes, and no tensor has 2^31 elements.
 #pragma once
 
@@ -6,10 +6,9 @@
 #include <array>
 #include <cstdint>
 
-#include "backend/loops/kernels.hpp"
-#include "backend/operation.hpp"
 #include "backend/precision.hpp"
 #include "backend/tuned/gpu/mapping.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet::gpu {
 
@@ -25,8 +24,8 @@ struct Grid {
 bool teams_are_whole(const Grid& grid);
 
 /// The element of a pooling window that won, counted row by row.
-using Winner = std::uint8_t;
-inline constexpr Winner kNoWinner = 255;  ///< ReLU made the whole window zero, so it passes no gradient.
+using Argmax = std::uint8_t;
+inline constexpr Argmax kNoArgmax = 255;  ///< ReLU made the whole window zero, so it passes no gradient.
 
 /// The passes differ in which way their operands are contiguous, and in their epilogues.
 enum class ProductPass : std::uint8_t {
@@ -35,22 +34,38 @@ enum class ProductPass : std::uint8_t {
   weight_gradient,  ///< a along the rows, b along the columns.
 };
 
-/// What a team computes of a product. A warp takes 32 x 32, or two such, one above the other.
-struct TileShape {
-  int warps_down, warps_across, warp_blocks;
-  double rate;  ///< The expected speed of a warp, beside the first shape's. Larger tiles load less.
+inline constexpr int kPanelDepth = 16;
 
-  constexpr int rows() const { return 32 * warps_down * warp_blocks; }
-  constexpr int columns() const { return 32 * warps_across; }
+/// What a team computes of a product, and how. Each of its warps takes some blocks of 32 x 32.
+struct TileShape {
+  int warps_down, warps_across, blocks_down, blocks_across;
+  int panels;   ///< Multiplied between two barriers. They make a stage,
+  int stages;   ///< and all stages but one are being filled.
+  double rate;  ///< The expected speed of a warp, beside the first shape's. It ranks shapes that haven't been
+                ///< timed.
+
+  constexpr int rows() const { return 32 * warps_down * blocks_down; }
+  constexpr int columns() const { return 32 * warps_across * blocks_across; }
   constexpr int warps() const { return warps_down * warps_across; }
+  constexpr int stage_bytes() const { return panels * kPanelDepth * (rows() + columns()) * 4; }
+
+  /// Beyond 48 KiB, team memory is dynamic, and only a Queue can launch the kernel.
+  constexpr int dynamic_bytes() const {
+    return stages * stage_bytes() > 48 << 10 ? stages * stage_bytes() : 0;
+  }
+
+  /// A wide warp has no registers to spare. It is only for tensor cores, and for operands that come in quads.
+  constexpr bool is_wide() const { return blocks_across > 1; }
+  constexpr bool suits(Precision precision) const { return !is_wide() || precision != Precision::fp32; }
 };
 
-inline constexpr int kPanelDepth = 16;
 inline constexpr std::array kTileShapes{
-    TileShape{2, 4, 2, 1.0},   // 128 x 128
-    TileShape{2, 2, 2, 0.95},  // 128 x 64
-    TileShape{2, 2, 1, 0.75},  // 64 x 64
-    TileShape{4, 1, 1, 0.7},   // 128 x 32
+    TileShape{2, 4, 2, 1, 1, 3, 1.0},   // 128 x 128
+    TileShape{2, 2, 2, 1, 1, 3, 0.95},  // 128 x 64
+    TileShape{2, 2, 1, 1, 1, 3, 0.75},  // 64 x 64
+    TileShape{4, 1, 1, 1, 1, 3, 0.7},   // 128 x 32
+    TileShape{4, 1, 2, 2, 1, 4, 1.15},  // 256 x 64
+    TileShape{4, 2, 2, 2, 2, 3, 1.25},  // 256 x 128
 };
 
 /// Where sums go, and what happens to them on the way, in this order.
@@ -59,8 +74,8 @@ struct Output {
   bool add = false;             ///< Add what c, and row_sums, hold.
   const float* bias = nullptr;  ///< One for each column.
   bool relu = false;
-  Winner* winners = nullptr;  ///< If given, each four rows are a pooling window, and c gets their maximum.
-  float* row_sums = nullptr;  ///< In a weight gradient, gets the sum of each row of a: the bias gradient.
+  Argmax* argmaxes = nullptr;  ///< If given, each four rows are a pooling window, and c gets their maximum.
+  float* row_sums = nullptr;   ///< In a weight gradient, gets the sum of each row of a: the bias gradient.
 };
 
 /// c [rows][columns] = a [rows][depth] * b [depth][columns], each seen through the mapping.
@@ -74,7 +89,7 @@ struct ProductJob {
   int chunk_pitch = 0;  ///< which lie this far apart.
 };
 
-/// `shape` is a position in kTileShapes.
+/// `shape` is a position in kTileShapes, and suits the precision.
 template <Precision P>
 void multiply(const Grid& grid, ProductPass pass, int shape, const ProductJob& job);
 
@@ -85,9 +100,9 @@ void sum_chunks(const Grid& grid, const ProductJob& chunked, const Output& outpu
 inline constexpr int kThinWeights = 4096;  ///< The most, with the filters rounded up to a multiple of 4.
 void thin_forward(const Grid& grid, const ProductJob& job);
 
-/// The job's a is dy and its b is x. `relu_output` and `winners` may be null; with winners, dy is pooled.
+/// The job's a is dy and its b is x. `relu_output` and `argmaxes` may be null; with argmaxes, dy is pooled.
 void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* relu_output,
-                          const Winner* winners);
+                          const Argmax* argmaxes);
 
 // A depthwise convolution of images. They compute in fp32 at every precision.
 void depthwise_forward(const Grid& grid, const Conv& op, Index samples, const float* x, const float* w,
@@ -99,9 +114,9 @@ void depthwise_data_gradient(const Grid& grid, const Conv& op, Index samples, co
 void depthwise_weight_gradient(const Grid& grid, const Conv& op, const ProductJob& job);
 
 void pool_forward(const Grid& grid, const MaxPool& op, Index samples, const float* x, float* y,
-                  Winner* winners);
-void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Winner* winners, const float* dy,
-                   float* dx, bool add);
+                  Argmax* argmaxes);
+void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Argmax* argmaxes,
+                   const float* dy, float* dx, bool add);
 
 /// If `dx` is given, it gets the gradient of the mean loss over `batch` samples.
 void softmax_loss(const Grid& grid, int classes, int samples, Index batch, const float* x,
@@ -119,8 +134,8 @@ void average_backward(const Grid& grid, const AveragePool& op, Index samples, co
 
 /// `y` may be `x`, and `dx` may be `dy`.
 void activate_all(const Grid& grid, Activation activation, Index count, const float* x, float* y);
-void deactivate_all(const Grid& grid, Activation activation, Index count, const float* y, const float* dy,
-                    float* dx, bool add);
+void activation_gradients(const Grid& grid, Activation activation, Index count, const float* y,
+                          const float* dy, float* dx, bool add);
 
 /// y, which may be either operand, gets their weighted sum. One of weight 0 isn't read.
 void blend(const Grid& grid, Index count, float a_weight, const float* a, float b_weight, const float* b,

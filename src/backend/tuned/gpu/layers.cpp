@@ -2,55 +2,32 @@
 
 #include <algorithm>
 
-#include "backend/batch_norm.hpp"
-#include "backend/chance.hpp"
-
 namespace pragmanet::gpu {
 namespace {
 
-template <class Op>
-class Planned : public Kernel {
+class PoolKernel final : public OpKernel<MaxPool, Grid> {
  public:
-  Planned(const Engine& engine, Op op, const Request& request)
-      : grid_(engine.grid),
-        op_(std::move(op)),
-        request_(request),
-        add_(request.input_gradient == Write::add) {}
-
-  Needs needs() const override { return kReadsNeither; }
-
- protected:
-  Index outputs(const Call& call) const { return call.samples * op_.output().size(); }
-
-  Grid grid_;
-  Op op_;
-  Request request_;
-  bool add_;
-};
-
-class PoolKernel final : public Planned<MaxPool> {
- public:
-  using Planned::Planned;
+  using OpKernel::OpKernel;
 
   Needs needs() const override {
-    return kReadsNeither.with_state(bytes_of<Winner>(request_.slice * op_.output().size()));
+    return kReadsNeither.with_state(bytes_of<Argmax>(request_.slice * op_.output().size()));
   }
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    pool_forward(grid_, op_, call.samples, t.x, t.y, array_at<Winner>(call.state, 0));
+    pool_forward(engine_, op_, call.samples, t.x, t.y, array_at<Argmax>(call.state, 0));
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    pool_backward(grid_, op_, call.samples, array_at<Winner>(call.state, 0), t.dy, t.dx, add_);
+    pool_backward(engine_, op_, call.samples, array_at<Argmax>(call.state, 0), t.dy, t.dx, add_);
   }
 };
 
-class AverageKernel final : public Planned<AveragePool> {
+class AverageKernel final : public OpKernel<AveragePool, Grid> {
  public:
   AverageKernel(const Engine& engine, const AveragePool& op, const Request& request)
-      : Planned(engine, op, request) {
+      : OpKernel(engine.grid, op, request) {
     const auto count = [&](const Slide& slide, Index position, Index extent) {
       return loops::elements_within(slide.pixel(position), slide.size, op.counts_padding ? -slide.before : 0,
                                     extent + (op.counts_padding ? slide.after : 0));
@@ -67,75 +44,69 @@ class AverageKernel final : public Planned<AveragePool> {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    average_forward(grid_, op_, call.samples, shares_.data<float>(), t.x, t.y);
+    average_forward(engine_, op_, call.samples, shares_.data<float>(), t.x, t.y);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    average_backward(grid_, op_, call.samples, shares_.data<float>(), t.dy, t.dx, add_);
+    average_backward(engine_, op_, call.samples, shares_.data<float>(), t.dy, t.dx, add_);
   }
 
  private:
   Buffer shares_;
 };
 
-class ActivateKernel final : public Planned<Activate> {
+class ActivateKernel final : public OpKernel<Activate, Grid> {
  public:
-  using Planned::Planned;
-
-  Needs needs() const override { return {.backward_reads_inputs = false}; }
+  using OpKernel::OpKernel;
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    activate_all(grid_, op_.activation, outputs(call), t.x, t.y);
+    activate_all(engine_, op_.activation, outputs(call), t.x, t.y);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    deactivate_all(grid_, op_.activation, outputs(call), t.y, t.dy, t.dx, add_);
+    activation_gradients(engine_, op_.activation, outputs(call), t.y, t.dy, t.dx, add_);
   }
 };
 
-class LrnKernel final : public Planned<Lrn> {
+class LrnKernel final : public OpKernel<Lrn, Grid> {
  public:
-  using Planned::Planned;
+  using OpKernel::OpKernel;
 
   Needs needs() const override { return {.state_bytes = bytes_of<float>(request_.slice * op_.input.size())}; }
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    lrn_forward(grid_, op_, call.samples, t.x, t.y, array_at<float>(call.state, 0));
+    lrn_forward(engine_, op_, call.samples, t.x, t.y, array_at<float>(call.state, 0));
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    lrn_backward(grid_, op_, call.samples, t.x, t.y, array_at<float>(call.state, 0), t.dy, t.dx, add_);
+    lrn_backward(engine_, op_, call.samples, t.x, t.y, array_at<float>(call.state, 0), t.dy, t.dx, add_);
   }
 };
 
-class JoinKernel final : public Planned<Join> {
+class JoinKernel final : public OpKernel<Join, Grid> {
  public:
-  using Planned::Planned;
-
-  Needs needs() const override {
-    return {.backward_reads_inputs = false, .backward_reads_outputs = op_.relu};
-  }
+  using OpKernel::OpKernel;
 
   void forward(const Call& call) override {
     float* y = Tensors<float>(call).y;
     for (Index i = 1; i < op_.count; ++i) {
-      blend(grid_, outputs(call), i == 1 ? weight(call, 0) : 1, i == 1 ? call.input(0) : y, weight(call, i),
+      blend(engine_, outputs(call), i == 1 ? weight(call, 0) : 1, i == 1 ? call.input(0) : y, weight(call, i),
             call.input(i), op_.relu && i + 1 == op_.count, y);
     }
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    if (op_.relu) deactivate_all(grid_, Activation::relu, outputs(call), t.y, t.dy, t.dy, false);
+    if (op_.relu) activation_gradients(engine_, Activation::relu, outputs(call), t.y, t.dy, t.dy, false);
     for (Index i = 0; i < op_.count; ++i) {
       const Write write = request_.gradient_of(i);
       if (write != Write::skip)
-        blend(grid_, outputs(call), weight(call, i), t.dy, write == Write::add ? 1 : 0,
+        blend(engine_, outputs(call), weight(call, i), t.dy, write == Write::add ? 1 : 0,
               call.input_gradient(i), false, call.input_gradient(i));
     }
   }
@@ -146,13 +117,13 @@ class JoinKernel final : public Planned<Join> {
   }
 };
 
-class ConcatKernel final : public Planned<Concat> {
+class ConcatKernel final : public OpKernel<Concat, Grid> {
  public:
-  using Planned::Planned;
+  using OpKernel::OpKernel;
 
   void forward(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
-      copy_columns(grid_, call.samples * op_.input.pixels(), op_.channels[i], call.input(i),
+      copy_columns(engine_, call.samples * op_.input.pixels(), op_.channels[i], call.input(i),
                    {0, op_.channels[i]}, Tensors<float>(call).y, {first, op_.output().channels}, false);
     }
   }
@@ -160,7 +131,7 @@ class ConcatKernel final : public Planned<Concat> {
   void data_gradient(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
       if (request_.gradient_of(i) == Write::skip) continue;
-      copy_columns(grid_, call.samples * op_.input.pixels(), op_.channels[i], Tensors<float>(call).dy,
+      copy_columns(engine_, call.samples * op_.input.pixels(), op_.channels[i], Tensors<float>(call).dy,
                    {first, op_.output().channels}, call.input_gradient(i), {0, op_.channels[i]},
                    request_.gradient_of(i) == Write::add);
     }
@@ -169,22 +140,20 @@ class ConcatKernel final : public Planned<Concat> {
 
 /// Fused, it writes its gradient in the forward pass, which saves a launch: nothing runs between a loss's
 /// passes.
-class SoftmaxKernel final : public Planned<SoftmaxLoss> {
+class SoftmaxKernel final : public OpKernel<SoftmaxLoss, Grid> {
  public:
-  using Planned::Planned;
-
-  Needs needs() const override { return {}; }
+  using OpKernel::OpKernel;
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    softmax_loss(grid_, op_.input.size(), call.samples, call.batch, t.x, t.labels, t.y, t.losses,
+    softmax_loss(engine_, op_.input.size(), call.samples, call.batch, t.x, t.labels, t.y, t.losses,
                  fused_ ? t.dx : nullptr);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
     if (!fused_)
-      loops::softmax_backward(grid_.device, op_.input.size(), 0.0F, call.samples, call.batch, t.y, t.labels,
+      loops::softmax_backward(engine_.device, op_.input.size(), 0.0F, call.samples, call.batch, t.y, t.labels,
                               t.dx, add_);
   }
 
@@ -200,58 +169,45 @@ std::unique_ptr<Kernel> plan_batch_norm(const Grid& grid, const BatchNorm& op, c
   const auto sweep = [grid](auto* launch, bool backward) {
     return [=](const loops::NormPass<float>& pass) { launch(grid, pass, backward); };
   };
-  return std::make_unique<BatchNormKernel<float>>(
+  return std::make_unique<loops::BatchNormKernel<float>>(
       grid.device, op, request,
-      NormSweeps<float>{chunks, sweep(norm_sums, false), sweep(norm_apply, false), sweep(norm_sums, true),
-                        sweep(norm_apply, true)});
+      loops::NormSweeps<float>{chunks, sweep(norm_sums, false), sweep(norm_apply, false),
+                               sweep(norm_sums, true), sweep(norm_apply, true)});
 }
-
-class SgdKernel final : public UpdateKernel {
- public:
-  SgdKernel(const Grid& grid, double momentum, std::vector<UpdateRange> ranges)
-      : grid_(grid), momentum_(momentum), ranges_(std::move(ranges)) {}
-
-  void update(const UpdateCall& call) override {
-    for (const auto& [elements, decay] : ranges_) {
-      sgd_update(grid_, elements.size(), call.rate, momentum_, decay,
-                 static_cast<const float*>(call.gradients) + elements.begin,
-                 static_cast<float*>(call.velocity) + elements.begin,
-                 static_cast<float*>(call.weights) + elements.begin);
-    }
-  }
-
- private:
-  Grid grid_;
-  double momentum_;
-  std::vector<UpdateRange> ranges_;
-};
 
 }  // namespace
 
 std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operation, const Request& request) {
-  if (const auto* op = std::get_if<MaxPool>(&operation); op && op->window.elements() <= kNoWinner)
-    return std::make_unique<PoolKernel>(engine, *op, request);
+  if (const auto* op = std::get_if<MaxPool>(&operation); op && op->window.elements() <= kNoArgmax)
+    return std::make_unique<PoolKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<AveragePool>(&operation))
     return std::make_unique<AverageKernel>(engine, *op, request);
   if (const auto* op = std::get_if<Activate>(&operation))
-    return std::make_unique<ActivateKernel>(engine, *op, request);
+    return std::make_unique<ActivateKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<Lrn>(&operation); op && op->beta == 0.75)
-    return std::make_unique<LrnKernel>(engine, *op, request);
+    return std::make_unique<LrnKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<BatchNorm>(&operation)) return plan_batch_norm(engine.grid, *op, request);
   if (const auto* op = std::get_if<Join>(&operation))
-    return std::make_unique<JoinKernel>(engine, *op, request);
+    return std::make_unique<JoinKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<Concat>(&operation))
-    return std::make_unique<ConcatKernel>(engine, *op, request);
+    return std::make_unique<ConcatKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<SoftmaxLoss>(&operation); op && op->smoothing == 0)
-    return std::make_unique<SoftmaxKernel>(engine, *op, request);
+    return std::make_unique<SoftmaxKernel>(engine.grid, *op, request);
   return nullptr;
 }
 
-std::unique_ptr<UpdateKernel> plan_update(const Grid& grid, const UpdateRule& rule,
-                                          const std::vector<UpdateRange>& ranges) {
+UpdateKernel plan_update(const Grid& grid, const UpdateRule& rule, const std::vector<UpdateRange>& ranges) {
   const bool aligned =
       std::ranges::all_of(ranges, [](const UpdateRange& range) { return range.elements.begin % 4 == 0; });
-  return aligned && rule.is_plain_sgd() ? std::make_unique<SgdKernel>(grid, rule.momentum, ranges) : nullptr;
+  if (!aligned || !rule.is_plain_sgd()) return nullptr;
+  return [=](const UpdateCall& call) {
+    for (const auto& [elements, decay] : ranges) {
+      sgd_update(grid, elements.size(), call.rate, rule.momentum, decay,
+                 static_cast<const float*>(call.gradients) + elements.begin,
+                 static_cast<float*>(call.velocity) + elements.begin,
+                 static_cast<float*>(call.weights) + elements.begin);
+    }
+  };
 }
 
 }  // namespace pragmanet::gpu

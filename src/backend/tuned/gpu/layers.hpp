@@ -3,13 +3,22 @@
 
 #include <memory>
 
-#include "backend/kernel.hpp"
+#include <optional>
 #include "backend/tuned/gpu/product.hpp"
+#include "backend/update.hpp"
+#include "ops/kernel.hpp"
 
 namespace pragmanet::gpu {
 
 std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operation, const Request& request);
-std::unique_ptr<UpdateKernel> plan_update(const Grid& grid, const UpdateRule& rule,
-                                          const std::vector<UpdateRange>& ranges);
+UpdateKernel plan_update(const Grid& grid, const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
+
+/// Whether a convolution's kernel can take in this pooling: a window must be one lane's four rows.
+bool can_fuse(const Conv& conv, const MaxPool& pool);
+
+/// A convolution, with the pooling after it if that is given. Null if a filter is too large for a Place's
+/// bits.
+std::unique_ptr<Kernel> plan_conv(const Engine& engine, const Conv& op, const std::optional<MaxPool>& pool,
+                                  const Request& request);
 
 }  // namespace pragmanet::gpu

@@ -1,30 +1,12 @@
 #include "backend/tuned/gpu/product.hpp"
 
 #include <algorithm>
-#include <limits>
+
+#include "backend/tuned/gpu/tuner/tuner.hpp"
+#include "device/queue.hpp"
 
 namespace pragmanet::gpu {
 namespace {
-
-constexpr Index kMultiprocessors = 132;
-constexpr Index kBusyWarps = 8;     // With fewer, a multiprocessor waits for memory and is no sooner done.
-constexpr Index kWantedWarps = 16;  // For each multiprocessor, when chunks can provide them.
-constexpr Index kShortestChunk = 256;
-// Chunks cost a second launch, which only a long sum repays, and only if the tiles alone are few.
-constexpr Index kLongestWholeSum = 1024;
-constexpr Index kFewTiles = 2 * kMultiprocessors;  // Of 64 x 64.
-
-// Times are in units of one warp's 32 x 32 multiply-adds, about 5 ns.
-constexpr double kLaunchTime = 2000;
-constexpr double kTimeToStoreAndAdd = 1.0 / 1500;  // One sum of one chunk.
-
-double expected_time(const ProductSize& size, const TileShape& shape, Index tiles, Index chunks) {
-  const Index warps = std::max(ceil_div(tiles * chunks, kMultiprocessors) * shape.warps(), kBusyWarps);
-  const double multiplying =
-      1.0 * warps * shape.warp_blocks * (ceil_div(size.depth, chunks) + kPanelDepth) / shape.rate;
-  return multiplying +
-         (chunks > 1 ? kLaunchTime + kTimeToStoreAndAdd * chunks * size.rows * size.columns : 0);
-}
 
 /// Appends the axis's table to `places`, unless a stride says it all.
 Axis add_axis(const AxisPlan& plan, std::vector<Place>& places) {
@@ -45,7 +27,7 @@ Buffer upload_mapping(const Device& device, const MappingPlan& plan) {
   std::vector<Place> places;
   const auto add_operand = [&](const OperandPlan& operand) {
     return OperandMapping{add_axis(operand.lines, places), add_axis(operand.depth, places),
-                          operand.run % 4 == 0};
+                          operand.in_quads()};
   };
   const Mapping mapping{add_operand(plan.a), add_operand(plan.b), add_axis(plan.c_rows, places)};
   Buffer buffer(device, bytes_of<Mapping>(1) + bytes_of<Place>(std::ssize(places)));
@@ -62,25 +44,20 @@ ProductJob Chunks::divert(ProductJob job, Index used, std::byte* workspace) cons
   return job;
 }
 
-Cut choose_cut(const ProductSize& size, bool may_chunk, std::optional<int> shape) {
-  const bool chunked = may_chunk && size.depth > kLongestWholeSum &&
-                       ceil_div(size.rows, 64) * ceil_div(size.columns, 64) < kFewTiles;
-  Cut best{};
-  double best_time = std::numeric_limits<double>::infinity();
-  for (int candidate = 0; candidate < std::ssize(kTileShapes); ++candidate) {
-    if (candidate != shape.value_or(candidate)) continue;
-    const TileShape& tile = kTileShapes[candidate];
-    const Index tiles = ceil_div(size.rows, tile.rows()) * ceil_div(size.columns, tile.columns());
-    const Index filling = kMultiprocessors * kWantedWarps / (tiles * tile.warps());
-    for (const Index wanted : {Index{1}, filling / 2, filling}) {
-      const Index chunks = chunked ? std::clamp<Index>(wanted, 1, size.depth / kShortestChunk) : 1;
-      if (const double time = expected_time(size, tile, tiles, chunks); time < best_time) {
-        best = {candidate, chunks};
-        best_time = time;
-      }
-    }
-  }
-  return best;
+void run_product(const Engine& engine, ProductPass pass, const Cut& cut, const Chunks& chunks,
+                 const ProductJob& job, std::byte* workspace) {
+  constexpr std::array kByPrecision{multiply<Precision::fp32>, multiply<Precision::tf32>,
+                                    multiply<Precision::bf16>};
+  const Index used = std::min(chunks.count, job.depth / kShortestChunk);
+  const ProductJob launched = used > 1 ? chunks.divert(job, used, workspace) : job;
+  const int dynamic_bytes =
+      engine.device.kind == Device::Kind::gpu ? kTileShapes[cut.shape].dynamic_bytes() : 0;
+  const auto launch = [&] {
+    if (dynamic_bytes > 0) Queue::open()->share_in_next(dynamic_bytes);
+    kByPrecision.at(static_cast<std::size_t>(engine.precision))(engine.grid, pass, cut.shape, launched);
+  };
+  dynamic_bytes > 0 && !Queue::open() ? run_queued(engine.device, launch) : launch();
+  if (used > 1) sum_chunks(engine.grid, launched, job.output);
 }
 
 Product::Product(const Engine& engine, ProductPass pass, const MappingPlan& plan, const ProductSize& largest,
@@ -88,19 +65,12 @@ Product::Product(const Engine& engine, ProductPass pass, const MappingPlan& plan
     : engine_(engine),
       pass_(pass),
       mapping_(upload_mapping(engine.device, plan)),
-      cut_(choose_cut(largest, may_chunk, engine.shape)),
+      cut_(choose_cut(engine, pass, plan, mapping_.data<Mapping>(), largest, may_chunk)),
       chunks_(cut_.chunks, largest) {}
 
 void Product::run(ProductJob job, std::byte* workspace) const {
-  constexpr std::array kByPrecision{multiply<Precision::fp32>, multiply<Precision::tf32>,
-                                    multiply<Precision::bf16>};
-  const auto launch = kByPrecision[static_cast<std::size_t>(engine_.precision)];
   job.mapping = mapping_.data<Mapping>();
-  const Index used = std::min(chunks_.count, job.depth / kShortestChunk);
-  if (used <= 1) return launch(engine_.grid, pass_, cut_.shape, job);
-  const ProductJob chunked = chunks_.divert(job, used, workspace);
-  launch(engine_.grid, pass_, cut_.shape, chunked);
-  sum_chunks(engine_.grid, chunked, job.output);
+  run_product(engine_, pass_, cut_, chunks_, job, workspace);
 }
 
 }  // namespace pragmanet::gpu

@@ -1,21 +1,12 @@
 // A matrix product, planned: its mapping on the device, its tile, and how its sum is cut.
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "backend/tuned/gpu/launches.hpp"
+#include "backend/tuned/gpu/tuner/cuts.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet::gpu {
-
-/// What all kernels of one back end share.
-struct Engine {
-  Device device;
-  Grid grid;
-  Precision precision = Precision::fp32;
-  std::optional<int> shape;  ///< For `check`: this one of kTileShapes, whatever the size.
-};
 
 /// An Axis before it is uploaded.
 struct AxisPlan {
@@ -29,19 +20,18 @@ inline AxisPlan every(Index stride) { return {{Place{}}, stride}; }
 struct OperandPlan {
   AxisPlan lines, depth;
   Index run = 1;  ///< Elements that lie side by side along the contiguous axis, and share their bits.
+
+  bool in_quads() const { return run % 4 == 0; }
 };
 
 struct MappingPlan {
   OperandPlan a, b;
   AxisPlan c_rows;
+  bool pooled = false;  ///< Each four rows are a window.
 };
 
 /// A Mapping with its tables.
 Buffer upload_mapping(const Device& device, const MappingPlan& plan);
-
-struct ProductSize {
-  Index rows, columns, depth;
-};
 
 /// Chunks of a product's sum, laid out in a workspace.
 struct Chunks {
@@ -56,14 +46,9 @@ struct Chunks {
   Index count, pitch;
 };
 
-struct Cut {
-  int shape;
-  Index chunks;
-};
-
-/// The cut that should finish first on a card of 132 multiprocessors. It follows from sizes alone, so that
-/// results are the same on every card.
-Cut choose_cut(const ProductSize& size, bool may_chunk, std::optional<int> shape = {});
+/// Launches the job, whose mapping is set, in so many chunks as its depth allows.
+void run_product(const Engine& engine, ProductPass pass, const Cut& cut, const Chunks& chunks,
+                 const ProductJob& job, std::byte* workspace);
 
 class Product {
  public:

@@ -12,30 +12,30 @@ PRAGMANET_INLINE void pool_cell(const CellPooling& job, std::uint64_t inside, co
   using Elements = Vector<std::int32_t, N>;
   const int first = __builtin_ctzll(inside);
   Vector<float, N> best = load<N>(wide + first * job.pitch + c);
-  Elements winner = Elements{} + first;
+  Elements argmax = Elements{} + first;
 #pragma GCC unroll 8
   for (int pixel = 1; pixel < Pixels; ++pixel) {
     if ((inside >> pixel & 1) == 0) continue;
     const Vector<float, N> value = load<N>(wide + pixel * job.pitch + c);
     const Elements wins = (value > best) | (value != value);
     best = wins ? value : best;
-    winner = wins ? Elements{} + pixel : winner;
+    argmax = wins ? Elements{} + pixel : argmax;
   }
   finish<N>(best, job.epilogue, c, job.y + at);
-  store(job.winners + at + c, __builtin_convertvector(winner, Vector<Winner, N>));
+  store(job.argmaxes + at + c, __builtin_convertvector(argmax, Vector<Argmax, N>));
 }
 
 template <int N, int Pixels>
 PRAGMANET_INLINE void unpool_cell(const CellPooling& job, float* wide, Index at) {
   using Floats = Vector<float, N>;
-  const auto winner = __builtin_convertvector(load<N>(job.winners + at), Vector<std::int32_t, N>);
+  const auto argmax = __builtin_convertvector(load<N>(job.argmaxes + at), Vector<std::int32_t, N>);
   const float slope = job.epilogue.slope;
   Floats gradient = load<N>(job.dy + at);
   if (job.epilogue.relu)
     gradient = load<N>(job.y + at) <= 0 ? (slope == 0 ? Floats{} : slope * gradient) : gradient;
 #pragma GCC unroll 8
   for (std::int32_t pixel = 0; pixel < Pixels; ++pixel)
-    store(wide + pixel * job.pitch, winner == pixel ? gradient : Floats{});
+    store(wide + pixel * job.pitch, argmax == pixel ? gradient : Floats{});
 }
 
 template <class Isa, int Pixels, bool Forward>

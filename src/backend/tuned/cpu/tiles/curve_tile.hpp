@@ -1,9 +1,9 @@
 // Whatever needs an exponential: smooth activations, and an LSTM's cells.
 #pragma once
 
-#include "backend/loops/kernels.hpp"
 #include "backend/tuned/cpu/tiles.hpp"
 #include "backend/tuned/cpu/vector.hpp"
+#include "ops/operation.hpp"
 
 namespace pragmanet::cpu {
 

@@ -22,13 +22,13 @@ PRAGMANET_INLINE Range covering(const Slide& slide, Index pixel, Index positions
 /// N channels of one window, whose first element would be x[corner].
 template <int N>
 PRAGMANET_INLINE void pool_window(const MaxPool& op, Range planes, Range rows, Range columns, const float* x,
-                                  Index corner, float* y, Winner* winners) {
+                                  Index corner, float* y, Argmax* argmaxes) {
   using Elements = Vector<std::int32_t, N>;
   const auto element = [&](Index k, Index i, Index j) {
     return static_cast<std::int32_t>((k * op.window.height.size + i) * op.window.width.size + j);
   };
   Vector<float, N> best = Vector<float, N>{} - __builtin_inff();
-  Elements winner = Elements{} + element(planes.begin, rows.begin, columns.begin);
+  Elements argmax = Elements{} + element(planes.begin, rows.begin, columns.begin);
   for (Index k = planes.begin; k < planes.end; ++k) {
     for (Index i = rows.begin; i < rows.end; ++i) {
       for (Index j = columns.begin; j < columns.end; ++j) {
@@ -36,17 +36,17 @@ PRAGMANET_INLINE void pool_window(const MaxPool& op, Range planes, Range rows, R
             load<N>(x + (corner + ((k * op.input.height + i) * op.input.width + j) * op.input.channels));
         const Elements wins = (value > best) | (value != value);
         best = wins ? value : best;
-        winner = wins ? Elements{} + element(k, i, j) : winner;
+        argmax = wins ? Elements{} + element(k, i, j) : argmax;
       }
     }
   }
   store(y, best);
-  store(winners, __builtin_convertvector(winner, Vector<Winner, N>));
+  store(argmaxes, __builtin_convertvector(argmax, Vector<Argmax, N>));
 }
 
 template <class Isa>
 void pool_row(const MaxPool& shared_op, const Shape& out, Index row, const float* x, float* y,
-              Winner* winners) {
+              Argmax* argmaxes) {
   constexpr int kLanes = Isa::kLanes;
   const MaxPool op = shared_op;  // A copy that the stores below cannot alias.
   const Index channels = op.input.channels, width = out.width, o = row / out.height, p = row % out.height;
@@ -59,24 +59,24 @@ void pool_row(const MaxPool& shared_op, const Shape& out, Index row, const float
                 at = (row * width + q) * channels;
     Index c = 0;
     for (; c + kLanes <= channels; c += kLanes)
-      pool_window<kLanes>(op, planes, rows, columns, x, corner + c, y + at + c, winners + at + c);
+      pool_window<kLanes>(op, planes, rows, columns, x, corner + c, y + at + c, argmaxes + at + c);
     for (; c < channels; ++c)
-      pool_window<1>(op, planes, rows, columns, x, corner + c, y + at + c, winners + at + c);
+      pool_window<1>(op, planes, rows, columns, x, corner + c, y + at + c, argmaxes + at + c);
   }
 }
 
 /// Hands N channels of a window's gradient to one of its elements, where that element won.
 template <int N>
-PRAGMANET_INLINE void unpool_element(Index element, const Winner* winners, const float* dy, float* dx,
+PRAGMANET_INLINE void unpool_element(Index element, const Argmax* argmaxes, const float* dy, float* dx,
                                      bool add) {
-  const auto winner = __builtin_convertvector(load<N>(winners), Vector<std::int32_t, N>);
+  const auto argmax = __builtin_convertvector(load<N>(argmaxes), Vector<std::int32_t, N>);
   const Vector<float, N> share =
-      winner == static_cast<std::int32_t>(element) ? load<N>(dy) : Vector<float, N>{};
+      argmax == static_cast<std::int32_t>(element) ? load<N>(dy) : Vector<float, N>{};
   store(dx, add ? load<N>(dx) + share : share);
 }
 
 template <class Isa>
-void unpool_row(const MaxPool& op, const Shape& out, Index row, const Winner* winners, const float* dy,
+void unpool_row(const MaxPool& op, const Shape& out, Index row, const Argmax* argmaxes, const float* dy,
                 float* dx, bool add) {
   constexpr int kLanes = Isa::kLanes;
   const Slide deep = op.window.depth, down = op.window.height, across = op.window.width;
@@ -101,9 +101,9 @@ void unpool_row(const MaxPool& op, const Shape& out, Index row, const Winner* wi
           float* to = dx + (across.pixel(q) + j) * channels;
           Index c = 0;
           for (; c + kLanes <= channels; c += kLanes)
-            unpool_element<kLanes>(first + j, winners + from + c, dy + from + c, to + c, add);
+            unpool_element<kLanes>(first + j, argmaxes + from + c, dy + from + c, to + c, add);
           for (; c < channels; ++c)
-            unpool_element<1>(first + j, winners + from + c, dy + from + c, to + c, add);
+            unpool_element<1>(first + j, argmaxes + from + c, dy + from + c, to + c, add);
         }
       }
     }

@@ -34,20 +34,20 @@ struct ColumnQuad {
 LANE_INLINE void write_pooled(const Output& output, const Block& block, const Place (&rows)[4],
                               ColumnQuad quad) {
   Quad best;
-  Pack<Winner, 4> winners;
+  Pack<Argmax, 4> argmaxes;
   UNROLL for (int j = 0; j < 4; ++j) {
-    int winner = kNoWinner;
+    int argmax = kNoArgmax;
     best[j] = 0;
     UNROLL for (int i = 0; i < 4; ++i) {
       const float value = block.at[i][j];
-      const bool wins = rows[i].bits == 0 && (winner == kNoWinner || value > best[j] || value != value);
+      const bool wins = rows[i].bits == 0 && (argmax == kNoArgmax || value > best[j] || value != value);
       best[j] = wins ? value : best[j];
-      winner = wins ? i : winner;
+      argmax = wins ? i : argmax;
     }
-    winners[j] = output.relu && best[j] <= 0 ? kNoWinner : winner;
+    argmaxes[j] = output.relu && best[j] <= 0 ? kNoArgmax : argmax;
   }
   quad.store(output.c + rows[0].offset, best);
-  quad.store(output.winners + rows[0].offset, winners);
+  quad.store(output.argmaxes + rows[0].offset, argmaxes);
 }
 
 /// The block whose corner is (row, quad.first), in a product of `rows` rows.
@@ -64,7 +64,7 @@ LANE_INLINE void write_block(const Output& output, const Mapping& mapping, const
       block.at[i][j] = output.relu && sum < 0 ? 0 : sum;
     }
   }
-  if (output.winners) return write_pooled(output, block, places, quad);
+  if (output.argmaxes) return write_pooled(output, block, places, quad);
   UNROLL for (int i = 0; i < 4; ++i) {
     const float* sums = block.at[i];
     if (places[i].bits == 0)

@@ -20,13 +20,13 @@ template <int N>
 void sum_packs(int device, const Pass& pass, const Pack<float, N>* dy) {
   const unsigned C = pass.channels / N, threads = pass.chunks * C, count = pass.rows * C;
   const bool relu = pass.relu;
-  const Pack<float, N>*x = packs<N>(pass.x), *facts = packs<N>(pass.facts);
+  const Pack<float, N>*x = packs<N>(pass.x), *per_channel = packs<N>(pass.per_channel);
   Pack<float, N>* sums = packs<N>(pass.sums);
-#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, facts, sums)
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, per_channel, sums)
   for (unsigned thread = 0; thread < threads; ++thread) {
     const unsigned c = thread % C, chunk = thread / C;
-    const Pack<float, N> centre = facts[kMean * C + c], factor = facts[kFactor * C + c],
-                         shift = facts[kShift * C + c];
+    const Pack<float, N> centre = per_channel[kMean * C + c], factor = per_channel[kFactor * C + c],
+                         shift = per_channel[kShift * C + c];
     Pack<float, N> sum = {}, moment = {};
     for (unsigned at = thread; at < count; at += threads) {
       const Pack<float, N> d = x[at] - centre, term = dy ? passed<N>(relu, d * factor + shift, dy[at]) : d;
@@ -43,16 +43,16 @@ template <int N>
 void apply_packs(int device, const Pass& pass, const Pack<float, N>* dy, Pack<float, N>* to) {
   const unsigned C = pass.channels / N, count = pass.rows * C;
   const bool relu = pass.relu, add = pass.add;
-  const Pack<float, N>*x = packs<N>(pass.x), *facts = packs<N>(pass.facts);
-#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, facts, to)
+  const Pack<float, N>*x = packs<N>(pass.x), *per_channel = packs<N>(pass.per_channel);
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, dy, per_channel, to)
   for (unsigned at = 0; at < count; ++at) {
     const unsigned c = at % C;
-    const Pack<float, N> d = x[at] - facts[kMean * C + c], factor = facts[kFactor * C + c],
-                         output = d * factor + facts[kShift * C + c];
+    const Pack<float, N> d = x[at] - per_channel[kMean * C + c], factor = per_channel[kFactor * C + c],
+                         output = d * factor + per_channel[kShift * C + c];
     if (dy) {
-      to[at] =
-          (add ? to[at] : Pack<float, N>{}) +
-          factor * (passed<N>(relu, output, dy[at]) - facts[kOffset * C + c] - d * facts[kSlope * C + c]);
+      to[at] = (add ? to[at] : Pack<float, N>{}) +
+               factor * (passed<N>(relu, output, dy[at]) - per_channel[kOffset * C + c] -
+                         d * per_channel[kSlope * C + c]);
     } else {
       to[at] = passed<N>(relu, output, output);
     }
@@ -82,7 +82,7 @@ void lrn_forward(const Grid& grid, const Lrn& op, Index samples, const float* x,
   for (unsigned at = 0; at < count; ++at) {
     const int c = at % C;
     float sum = 0;
-    for (int near = std::max(-reach, -c); near <= std::min(reach, C - 1 - c); ++near)
+    for (int near = -lesser(reach, c); near <= lesser(reach, C - 1 - c); ++near)
       sum += x[at + near] * x[at + near];
     const float inverse = 1 / (k + alpha * sum);
     y[at] = x[at] * std::sqrt(inverse * std::sqrt(inverse));
@@ -99,7 +99,7 @@ void lrn_backward(const Grid& grid, const Lrn& op, Index samples, const float* x
   for (unsigned at = 0; at < count; ++at) {
     const int c = at % C;
     float sum = 0;
-    for (int near = std::max(-reach, -c); near <= std::min(reach, C - 1 - c); ++near)
+    for (int near = -lesser(reach, c); near <= lesser(reach, C - 1 - c); ++near)
       sum += dy[at + near] * y[at + near] * inverses[at + near];
     dx[at] = (add ? dx[at] : 0) + dy[at] * std::sqrt(inverses[at] * std::sqrt(inverses[at])) -
              factor * x[at] * sum;

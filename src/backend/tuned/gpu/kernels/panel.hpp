@@ -47,54 +47,69 @@ struct Panel {
   Quad quads[kRuns * kRunQuads];
 };
 
-/// Fills panels for one tile. Consecutive lanes take consecutive quads, so a warp reads whole sectors.
-template <class P, int Lanes>
+/// Fills the stages of one tile, each of `Panels` panels. Consecutive lanes take consecutive quads, so a warp
+/// reads whole sectors. A lane keeps to the same lines, and has one depth in each panel.
+template <class P, int Lanes, int Panels, bool OnlyQuads>
 class PanelLoader {
  public:
-  /// The tile's lines start at `first_line`, of `lines`.
+  /// The tile takes `lines` from `first_line` on, and the depths up to `end`.
   LANE_INLINE PanelLoader(const float* data, const Mapping& mapping, const OperandMapping& operand,
-                          int first_line, int lines)
+                          int first_line, int lines, int end)
       : data_(data),
         mapping_(mapping),
         operand_(operand),
-        depth_axis_(operand.depth),
-        in_quads_(operand.in_quads),
+        in_quads_(OnlyQuads || operand.in_quads),
         first_line_(first_line),
-        lines_(lines) {
+        lines_(lines),
+        end_(end) {
     const Axis axis = operand.lines;
     each_lane<Lanes>([&](int lane) {
-      UNROLL for (int pass = 0; pass < kOwnLines; ++pass) {
-        const int line = P::kAlongDepth ? run_of(lane, pass) : 4 * position_of(lane);
-        own_lines_[lane][pass] = as_line(mapping.place(axis, first_line + line, lines));
-      }
+      UNROLL for (int pass = 0; pass < kPasses; ++pass) own_lines_[lane][pass] =
+          as_line(mapping.place(axis, first_line + line_of(lane, pass), lines));
     });
   }
 
-  /// Starts copying the depths from `first` on, of `depth`.
-  LANE_INLINE void start(P& panel, int first, int depth) {
+  /// Finds the places of the stage that starts at depth `first`.
+  LANE_INLINE void look_up(int first) {
     each_lane<Lanes>([&](int lane) {
-      if (!in_quads_) return start_one_by_one(panel, lane, first, depth);
-      Place depths[kOwnDepths];
-      UNROLL for (int pass = 0; pass < kOwnDepths; ++pass) {
-        const int k = P::kAlongDepth ? 4 * position_of(lane) : run_of(lane, pass);
-        depths[pass] = as_depth(mapping_.place(depth_axis_, first + k, depth));
-      }
-      UNROLL for (int pass = 0; pass < kPasses; ++pass) {
-        Quad& to = panel.quad(pass * Lanes, lane, P::swizzle(run_of(lane, pass)));
-        copy<4>(reinterpret_cast<float*>(&to), own_lines_[lane][pass % kOwnLines], depths[pass % kOwnDepths]);
+      UNROLL for (int i = 0; i < Panels; ++i) own_depths_[lane][i] =
+          as_depth(mapping_.place(operand_.depth, first + i * kPanelDepth + depth_of(lane), end_));
+    });
+  }
+
+  /// Starts copying the stage that was looked up.
+  LANE_INLINE void start(P (&stage)[Panels], int first) {
+    each_lane<Lanes>([&](int lane) {
+      UNROLL for (int i = 0; i < Panels; ++i) {
+        if (!in_quads_) {
+          start_one_by_one(stage[i], lane, first + i * kPanelDepth);
+          continue;
+        }
+        UNROLL for (int pass = 0; pass < kPasses; ++pass)
+            copy<4>(reinterpret_cast<float*>(&quad_of(stage[i], lane, pass)), own_lines_[lane][pass],
+                    own_depths_[lane][i]);
       }
     });
   }
 
  private:
   static constexpr int kPasses = P::kRuns * P::kRunQuads / Lanes;
-  static constexpr int kOwnLines = P::kAlongDepth ? kPasses : 1;
-  static constexpr int kOwnDepths = P::kAlongDepth ? 1 : kPasses;
+  static constexpr int kRunLanes =
+      P::kAlongDepth ? P::kRunQuads : Lanes / kPanelDepth;  // So many share a run.
 
-  LANE_INLINE static int run_of(int lane, int pass) {
-    return pass * (Lanes / P::kRunQuads) + lane / P::kRunQuads;
+  LANE_INLINE static int line_of(int lane, int pass) {
+    return P::kAlongDepth ? pass * (Lanes / kRunLanes) + lane / kRunLanes
+                          : 4 * (pass * kRunLanes + lane % kRunLanes);
   }
-  LANE_INLINE static int position_of(int lane) { return lane % P::kRunQuads; }
+  LANE_INLINE static int depth_of(int lane) {
+    return P::kAlongDepth ? 4 * (lane % kRunLanes) : lane / kRunLanes;
+  }
+
+  LANE_INLINE static Quad& quad_of(P& panel, int lane, int pass) {
+    if constexpr (P::kAlongDepth) return panel.quad(pass * Lanes, lane, P::swizzle(line_of(lane, pass)));
+    return panel.quad(pass * kRunLanes, depth_of(lane) * P::kRunQuads + lane % kRunLanes,
+                      P::swizzle(depth_of(lane)));
+  }
 
   template <int N>
   LANE_INLINE void copy(float* to, Place line, Place depth) const {
@@ -102,24 +117,30 @@ class PanelLoader {
     start_copy<N>(to, data_ + static_cast<unsigned>(valid ? line.offset + depth.offset : 0), valid);
   }
 
-  LANE_INLINE void start_one_by_one(P& panel, int lane, int first, int depth) const {
+  /// A lane takes the same element of every run that it visits.
+  LANE_INLINE void start_one_by_one(P& panel, int lane, int first) const {
     constexpr int kRunLength = 4 * P::kRunQuads;
+    static_assert(OnlyQuads || Lanes % kRunLength == 0);
+    const int i = lane % kRunLength;
+    const Place own = P::kAlongDepth ? mapping_.place(operand_.depth, first + i, end_)
+                                     : mapping_.place(operand_.lines, first_line_ + i, lines_);
+    const Axis runs = P::kAlongDepth ? operand_.lines : operand_.depth;
 #pragma nounroll
-    for (int element = lane; element < P::kRuns * kRunLength; element += Lanes) {
-      const int run = element / kRunLength, i = element % kRunLength;
-      copy<1>(&panel.element(run, i),
-              as_line(mapping_.place(operand_.lines, first_line_ + (P::kAlongDepth ? run : i), lines_)),
-              as_depth(mapping_.place(depth_axis_, first + (P::kAlongDepth ? i : run), depth)));
+    for (int run = lane / kRunLength; run < P::kRuns; run += Lanes / kRunLength) {
+      const Place other = P::kAlongDepth ? mapping_.place(runs, first_line_ + run, lines_)
+                                         : mapping_.place(runs, first + run, end_);
+      copy<1>(&panel.element(run, i), as_line(P::kAlongDepth ? other : own),
+              as_depth(P::kAlongDepth ? own : other));
     }
   }
 
   const float* data_;
   const Mapping& mapping_;
   const OperandMapping& operand_;
-  Axis depth_axis_;
   bool in_quads_;
-  int first_line_, lines_;
-  PerLane<Place[kOwnLines], Lanes> own_lines_;  // A lane's lines stay the same all along the depth.
+  int first_line_, lines_, end_;
+  PerLane<Place[kPasses], Lanes> own_lines_;
+  PerLane<Place[Panels], Lanes> own_depths_;
 };
 
 }  // namespace pragmanet::gpu

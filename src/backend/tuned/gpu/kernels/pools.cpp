@@ -5,9 +5,11 @@
 namespace pragmanet::gpu {
 namespace {
 
-template <int N>
-void pool_packs(int device, const MaxPool& op, int samples, const Pack<float, N>* x, Pack<float, N>* y,
-                Pack<Winner, N>* winners) {
+// Max pooling has `argmaxes`, one for each output. Averaging has `shares`, one for each pixel of an output.
+
+template <int N, class Pool>
+void pool_packs(int device, const Pool& op, int samples, const Pack<float, N>* x, Pack<float, N>* y,
+                Pack<Argmax, N>* argmaxes, const float* shares) {
   const auto& [deep, down, across] = op.window;
   const int KD = deep.size, KH = down.size, KW = across.size, front = deep.before, top = down.before,
             left = across.before;
@@ -16,11 +18,11 @@ void pool_packs(int device, const MaxPool& op, int samples, const Pack<float, N>
   const int D = op.input.depth, H = op.input.height, W = op.input.width, SD = deep.stride, SH = down.stride,
             SW = across.stride;
   const unsigned count = samples * O * P * Q * C;
-#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, y, winners)
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, y, argmaxes, shares)
   for (unsigned at = 0; at < count; ++at) {
     const int c = at % C, q = at / C % Q, p = at / C / Q % P, o = at / C / Q / P % O, n = at / C / Q / P / O;
-    Pack<float, N> best = {};
-    Pack<Winner, N> winner = {};
+    Pack<float, N> result = {};
+    Pack<Argmax, N> argmax = {};
     bool first = true;
     for (int k = 0; k < KD; ++k) {
       for (int i = 0; i < KH; ++i) {
@@ -28,23 +30,27 @@ void pool_packs(int device, const MaxPool& op, int samples, const Pack<float, N>
           const int plane = o * SD + k - front, row = p * SH + i - top, column = q * SW + j - left;
           if (plane < 0 || plane >= D || row < 0 || row >= H || column < 0 || column >= W) continue;
           const Pack<float, N> value = x[(((n * D + plane) * H + row) * W + column) * C + c];
-          UNROLL for (int e = 0; e < N; ++e) {
-            const bool wins = first || value[e] > best[e] || value[e] != value[e];
-            best[e] = wins ? value[e] : best[e];
-            winner[e] = wins ? (k * KH + i) * KW + j : winner[e];
+          if constexpr (std::is_same_v<Pool, AveragePool>) {
+            result += value;
+          } else {
+            UNROLL for (int e = 0; e < N; ++e) {
+              const bool wins = first || value[e] > result[e] || value[e] != value[e];
+              result[e] = wins ? value[e] : result[e];
+              argmax[e] = wins ? (k * KH + i) * KW + j : argmax[e];
+            }
+            first = false;
           }
-          first = false;
         }
       }
     }
-    y[at] = best;
-    winners[at] = winner;
+    if constexpr (std::is_same_v<Pool, MaxPool>) argmaxes[at] = argmax;
+    y[at] = std::is_same_v<Pool, MaxPool> ? result : result * shares[(o * P + p) * Q + q];
   }
 }
 
-template <int N>
-void unpool_packs(int device, const MaxPool& op, int samples, const Pack<Winner, N>* winners,
-                  const Pack<float, N>* dy, Pack<float, N>* dx, bool add) {
+template <int N, class Pool>
+void unpool_packs(int device, const Pool& op, int samples, const Pack<Argmax, N>* argmaxes,
+                  const float* shares, const Pack<float, N>* dy, Pack<float, N>* dx, bool add) {
   const auto& [deep, down, across] = op.window;
   const int KD = deep.size, KH = down.size, KW = across.size, front = deep.before, top = down.before,
             left = across.before;
@@ -52,7 +58,7 @@ void unpool_packs(int device, const MaxPool& op, int samples, const Pack<Winner,
   const unsigned SD = deep.stride, SH = down.stride, SW = across.stride;
   const int O = op.output().depth, P = op.output().height, Q = op.output().width;
   const unsigned count = samples * D * H * W * C;
-#pragma omp target teams distribute parallel for device(device) is_device_ptr(winners, dy, dx)
+#pragma omp target teams distribute parallel for device(device) is_device_ptr(argmaxes, shares, dy, dx)
   for (unsigned at = 0; at < count; ++at) {
     const unsigned c = at % C, column = at / C % W + left, row = at / C / W % H + top,
                    plane = at / C / W / H % D + front, n = at / C / W / H / D;
@@ -63,67 +69,13 @@ void unpool_packs(int device, const MaxPool& op, int samples, const Pack<Winner,
         for (int q = column / SW, j = column % SW; q >= 0 && j < KW; --q, j += SW) {
           if (o >= O || p >= P || q >= Q) continue;
           const unsigned window = (((n * O + o) * P + p) * Q + q) * C + c;
-          const Pack<Winner, N> winner = winners[window];
           const Pack<float, N> gradient = dy[window];
-          UNROLL for (int e = 0; e < N; ++e) sum[e] += winner[e] == (k * KH + i) * KW + j ? gradient[e] : 0;
-        }
-      }
-    }
-    dx[at] = sum;
-  }
-}
-
-template <int N>
-void average_packs(int device, const AveragePool& op, int samples, const Pack<float, N>* x,
-                   const float* shares, Pack<float, N>* y) {
-  const auto& [deep, down, across] = op.window;
-  const int KD = deep.size, KH = down.size, KW = across.size, front = deep.before, top = down.before,
-            left = across.before;
-  const unsigned C = op.input.channels / N, O = op.output().depth, P = op.output().height,
-                 Q = op.output().width;
-  const int D = op.input.depth, H = op.input.height, W = op.input.width, SD = deep.stride, SH = down.stride,
-            SW = across.stride;
-  const unsigned count = samples * O * P * Q * C;
-#pragma omp target teams distribute parallel for device(device) is_device_ptr(x, shares, y)
-  for (unsigned at = 0; at < count; ++at) {
-    const int c = at % C, q = at / C % Q, p = at / C / Q % P, o = at / C / Q / P % O, n = at / C / Q / P / O;
-    Pack<float, N> sum = {};
-    for (int k = 0; k < KD; ++k) {
-      for (int i = 0; i < KH; ++i) {
-        for (int j = 0; j < KW; ++j) {
-          const int plane = o * SD + k - front, row = p * SH + i - top, column = q * SW + j - left;
-          if (plane < 0 || plane >= D || row < 0 || row >= H || column < 0 || column >= W) continue;
-          const Pack<float, N> value = x[(((n * D + plane) * H + row) * W + column) * C + c];
-          sum += value;
-        }
-      }
-    }
-    y[at] = sum * shares[(o * P + p) * Q + q];
-  }
-}
-
-template <int N>
-void spread_packs(int device, const AveragePool& op, int samples, const float* shares,
-                  const Pack<float, N>* dy, Pack<float, N>* dx, bool add) {
-  const auto& [deep, down, across] = op.window;
-  const int KD = deep.size, KH = down.size, KW = across.size, front = deep.before, top = down.before,
-            left = across.before;
-  const unsigned C = op.input.channels / N, D = op.input.depth, H = op.input.height, W = op.input.width;
-  const unsigned SD = deep.stride, SH = down.stride, SW = across.stride;
-  const int O = op.output().depth, P = op.output().height, Q = op.output().width;
-  const unsigned count = samples * D * H * W * C;
-#pragma omp target teams distribute parallel for device(device) is_device_ptr(shares, dy, dx)
-  for (unsigned at = 0; at < count; ++at) {
-    const unsigned c = at % C, column = at / C % W + left, row = at / C / W % H + top,
-                   plane = at / C / W / H % D + front, n = at / C / W / H / D;
-    Pack<float, N> sum = add ? dx[at] : Pack<float, N>{};
-    // Window (o, p, q) covers this pixel with its element (k, i, j).
-    for (int o = plane / SD, k = plane % SD; o >= 0 && k < KD; --o, k += SD) {
-      for (int p = row / SH, i = row % SH; p >= 0 && i < KH; --p, i += SH) {
-        for (int q = column / SW, j = column % SW; q >= 0 && j < KW; --q, j += SW) {
-          if (o >= O || p >= P || q >= Q) continue;
-          const unsigned window = (((n * O + o) * P + p) * Q + q) * C + c;
-          sum += dy[window] * shares[(o * P + p) * Q + q];
+          if constexpr (std::is_same_v<Pool, AveragePool>) {
+            sum += gradient * shares[(o * P + p) * Q + q];
+          } else {
+            const Pack<Argmax, N> argmax = argmaxes[window];
+            UNROLL for (int e = 0; e < N; ++e) sum[e] += argmax[e] == (k * KH + i) * KW + j ? gradient[e] : 0;
+          }
         }
       }
     }
@@ -134,30 +86,30 @@ void spread_packs(int device, const AveragePool& op, int samples, const float* s
 }  // namespace
 
 void pool_forward(const Grid& grid, const MaxPool& op, Index samples, const float* x, float* y,
-                  Winner* winners) {
+                  Argmax* argmaxes) {
   with_widest_packs(op.input.channels, [&]<int N>() {
-    pool_packs<N>(grid.device, op, samples, packs<N>(x), packs<N>(y), packs<N>(winners));
+    pool_packs<N>(grid.device, op, samples, packs<N>(x), packs<N>(y), packs<N>(argmaxes), nullptr);
   });
 }
 
-void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Winner* winners, const float* dy,
-                   float* dx, bool add) {
+void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Argmax* argmaxes,
+                   const float* dy, float* dx, bool add) {
   with_widest_packs(op.input.channels, [&]<int N>() {
-    unpool_packs<N>(grid.device, op, samples, packs<N>(winners), packs<N>(dy), packs<N>(dx), add);
+    unpool_packs<N>(grid.device, op, samples, packs<N>(argmaxes), nullptr, packs<N>(dy), packs<N>(dx), add);
   });
 }
 
 void average_forward(const Grid& grid, const AveragePool& op, Index samples, const float* shares,
                      const float* x, float* y) {
   with_widest_packs(op.input.channels, [&]<int N>() {
-    average_packs<N>(grid.device, op, samples, packs<N>(x), shares, packs<N>(y));
+    pool_packs<N>(grid.device, op, samples, packs<N>(x), packs<N>(y), nullptr, shares);
   });
 }
 
 void average_backward(const Grid& grid, const AveragePool& op, Index samples, const float* shares,
                       const float* dy, float* dx, bool add) {
   with_widest_packs(op.input.channels, [&]<int N>() {
-    spread_packs<N>(grid.device, op, samples, shares, packs<N>(dy), packs<N>(dx), add);
+    unpool_packs<N>(grid.device, op, samples, nullptr, shares, packs<N>(dy), packs<N>(dx), add);
   });
 }
 

@@ -23,7 +23,8 @@ void deactivate_packs(int device, Activation::Kind kind, float scale, int count,
   for (int i = 0; i < count; ++i) {
     const Pack<float, N> output = y[i], gradient = dy[i];
     Pack<float, N> sum = add ? dx[i] : Pack<float, N>{};
-    UNROLL for (int e = 0; e < N; ++e) sum[e] += deactivate<float>(kind, scale, output[e], gradient[e]);
+    UNROLL for (int e = 0; e < N; ++e) sum[e] +=
+        activation_gradient<float>(kind, scale, output[e], gradient[e]);
     dx[i] = sum;
   }
 }
@@ -75,8 +76,8 @@ void activate_all(const Grid& grid, Activation activation, Index count, const fl
   });
 }
 
-void deactivate_all(const Grid& grid, Activation activation, Index count, const float* y, const float* dy,
-                    float* dx, bool add) {
+void activation_gradients(const Grid& grid, Activation activation, Index count, const float* y,
+                          const float* dy, float* dx, bool add) {
   with_widest_packs(count, [&]<int N>() {
     deactivate_packs<N>(grid.device, activation.kind, activation.scale, count / N, packs<N>(y), packs<N>(dy),
                         packs<N>(dx), add);

@@ -23,14 +23,14 @@ LANE_INLINE float element(const float* x, Place pixel, Place tap) {
 void thin_forward(const Grid& grid, const ProductJob& job) {
   const float *x = job.a, *w = job.b, *bias = job.output.bias;
   float* y = job.output.c;
-  Winner* winners = job.output.winners;
+  Argmax* argmaxes = job.output.argmaxes;
   const Mapping* mapping = job.mapping;
   const bool relu = job.output.relu;
   const int pixels = job.rows, filters = job.columns, taps = job.depth, quads = ceil_div(filters, 4);
   const int tiles = ceil_div(ceil_div(pixels, 4) * quads, kThinLanes);
   Quad weights[kThinWeights / 4];  // [taps][quads]
 #pragma omp target teams device(grid.device) num_teams(grid.teams(std::min<Index>(tiles, kMostTeams))) \
-    thread_limit(grid.threads(kThinLanes)) is_device_ptr(x, w, bias, y, winners, mapping)              \
+    thread_limit(grid.threads(kThinLanes)) is_device_ptr(x, w, bias, y, argmaxes, mapping)             \
     TEAM_MEMORY(weights)
 #pragma omp parallel
   {
@@ -57,7 +57,7 @@ void thin_forward(const Grid& grid, const ProductJob& job) {
             UNROLL for (int j = 0; j < 4; ++j) sums.at[i][j] += value * weight[j];
           }
         }
-        write_block({y, false, bias, relu, winners}, *mapping, c_rows, sums, row, pixels,
+        write_block({y, false, bias, relu, argmaxes}, *mapping, c_rows, sums, row, pixels,
                     {4 * quad, filters});
       });
     });
@@ -65,9 +65,9 @@ void thin_forward(const Grid& grid, const ProductJob& job) {
 }
 
 /// A tile is a chunk of the pixels, 32 filters and kTapGroup taps. Its warps take turns at the pixels. Behind
-/// pooling only the winners are visited, and the gradient before pooling is never written.
+/// pooling only the argmaxes are visited, and the gradient before pooling is never written.
 void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* relu_output,
-                          const Winner* winners) {
+                          const Argmax* argmaxes) {
   const float *dy = job.a, *x = job.b;
   float *dw = job.output.c, *db = job.output.row_sums;
   const Mapping* mapping = job.mapping;
@@ -75,27 +75,27 @@ void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* 
   const int chunk_pixels = ceil_div(pixels, job.chunks), down = ceil_div(filters, kWarpSize);
   const int across = ceil_div(taps, kTapGroup), tiles = job.chunks * down * across;
   float team[kTapGroup + 1][kThinWarps][kWarpSize];  // The last sums are the bias's.
-#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles))                              \
-    thread_limit(grid.threads(kThinLanes)) is_device_ptr(dy, x, dw, db, mapping, relu_output, winners) \
+#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles))                               \
+    thread_limit(grid.threads(kThinLanes)) is_device_ptr(dy, x, dw, db, mapping, relu_output, argmaxes) \
     TEAM_MEMORY(team)
 #pragma omp parallel
   each_tile<kThinLanes>(tiles, [&](int tile) {
     const int chunk = tile / (down * across), first_tap = tile % across * kTapGroup;
     const int first_filter = tile / across % down * kWarpSize,
-              end = std::min(pixels, (chunk + 1) * chunk_pixels);
+              end = lesser(pixels, (chunk + 1) * chunk_pixels);
     const Axis pixel_axis = mapping->a.lines, tap_axis = mapping->a.depth;
     each_lane<kThinLanes>([&](int lane) {
-      const int f = std::min(first_filter + lane % kWarpSize, filters - 1);
+      const int f = lesser(first_filter + lane % kWarpSize, filters - 1);
       Place places[kTapGroup];
       UNROLL for (int k = 0; k < kTapGroup; ++k) places[k] =
           as_depth(mapping->place(tap_axis, first_tap + k, taps));
       float sums[kTapGroup + 1] = {};
 #pragma unroll 2
       for (int p = chunk * chunk_pixels + lane / kWarpSize; p < end; p += kThinWarps) {
-        const int at = p * filters + f, winner = winners ? winners[at] : 0;
-        const bool passes = winner != kNoWinner && !(relu_output && relu_output[at] <= 0);
+        const int at = p * filters + f, argmax = argmaxes ? argmaxes[at] : 0;
+        const bool passes = argmax != kNoArgmax && !(relu_output && relu_output[at] <= 0);
         const float arriving = dy[at], gradient = passes ? arriving : 0;
-        const int row = winners ? 4 * p + winner % 4 : p;
+        const int row = argmaxes ? 4 * p + argmax % 4 : p;
         const Place pixel = as_line(mapping->place(pixel_axis, row, row + 1));
         UNROLL for (int k = 0; k < kTapGroup; ++k) sums[k] += gradient * element(x, pixel, places[k]);
         sums[kTapGroup] += gradient;

@@ -1,16 +1,10 @@
 // The tile under every matrix product on a GPU. docs/gpu.md walks through it.
 #pragma once
 
-#include <utility>
-
 #include "backend/tuned/gpu/kernels/epilogue.hpp"
 #include "backend/tuned/gpu/kernels/panel.hpp"
 
 namespace pragmanet::gpu {
-
-/// Panels in team memory: one is multiplied while the others are filled. For the largest tile they take all
-/// the 48 KiB that a team can have.
-inline constexpr int kStages = 3;
 
 /// A warp's lanes are 8 down by 4 across, and each owns 4 rows by twice 4 columns of every 32 x 32 that the
 /// warp computes. That is so with and without tensor cores, and one epilogue serves both.
@@ -25,61 +19,79 @@ class Tile {
   /// promising a larger team. 256 lanes leave each 255 registers, 384 leave 168 and 512 leave 128. These are
   /// the tightest caps at which nothing spills.
   static constexpr int kPromisedLanes = [] {
-    if (kShape.warp_blocks == 1) return P == Precision::fp32 ? 384 : 512;
-    return P == Precision::fp32 || kLanes == 256 || Pass == ProductPass::weight_gradient ? 256 : 384;
+    if (kShape.blocks_down == 1) return P == Precision::fp32 ? 384 : 512;
+    return P == Precision::fp32 || kLanes == 256 || kShape.is_wide() || Pass == ProductPass::weight_gradient
+               ? 256
+               : 384;
   }();
 
   using PanelA = Panel<kRows, Pass != ProductPass::weight_gradient>;
   using PanelB = Panel<kColumns, Pass == ProductPass::forward>;
 
-  struct TeamMemory {
-    PanelA a[kStages];
-    PanelB b[kStages];
+  /// Where the OpenMP runtime keeps some team memory for itself, the largest static tile has a stage less.
+  static constexpr int kStages = kShape.dynamic_bytes() > 0
+                                     ? kShape.stages
+                                     : std::min(kShape.stages, kTeamBytes / kShape.stage_bytes());
+
+  struct Stages {
+    PanelA a[kStages][kShape.panels];
+    PanelB b[kStages][kShape.panels];
+
+    LANE_INLINE Stages& get() { return *this; }
   };
+  using TeamMemory = std::conditional_t<(kShape.dynamic_bytes() > 0), DynamicMemory<Stages>, Stages>;
 
   /// Called by every thread of every team.
   LANE_INLINE static void compute_all(TeamMemory& team, int tiles, const ProductJob& job) {
     const auto pieces = [](int total, int each) { return (total + each - 1) / each; };
     const int down = pieces(job.rows, kRows), across = pieces(job.columns, kColumns);
-    const int panels = pieces(job.depth, kPanelDepth), chunk_panels = pieces(panels, job.chunks);
+    const int chunk_depth = pieces(pieces(job.depth, kPanelDepth), job.chunks) * kPanelDepth;
     each_tile<kLanes>(tiles, [&](int tile) {
-      const int chunk = tile / (down * across), first = chunk * chunk_panels;
+      const int chunk = tile / (down * across), first = chunk * chunk_depth;
       ProductJob own = job;
       const int chunk_start = chunk * job.chunk_pitch;
       own.output.c += chunk_start;
       if (Pass == ProductPass::weight_gradient) own.output.row_sums += chunk_start;
-      Tile().compute(team, own, tile / across % down * kRows, tile % across * kColumns, first,
-                     std::min(chunk_panels, panels - first));
+      Tile().compute(team.get(), own, tile / across % down * kRows, tile % across * kColumns, first,
+                     lesser(first + chunk_depth, job.depth));
     });
   }
 
  private:
-  static constexpr int kBlocks = kShape.warp_blocks;
+  static constexpr int kDown = kShape.blocks_down, kAcross = kShape.blocks_across;
+  static constexpr int kOwnRows = (kRows + kLanes - 1) / kLanes;  // Whose sums a lane keeps.
 
-  /// The tile whose corner is (row, column), over some panels' depth.
-  LANE_INLINE void compute(TeamMemory& team, const ProductJob& job, int row, int column, int first_panel,
-                           int panels) {
-    constexpr int kAhead = kStages - 1;
+  /// The tile whose corner is (row, column), over the depths from `first` to `end`.
+  LANE_INLINE void compute(Stages& team, const ProductJob& job, int row, int column, int first, int end) {
+    constexpr int kStageDepth = kShape.panels * kPanelDepth, kAhead = (kStages - 1) * kStageDepth;
     const Mapping& mapping = *job.mapping;
-    PanelLoader<PanelA, kLanes> a(job.a, mapping, mapping.a, row, job.rows);
-    PanelLoader<PanelB, kLanes> b(job.b, mapping, mapping.b, column, job.columns);
+    PanelLoader<PanelA, kLanes, kShape.panels, kShape.is_wide()> a(job.a, mapping, mapping.a, row, job.rows,
+                                                                   end);
+    PanelLoader<PanelB, kLanes, kShape.panels, kShape.is_wide()> b(job.b, mapping, mapping.b, column,
+                                                                   job.columns, end);
     const bool sums_rows = Pass == ProductPass::weight_gradient && column == 0;
 
 #pragma nounroll
-    for (int panel = -kAhead, filled = 0; panel < panels; ++panel) {
-      finish_copies_but<kAhead - 1>();
+    for (int next = first, filled = 0; next < end + kAhead; next += kStageDepth) {
+      // A warp that is early reads the tables while it waits, and the copies start straight after the
+      // barrier.
+      a.look_up(next);
+      b.look_up(next);
+      finish_copies_but<kStages - 2>();
       // After this, the next stage to multiply is complete, and nobody still reads the next to fill.
 #pragma omp barrier
-      if (panel + kAhead < panels) {
-        const int first = (first_panel + panel + kAhead) * kPanelDepth;
-        a.start(team.a[filled], first, job.depth);
-        b.start(team.b[filled], first, job.depth);
+      if (next < end) {
+        a.start(team.a[filled], next);
+        b.start(team.b[filled], next);
       }
       close_copy_group();
       filled = filled + 1 < kStages ? filled + 1 : 0;
-      if (panel < 0) continue;
-      multiply_panels(team.a[filled], team.b[filled]);
-      if (sums_rows) sum_rows(team.a[filled]);
+      if (next < first + kAhead) continue;
+#pragma nounroll  // Two panels' fragments would not fit in the registers.
+      for (int i = 0; i < kShape.panels; ++i) {
+        multiply_panels(team.a[filled][i], team.b[filled][i]);
+        if (sums_rows) sum_rows(team.a[filled][i]);
+      }
     }
 
     write(job, row, column);
@@ -93,21 +105,29 @@ class Tile {
   LANE_INLINE static int column_quad(int lane, int half) { return 4 * half + lane % 4; }
 
   /// Which 32 rows, and which 32 columns, of the tile.
-  LANE_INLINE static int row_group(int lane, int block) {
-    return lane / kWarpSize / kShape.warps_across * kBlocks + block;
+  LANE_INLINE static int row_group(int lane, int down) {
+    return lane / kWarpSize / kShape.warps_across * kDown + down;
   }
-  LANE_INLINE static int column_group(int lane) { return lane / kWarpSize % kShape.warps_across; }
+  LANE_INLINE static int column_group(int lane, int across) {
+    return lane / kWarpSize % kShape.warps_across * kAcross + across;
+  }
 
-  LANE_INLINE void multiply_panels(PanelA& a, PanelB& b)
-    requires(P == Precision::fp32)
-  {
+  LANE_INLINE void multiply_panels(PanelA& a, PanelB& b) {
+    if constexpr (P == Precision::fp32) {
+      multiply_in_lanes(a, b);
+    } else {
+      multiply_in_tensor_cores(a, b);
+    }
+  }
+
+  LANE_INLINE void multiply_in_lanes(PanelA& a, PanelB& b) {
     each_lane<kLanes>([&](int lane) {
       UNROLL for (int depth_quad = 0; depth_quad < kPanelDepth / 4; ++depth_quad) {
-        const Block y[2]{b.block(column_group(lane), column_quad(lane, 0), depth_quad),
-                         b.block(column_group(lane), column_quad(lane, 1), depth_quad)};
-        UNROLL for (int block = 0; block < kBlocks; ++block) {
-          const Block x = a.block(row_group(lane, block), group_quad(lane), depth_quad);
-          UNROLL for (int half = 0; half < 2; ++half) multiply_add(sums_[block][lane][half], x, y[half]);
+        const Block y[2]{b.block(column_group(lane, 0), column_quad(lane, 0), depth_quad),
+                         b.block(column_group(lane, 0), column_quad(lane, 1), depth_quad)};
+        UNROLL for (int down = 0; down < kDown; ++down) {
+          const Block x = a.block(row_group(lane, down), group_quad(lane), depth_quad);
+          UNROLL for (int half = 0; half < 2; ++half) multiply_add(sums_[down][0][lane][half], x, y[half]);
         }
       }
     });
@@ -121,58 +141,71 @@ class Tile {
     }
   }
 
-  LANE_INLINE void multiply_panels(PanelA& a, PanelB& b)
-    requires(P != Precision::fp32)
-  {
-    PerLane<Block, kLanes> x, y;
-    each_lane<kLanes>([&](int lane) { y[lane] = b.block(column_group(lane), group_quad(lane), lane % 4); });
-    UNROLL for (int block = 0; block < kBlocks; ++block) {
+  LANE_INLINE void multiply_in_tensor_cores(PanelA& a, PanelB& b) {
+    PerLane<Block, kLanes> x, y[kAcross];
+    each_lane<kLanes>([&](int lane) {
+      UNROLL for (int across = 0; across < kAcross; ++across) y[across][lane] =
+          b.block(column_group(lane, across), group_quad(lane), lane % 4);
+    });
+    UNROLL for (int down = 0; down < kDown; ++down) {
       each_lane<kLanes>(
-          [&](int lane) { x[lane] = a.block(row_group(lane, block), group_quad(lane), lane % 4); });
-      multiply_warps<P>(sums_[block], x, y);
+          [&](int lane) { x[lane] = a.block(row_group(lane, down), group_quad(lane), lane % 4); });
+      UNROLL for (int across = 0; across < kAcross; ++across)
+          multiply_warps<P>(sums_[down][across], x, y[across]);
     }
   }
 
-  LANE_INLINE void sum_rows(PanelA& a) {
+  /// body(sum, row of the tile) for each sum that a lane keeps.
+  template <class Body>
+  LANE_INLINE void each_row_sum(const Body& body) {
     each_lane<kLanes>([&](int lane) {
-      if (lane >= kRows) return;
+      UNROLL for (int i = 0; i < kOwnRows; ++i) {
+        if (i * kLanes + lane < kRows) body(row_sums_[lane][i], i * kLanes + lane);
+      }
+    });
+  }
+
+  LANE_INLINE void sum_rows(PanelA& a) {
+    each_row_sum([&](float& total, int row) {
       float sum = 0;
 #pragma nounroll  // Unrolled, its addresses would hold registers all through the tile.
       for (int first = 0; first < kPanelDepth; first += 4) {
-        const float* column = &a.element(first, lane);  // Four runs share a swizzle.
+        const float* column = &a.element(first, row);  // Four runs share a swizzle.
         UNROLL for (Index k = 0; k < 4; ++k) sum += column[k * kRows];
       }
-      row_sums_[lane] += sum;
+      total += sum;
     });
   }
 
   LANE_INLINE void write(const ProductJob& job, int row, int column) {
     // Naming only what this pass can have lets the compiler drop the rest of the epilogue.
     const Output& all = job.output;
-    const Output output = Pass == ProductPass::forward ? Output{all.c, false, all.bias, all.relu, all.winners}
-                                                       : Output{all.c, all.add};
+    const Output output = Pass == ProductPass::forward
+                              ? Output{all.c, false, all.bias, all.relu, all.argmaxes}
+                              : Output{all.c, all.add};
     const Axis c_rows = job.mapping->c_rows;
     each_lane<kLanes>([&](int lane) {
-      UNROLL for (int block = 0; block < kBlocks; ++block) {
+      UNROLL for (int block = 0; block < kDown * kAcross; ++block) {
+        const int down = block / kAcross, across = block % kAcross;
         UNROLL for (int half = 0; half < 2; ++half) {
-          write_block(output, *job.mapping, c_rows, sums_[block][lane][half],
-                      row + 32 * row_group(lane, block) + 4 * group_quad(lane), job.rows,
-                      {column + 32 * column_group(lane) + 4 * column_quad(lane, half), job.columns});
+          write_block(output, *job.mapping, c_rows, sums_[down][across][lane][half],
+                      row + 32 * row_group(lane, down) + 4 * group_quad(lane), job.rows,
+                      {column + 32 * column_group(lane, across) + 4 * column_quad(lane, half), job.columns});
         }
       }
     });
   }
 
-  LANE_INLINE void write_row_sums(const ProductJob& job, int row) {
-    each_lane<kLanes>([&](int lane) {
-      if (lane >= kRows || row + lane >= job.rows) return;
-      float& sum = job.output.row_sums[row + lane];
-      sum = (job.output.add ? sum : 0) + row_sums_[lane];
+  LANE_INLINE void write_row_sums(const ProductJob& job, int first_row) {
+    each_row_sum([&](float total, int row) {
+      if (first_row + row >= job.rows) return;
+      float& sum = job.output.row_sums[first_row + row];
+      sum = (job.output.add ? sum : 0) + total;
     });
   }
 
-  PerLane<Block[2], kLanes> sums_[kBlocks] = {};
-  PerLane<float, kLanes> row_sums_ = {};
+  PerLane<Block[2], kLanes> sums_[kDown][kAcross] = {};
+  PerLane<float[kOwnRows], kLanes> row_sums_ = {};
 };
 
 template <Precision P, ProductPass Pass, int Shape>
@@ -181,7 +214,7 @@ void multiply_tiles(const Grid& grid, const ProductJob& job) {
   // Scalars travel as kernel arguments; a struct would be uploaded at every launch.
   const float *a = job.a, *b = job.b, *bias = job.output.bias;
   float *c = job.output.c, *row_sums = job.output.row_sums;
-  Winner* winners = job.output.winners;
+  Argmax* argmaxes = job.output.argmaxes;
   const Mapping* mapping = job.mapping;
   const bool add = job.output.add, relu = job.output.relu;
   const int rows = job.rows, columns = job.columns, depth = job.depth, pitch = job.chunk_pitch;
@@ -193,10 +226,10 @@ void multiply_tiles(const Grid& grid, const ProductJob& job) {
 #define LAUNCH_PROMISING(lanes)                                                                                  \
   if constexpr (T::kPromisedLanes == (lanes)) {                                                                  \
     DIRECTIVE(omp target teams device(grid.device) num_teams(grid.teams(tiles))                                  \
-              thread_limit(grid.threads(T::kLanes)) is_device_ptr(a, b, bias, c, row_sums, winners, mapping)     \
-              TEAM_MEMORY(team) ompx_attribute(__attribute__((launch_bounds(lanes)))))                           \
+              thread_limit(grid.threads(T::kLanes)) is_device_ptr(a, b, bias, c, row_sums, argmaxes, mapping)     \
+              TEAM_MEMORY(team) LAUNCH_BOUNDS(lanes))                                                             \
     DIRECTIVE(omp parallel)                                                                                      \
-    T::compute_all(team, tiles, {a, b, {c, add, bias, relu, winners, row_sums}, rows, columns, depth, mapping,   \
+    T::compute_all(team, tiles, {a, b, {c, add, bias, relu, argmaxes, row_sums}, rows, columns, depth, mapping,   \
                                  chunks, pitch});                                                                \
   }
   LAUNCH_PROMISING(256)
@@ -206,15 +239,22 @@ void multiply_tiles(const Grid& grid, const ProductJob& job) {
   // clang-format on
 }
 
+template <Precision P, int Shape = 0>
+void multiply_from(const Grid& grid, ProductPass pass, int shape, const ProductJob& job) {
+  if constexpr (Shape < std::ssize(kTileShapes)) {
+    if (shape != Shape) return multiply_from<P, Shape + 1>(grid, pass, shape, job);
+    if constexpr (kTileShapes[Shape].suits(P)) {
+      if (pass == ProductPass::forward) multiply_tiles<P, ProductPass::forward, Shape>(grid, job);
+      if (pass == ProductPass::data_gradient) multiply_tiles<P, ProductPass::data_gradient, Shape>(grid, job);
+      if (pass == ProductPass::weight_gradient)
+        multiply_tiles<P, ProductPass::weight_gradient, Shape>(grid, job);
+    }
+  }
+}
+
 template <Precision P>
 void multiply(const Grid& grid, ProductPass pass, int shape, const ProductJob& job) {
-  using Launch = void (*)(const Grid&, const ProductJob&);
-  static constexpr auto kLaunches = []<int... Shapes>(std::integer_sequence<int, Shapes...>) {
-    return std::array{std::array<Launch, 3>{multiply_tiles<P, ProductPass::forward, Shapes>,
-                                            multiply_tiles<P, ProductPass::data_gradient, Shapes>,
-                                            multiply_tiles<P, ProductPass::weight_gradient, Shapes>}...};
-  }(std::make_integer_sequence<int, kTileShapes.size()>());
-  kLaunches[shape][static_cast<int>(pass)](grid, job);
+  multiply_from<P>(grid, pass, shape, job);
 }
 
 }  // namespace pragmanet::gpu

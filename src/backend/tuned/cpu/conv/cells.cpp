@@ -1,0 +1,66 @@
+#include "backend/tuned/cpu/conv/cells.hpp"
+
+#include <bit>
+
+#include "backend/tuned/cpu/conv/conv_mappings.hpp"
+
+namespace pragmanet::cpu {
+
+Tiling Tiling::over(const Shape& image, bool volume) {
+  return {volume, {ceil_div(image.depth, 2), ceil_div(image.height, 2), ceil_div(image.width, 2)}};
+}
+
+Tiling Tiling::earlier_by(const Axes& pixels) const {
+  return {volume, counts, {before[0] + pixels[0], before[1] + pixels[1], before[2] + pixels[2]}};
+}
+
+std::optional<Tiling> tiling_of(const MaxPool& pool) {
+  const auto halves = [](const Slide& slide) { return slide.size == 2 && slide.stride == 2; };
+  const auto& [deep, down, across] = pool.window;
+  if (!halves(down) || !halves(across) || !(halves(deep) || (deep == Slide{} && pool.input.depth == 1)))
+    return std::nullopt;
+  return Tiling{halves(deep), axes_of(pool.output()), padding_of(pool.window)};
+}
+
+CellGrid::CellGrid(const Shape& image, const Tiling& tiling, Index side) : image_size_(image.size()) {
+  const Index planes = tiling.volume ? side : 1, row = image.width * image.channels,
+              plane = image.height * row;
+  offsets_ = offsets({{planes, plane}, {side, row}, {side, image.channels}});
+  const auto within = [](Index pixel, Index extent) { return pixel >= 0 && pixel < extent; };
+  const auto& [deep, down, across] = tiling.counts;
+  for (Index i = 0; i < deep * down * across; ++i) {
+    const Index front = i / across / down * 2 - tiling.before[0],
+                top = i / across % down * 2 - tiling.before[1], left = i % across * 2 - tiling.before[2];
+    Cell& cell = cells_.emplace_back(Cell{front * plane + top * row + left * image.channels, 0});
+    for (Index d = 0, bit = 0; d < planes; ++d) {
+      for (Index h = 0; h < side; ++h) {
+        for (Index w = 0; w < side; ++w, ++bit) {
+          if (within(front + d, image.depth) && within(top + h, image.height) &&
+              within(left + w, image.width))
+            cell.inside |= std::uint64_t{1} << bit;
+        }
+      }
+    }
+  }
+}
+
+CellGrid::CellGrid(Index pixels, Index step)
+    : cells_{{0, ~std::uint64_t{0} >> (64 - pixels)}},
+      offsets_(offsets({{pixels, step}})),
+      image_size_(pixels * step) {}
+
+Offsets corners_by_cell(const Conv& op, const Tiling& tiling) {
+  const CellGrid grid(op.output().with_channels(1), tiling, 2);
+  const Cells cells = grid.cells();
+  const Offsets by_pixel = patch_corners(op, 1);
+  Offsets corners;
+  for (Index i = 0; i < cells.per_image; ++i) {
+    const auto [corner, inside] = cells.of_image[i];
+    for (Index pixel = 0; pixel < tiling.pixels_of(2); ++pixel)
+      corners.push_back(
+          by_pixel[corner + cells.offsets[inside >> pixel & 1 ? pixel : std::countr_zero(inside)]]);
+  }
+  return corners;
+}
+
+}  // namespace pragmanet::cpu

@@ -1,0 +1,3 @@
+#include "device/nvidia/regions.hpp"
+
+bool pragmanet::nvidia::catch_regions(Catcher) { return false; }

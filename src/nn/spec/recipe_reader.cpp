@@ -1,0 +1,136 @@
+#include "nn/spec/model_reader.hpp"
+
+#include <algorithm>
+
+namespace pragmanet {
+namespace {
+
+constexpr Bounds<double> kZoom{0.01, 1, "a number from 0.01 to 1"};
+
+std::vector<std::string> patterns(const Section& train, const std::string& key, const Graph& graph) {
+  std::vector<std::string> found = train.texts(key);
+  if (const auto idle = idle_pattern(found, graph, key == "decayed" ? Named::parameters : Named::layers))
+    throw train.error_at(key, fmt::format("nothing in the model is named like '{}'", *idle));
+  return found;
+}
+
+Initialiser initialiser(const Section& init, const std::string& key, Initialiser otherwise) {
+  if (!init.has(key)) return otherwise;
+  if (parse_number<double>(init.text(key))) return {Start::normal, init.number(key, kPositive)};
+  return {init.choice<Start>(key, {{"he-normal", Start::he_normal},
+                                   {"he-uniform", Start::he_uniform},
+                                   {"pmam23-uniform", Start::pmam23_uniform},
+                                   {"lecun-normal", Start::lecun_normal},
+                                   {"lecun-uniform", Start::lecun_uniform},
+                                   {"glorot-normal", Start::glorot_normal},
+                                   {"glorot-uniform", Start::glorot_uniform},
+                                   {"uniform", Start::uniform}})};
+}
+
+void read_starts(const Section& init, const Graph& graph, Recipe& recipe) {
+  init.allow({"conv", "dense", "layers"});
+  recipe.conv = initialiser(init, "conv", recipe.conv);
+  recipe.dense = initialiser(init, "dense", recipe.dense);
+  if (!init.has("layers")) return;
+  std::vector<std::string> names;
+  for (const Layer& layer : graph.layers()) {
+    if (std::holds_alternative<Conv>(layer.operation) || std::holds_alternative<Dense>(layer.operation))
+      names.push_back(layer.name);
+  }
+  const Section layers = init.section("layers");
+  if (names.empty()) throw init.error_at("layers", "the model has no conv or dense layer");
+  layers.allow(names);
+  for (const std::string& name : layers.keys()) recipe.layer_starts[name] = initialiser(layers, name, {});
+}
+
+Plateau read_plateau(const Section& plateau) {
+  plateau.allow({"patience", "factor"});
+  return {plateau.number("patience", kEpoch), plateau.number("factor", kPositive)};
+}
+
+void read_rates(const Section& train, Recipe& recipe) {
+  recipe.rate = train.number("lr", kNonNegative, recipe.rate);
+  if (train.has("lr_batch")) recipe.rate_batch = train.number("lr_batch", kCount);
+  recipe.rate_by_root = train.choice<bool>("lr_scaling", {{"linear", false}, {"sqrt", true}}, false);
+  recipe.schedule = train.choice("schedule", schedules_by_name(), recipe.schedule);
+  recipe.warm_up = train.number("warm_up", kEpoch, 0);
+  if (recipe.warm_up > 0 && recipe.schedule != Schedule::step && recipe.schedule != Schedule::cosine) {
+    throw train.error_at("warm_up", "only the step and cosine schedules take a warm-up");
+  }
+  if (train.has("milestones") != (recipe.schedule == Schedule::step)) {
+    throw train.error_at("schedule",
+                         "'schedule: step' and 'milestones', such as {30: 0.1, 60: 0.01}, go together");
+  }
+  if (!train.has("milestones")) return;
+  const Section milestones = train.section("milestones");
+  for (const std::string& key : milestones.keys()) {
+    const std::optional<Index> epoch = kEpoch.parse(key);
+    if (!epoch)
+      throw milestones.error_at(key, fmt::format("a milestone is an epoch, counted from 0, not '{}'", key));
+    recipe.milestones[*epoch] = milestones.number(key, kPositive);
+  }
+}
+
+Augmentation read_augmentation(const Section& augment, const Graph& graph) {
+  augment.allow({"pad", "flip", "zoom"});
+  if (graph.dimensions() != 2 || graph.vocabulary() > 0) throw augment.error("only images can be augmented");
+  return {augment.number("pad", kPadding, 0), augment.flag("flip", false), augment.number("zoom", kZoom, 1)};
+}
+
+Target read_target(const Section& target, const Graph& graph) {
+  std::vector<std::string> metrics = metric_names(graph);
+  metrics.emplace_back("loss");
+  target.allow(metrics);
+  if (target.keys().size() != 1)
+    throw target.error("a target is one metric and its value, such as {accuracy: 0.99}");
+  return {target.keys().front(), target.number(target.keys().front(), kNonNegative)};
+}
+
+}  // namespace
+
+std::optional<std::string> idle_pattern(const std::vector<std::string>& patterns, const Graph& graph,
+                                        Named named) {
+  std::vector<std::string> names;
+  for (const Layer& layer : graph.layers()) {
+    for (const Parameter& parameter : layer.parameters)
+      names.push_back(named == Named::layers ? layer.name : parameter.name);
+  }
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::none_of(names, [&](const std::string& name) { return matches({pattern}, name); }))
+      return pattern;
+  }
+  return std::nullopt;
+}
+
+Recipe read_recipe(const Section& train, const Graph& graph) {
+  train.allow({"epochs",     "batch",  "optimizer", "lr",       "momentum",   "beta2",   "epsilon",
+               "clip",       "decay",  "decayed",   "schedule", "lr_batch",   "warm_up", "milestones",
+               "freeze",     "paths",  "init",      "augment",  "validation", "target",  "batch_per_device",
+               "lr_scaling", "plateau"});
+  Recipe recipe;
+  recipe.epochs = train.number("epochs", kEpochCount, recipe.epochs);
+  if (train.has("batch") && train.has("batch_per_device"))
+    throw train.error_at("batch", "give batch or batch_per_device, not both");
+  recipe.batch_per_device = train.number("batch_per_device", kExtent, 0);
+  recipe.batch =
+      recipe.batch_per_device > 0 ? recipe.batch_per_device : train.number("batch", kCount, recipe.batch);
+  UpdateRule& rule = recipe.rule;
+  rule.method = train.choice("optimizer", methods_by_name(), rule.method);
+  rule.momentum = train.number("momentum", kMomentum, rule.momentum);
+  if (train.has("beta2")) rule.beta2 = train.number("beta2", kBelowOne);
+  rule.epsilon = train.number("epsilon", kPositive, rule.epsilon);
+  if (train.has("clip")) rule.clip = train.number("clip", kPositive);
+  recipe.decay = train.number("decay", kNonNegative, recipe.decay);
+  if (train.has("decayed")) recipe.decayed = patterns(train, "decayed", graph);
+  if (train.has("freeze")) recipe.frozen = patterns(train, "freeze", graph);
+  if (train.has("paths")) recipe.paths = patterns(train, "paths", graph);
+  read_rates(train, recipe);
+  if (train.has("plateau")) recipe.plateau = read_plateau(train.section("plateau"));
+  if (train.has("init")) read_starts(train.section("init"), graph, recipe);
+  if (train.has("augment")) recipe.augmentation = read_augmentation(train.section("augment"), graph);
+  recipe.validation = train.number("validation", kBelowOne, 0);
+  if (train.has("target")) recipe.target = read_target(train.section("target"), graph);
+  return recipe;
+}
+
+}  // namespace pragmanet

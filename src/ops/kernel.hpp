@@ -1,0 +1,167 @@
+// The contract between the code that plans kernels and the code that calls them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "core/index.hpp"
+
+namespace pragmanet {
+
+/// The type of a tensor's numbers. Labels are std::int32_t, whatever the others are.
+enum class Scalar : std::uint8_t { float32, float64 };
+
+template <class T>
+inline constexpr Scalar kScalarOf = std::is_same_v<T, double> ? Scalar::float64 : Scalar::float32;
+
+constexpr Index bytes_of(Scalar scalar, Index count) {
+  return scalar == Scalar::float64 ? bytes_of<double>(count) : bytes_of<float>(count);
+}
+
+/// What a backward pass does with a gradient buffer.
+enum class Write : std::uint8_t { skip, overwrite, add };
+
+/// How a pass got its result with less than the dense arithmetic, or that a library refused it a fusion.
+enum class Shortcut : std::uint8_t { none, sparse, winograd, fourier, unfused };
+
+constexpr std::string_view name_of(Shortcut shortcut) {
+  constexpr std::array kNames{"", "sparse", "Winograd", "FFT", "unfused"};
+  return kNames.at(static_cast<std::size_t>(shortcut));
+}
+
+/// What a kernel is planned for.
+struct Request {
+  Index slice = 1;                     ///< The most samples in one call.
+  bool fuse = false;                   ///< Whether the kernel may cover more than one operation.
+  Write input_gradient = Write::skip;  ///< Of the first operation's first input.
+  bool weight_gradient = false;
+
+  bool training = false;  ///< Dropout drops, and batch norm measures its samples unless it is frozen.
+  std::vector<Write> other_gradients;  ///< Of a join's or a concatenation's further inputs.
+  bool recurrent = false;              ///< Most of its calls will repeat.
+  Scalar scalar = Scalar::float32;     ///< Of all its operands. Only a back end that computes in it is asked.
+
+  Write gradient_of(Index input) const {
+    return input == 0                             ? input_gradient
+           : input <= std::ssize(other_gradients) ? other_gradients[input - 1]
+                                                  : Write::skip;
+  }
+
+  bool data_gradient() const {
+    return input_gradient != Write::skip ||
+           std::ranges::count(other_gradients, Write::skip) < std::ssize(other_gradients);
+  }
+
+  bool backward() const { return weight_gradient || data_gradient(); }
+};
+
+/// A tensor on the kernel's device, of the plan's Scalar. `gradient` is null if nobody wants it.
+struct Operand {
+  void* value = nullptr;
+  void* gradient = nullptr;
+};
+
+struct Call {
+  std::vector<Operand> inputs;      ///< Of the first operation covered.
+  std::vector<Operand> outputs;     ///< Of the last. A backward pass may overwrite their gradients.
+  std::vector<Operand> parameters;  ///< Of all, in order.
+  std::byte* state = nullptr;       ///< This kernel's own; it lasts from a forward to its backward passes.
+  std::byte* workspace = nullptr;   ///< Shared; it lasts for a forward pass, or for the backward passes.
+
+  Index samples = 0;
+  Index batch = 0;          ///< Samples in the whole batch, over all slices and devices.
+  bool first_slice = true;  ///< Weight gradients overwrite in the first slice and add in later ones.
+  /// The workspace was last used by this same pass, on these weights and as many samples.
+  bool repeats = false;
+  /// As in its last call, and the state is as that left it. Only for one that lasts.
+  bool same_weights = false;
+
+  // All that a kernel's random numbers may depend on.
+  std::uint64_t seed = 0;
+  Index step = 0;
+  Index first_sample = 0;  ///< Position in the whole batch.
+
+  template <class T = float>
+  const T* input(Index i) const {
+    return static_cast<const T*>(inputs[i].value);
+  }
+  template <class T = float>
+  T* input_gradient(Index i) const {
+    return static_cast<T*>(inputs[i].gradient);
+  }
+};
+
+/// The usual operands of a call under their usual letters.
+template <class T>
+struct Tensors {
+  explicit Tensors(const Call& call)
+      : x(static_cast<T*>(call.inputs[0].value)),
+        dx(static_cast<T*>(call.inputs[0].gradient)),
+        y(static_cast<T*>(call.outputs[0].value)),
+        dy(static_cast<T*>(call.outputs[0].gradient)) {
+    if (call.inputs.size() > 1) labels = static_cast<const std::int32_t*>(call.inputs[1].value);
+    if (call.outputs.size() > 1) losses = static_cast<T*>(call.outputs[1].value);
+    if (call.parameters.empty()) return;
+    w = static_cast<T*>(call.parameters[0].value);
+    dw = static_cast<T*>(call.parameters[0].gradient);
+    if (call.parameters.size() < 2) return;
+    b = static_cast<T*>(call.parameters[1].value);
+    db = static_cast<T*>(call.parameters[1].gradient);
+  }
+
+  const T* x;
+  T* dx;
+  T* y;
+  T* dy;
+  const T* w = nullptr;
+  T* dw = nullptr;
+  const T* b = nullptr;
+  T* db = nullptr;
+  const std::int32_t* labels = nullptr;
+  T* losses = nullptr;
+};
+
+/// Computes one or more consecutive operations on one device. For each slice the caller runs `forward`,
+/// and later, with no other kernel in between, `begin_backward`, `weight_gradient` and `data_gradient`,
+/// leaving out those that the request didn't ask for. No pass allocates. A loss may write its input's
+/// gradient as early as `forward`.
+class Kernel {
+ public:
+  struct Needs {
+    Index operations = 1;  ///< How many it covers, from the start of the run that it was shown.
+    Index state_bytes = 0;
+    Index workspace_bytes = 0;
+    bool backward_reads_inputs = true;
+    bool backward_reads_outputs = true;
+    bool state_lasts = false;  ///< From one call to the next, as a cache of packed weights.
+
+    constexpr Needs with_state(Index bytes) const {
+      return {operations, bytes, workspace_bytes, backward_reads_inputs, backward_reads_outputs, state_lasts};
+    }
+  };
+
+  static const Needs kReadsNeither;
+
+  virtual ~Kernel() = default;
+
+  virtual Needs needs() const = 0;
+  virtual void forward(const Call& call) = 0;
+
+  /// Work that both gradients share, such as the activation's. It is timed with the first of them.
+  virtual void begin_backward(const Call&) {}
+  virtual void weight_gradient(const Call&) {}
+  /// Of each input in turn, since two may be the same tensor.
+  virtual void data_gradient(const Call&) {}
+
+  /// Of the pass that ran last.
+  virtual Shortcut shortcut() const { return Shortcut::none; }
+};
+
+inline constexpr Kernel::Needs Kernel::kReadsNeither{.backward_reads_inputs = false,
+                                                     .backward_reads_outputs = false};
+
+}  // namespace pragmanet

@@ -1,0 +1,59 @@
+"""The CPU kernels that skip arithmetic or keep packed weights, inside whole runs."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import events, weights_bytes, write_digits, write_file, write_model
+
+LAYERS = [
+    "name: a, type: conv, filters: 17, size: 3, padding: 1, activation: relu",
+    "name: b, type: maxpool, size: 2, padding: 1",
+    "name: c, type: conv, filters: 19, size: 3, padding: 1, activation: relu",
+    "name: d, type: conv, filters: 21, size: 3, padding: 1, activation: relu",
+    "name: e, type: maxpool, size: 2",
+    "name: f, type: dense, outputs: 270, activation: relu",
+    "name: g, type: dense, outputs: 261, activation: relu",
+    "name: h, type: dense, outputs: 10",
+]
+
+
+@pytest.fixture
+def train(main):
+    """Two epochs, with a test after each."""
+    arguments = ["train", write_model(LAYERS, (1, 15, 14)), "--data", write_digits(Path("data"), (15, 14), train=530)]
+    return lambda *options, **how: main(*arguments, "--batch=265", "--epochs=2", "--lr=0.02", *options, **how)
+
+
+def test_each_shortcut_is_named_in_its_row(main):
+    rows = main.json("bench", write_model(LAYERS, (1, 15, 14)), "--batch", 60, "--steps", 1)["kernels"]
+    shortcuts = {(row["name"], row["pass"]): row["shortcut"] for row in rows}
+    assert not shortcuts["a+b", "forward"]
+    assert shortcuts["c", "weight_gradient"] == shortcuts["d+e", "forward"] == "Winograd"
+    assert shortcuts["d+e", "data_gradient"] == shortcuts["g", "forward"] == "sparse"
+
+
+def test_they_give_the_same_bits_on_any_number_of_threads(train):
+    for threads in (1, 2, 19):
+        train("--out", threads, "--timers=off", env={"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"})
+    assert weights_bytes("1") == weights_bytes("2") == weights_bytes("19")
+
+
+@pytest.mark.parametrize("options", [[], ["--fuse=off"], ["--freeze=[ac]"]], ids=str)
+@pytest.mark.slow
+def test_every_test_sees_the_latest_weights_as_loops_does(train, options):
+    for backend in ("tuned", "loops"):
+        train("--backend", backend, "--out", backend, "--timers=off", *options)
+    tuned, loops = ([epoch["test_loss"] for epoch in events(run, "epoch")] for run in ("tuned", "loops"))
+    np.testing.assert_allclose(tuned, loops, atol=1e-4)
+    assert tuned[0] - tuned[1] > 0.01
+
+
+def test_inference_is_timed_without_a_backward_pass_and_never_against_training(main):
+    model = write_model(LAYERS, (1, 15, 14))
+    done = main("bench", model, "--inference", "--steps", 2, "--devices", 2, "--json")
+    assert '"inference":true' in done.stdout and 'gradient"' not in done.stdout and '"update"' not in done.stdout
+    assert "was timed with --inference" in main.error(
+        "bench", model, "--baseline", write_file("saved.json", done.stdout)
+    )
