@@ -2,7 +2,7 @@
 
 SIMULATOR := build/gpusim
 SIMULATOR_SOURCES := $(wildcard tests/gpusim/driver/*.cpp tests/gpusim/ptx/*.cpp)
-STAND_IN_SOURCES := $(if $(CUDNN_PROBLEM)$(NCCL_PROBLEM),,$(wildcard tests/gpusim/vendor/*.cpp))
+STAND_IN_SOURCES := $(if $(CUDNN_PROBLEM)$(NCCL_PROBLEM),,$(wildcard tests/gpusim/vendor/*.cpp tests/gpusim/vendor/*/*.cpp))
 # Simulated arithmetic must round exactly as written, hence no contraction.
 SIMULATOR_FLAGS = -std=c++20 -O2 -fPIC $(WARNINGS) -Itests/gpusim -ffp-contract=off -fno-math-errno -fno-trapping-math \
   -fno-strict-aliasing -fwrapv $(if $(shell grep -m1 -w avx2 /proc/cpuinfo),-mavx2 -mfma -mf16c -mbmi -mpopcnt)
@@ -23,4 +23,4 @@ $(SIMULATOR)/libcuda.so: $(call simulator_objects,$(SIMULATOR_SOURCES))
 $(SIMULATOR)/libgpusim_vendor.so: $(call simulator_objects,$(STAND_IN_SOURCES)) $(SIMULATOR)/libcuda.so
 	$(call say,link $@) g++ -shared $^ -Wl,-rpath,'$$ORIGIN',--no-undefined -ldl -o $@
 
--include $(wildcard $(SIMULATOR)/*/*.d)
+-include $(wildcard $(SIMULATOR)/*/*.d $(SIMULATOR)/*/*/*.d)
