@@ -7,8 +7,8 @@ source "$(dirname "$0")/probe.sh"
 readonly program='#include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
-static_assert(CUDNN_MAJOR >= 8, "cuDNN 8 or later is needed");
+static_assert(CUDNN_VERSION >= 8100, "cuDNN 8.1 or later is needed");
 int main() { return cudnnGetVersion() + cublasDestroy(nullptr) + cudaGetLastError(); }'
 
-emit_cuda_library CUDNN "${CUDNN_ROOT:-}" '-lcudnn -lcublas -lcudart' "$program" ||
-  emit CUDNN_PROBLEM "cuDNN 8 or 9 and cuBLAS were not found ($(first_error)); set CUDNN_ROOT and CUDA_HOME"
+emit_cuda_library CUDNN "${CUDNN_ROOT:-}" '-lcudnn -lcublas -lcublasLt -lcudart' "$program" ||
+  emit CUDNN_PROBLEM "cuDNN 8.1 or later and cuBLAS were not found ($(first_error)); set CUDNN_ROOT and CUDA_HOME"

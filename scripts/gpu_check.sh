@@ -133,7 +133,7 @@ if ((cards > 1)); then
 fi
 
 if [[ -x $root/gpu-probes ]]; then
-  for probe in volumes variance fused-relu repeats; do
+  for probe in volumes variance fused-relu repeats graphs; do
     part checks "cuDNN: $probe" "${with_cudnn[@]}" "$root/gpu-probes" $probe
   done
   $simulated || part times 'cuDNN: bias' "${with_cudnn[@]}" "$root/gpu-probes" bias

@@ -24,9 +24,14 @@ struct BackendOptions {
 struct Arithmetic {
   Precision precision = Precision::fp32;
   /// False if a convolution may use Winograd's or Fourier's transform, which round even small integers and
-  /// spread a NaN, and if pooling may give a tie to any element.
+  /// spread a NaN, if a fused ReLU may lose one, and if pooling may give a tie to any element.
   bool exact = true;
-  Scalar scalar = Scalar::float32;  ///< Of the tensors that it is asked to plan for.
+  Scalar scalar = Scalar::float32;  ///< Of its sums and parameters.
+
+  /// Whether it may be asked to plan for such tensors.
+  bool stores(Scalar wanted) const {
+    return wanted == scalar || (wanted == Scalar::bfloat16 && precision == Precision::bf16);
+  }
 };
 
 /// A source of kernels for one device. It must outlive them.

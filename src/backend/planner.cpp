@@ -1,11 +1,14 @@
 #include "backend/planner.hpp"
 
+#include "backend/adapters/adapters.hpp"
 #include "backend/registry.hpp"
 
 namespace pragmanet {
+
 std::unique_ptr<Kernel> Backend::plan_lstm(int device, const Lstm& op, const Request& request,
                                            loops::LstmKernel<float>::Cells cells) {
   using loops::LstmKernel;
+  if (request.scalar != Scalar::float32) return nullptr;  // Rounding would build up from step to step.
   auto kernel = std::make_unique<LstmKernel<float>>(
       device, op, request,
       [this](const Operation& product, const Request& its) { return plan({&product, 1}, its); },
@@ -13,7 +16,8 @@ std::unique_ptr<Kernel> Backend::plan_lstm(int device, const Lstm& op, const Req
   return kernel->has_all_products() ? std::move(kernel) : nullptr;
 }
 
-Planner::Planner(const std::string& backend, const Device& device, const BackendOptions& options) {
+Planner::Planner(const std::string& backend, const Device& device, const BackendOptions& options)
+    : home_(options.map_per_kernel ? host_device().id : device.id) {
   std::vector<std::string> names{backend};
   if (backend != "loops" && backend != "tuned") names.emplace_back("tuned");
   if (backend != "loops") names.emplace_back("loops");
@@ -24,12 +28,21 @@ Planner::Planner(const std::string& backend, const Device& device, const Backend
 }
 
 Planner::Planner(std::shared_ptr<Backend> preferred, const Device& device)
-    : backends_{std::move(preferred), make_backend("loops", device)} {}
+    : backends_{std::move(preferred), make_backend("loops", device)}, home_(device.id) {}
 
-Planned<> Planner::plan(std::span<const Operation> run, const Request& request) const {
-  return first_offer([&](Backend& backend) {
-    return backend.arithmetic().scalar == request.scalar ? backend.plan(run, request) : nullptr;
-  });
+Planned<> Planner::plan(std::span<const Operation> run, Request request,
+                        std::span<const Scalar> given) const {
+  const auto ask = [&](Backend& backend) {
+    return backend.arithmetic().stores(request.scalar) ? plan_converting(backend, run, request, given, home_)
+                                                       : nullptr;
+  };
+  Planned<> planned = first_offer(ask);
+  if (!planned.kernel) {
+    request.scalar = widened(request.scalar);
+    planned = first_offer(ask);
+  }
+  planned.scalar = request.scalar;
+  return planned;
 }
 
 }  // namespace pragmanet

@@ -14,6 +14,7 @@ template <class K = std::unique_ptr<Kernel>>
 struct Planned {
   K kernel;
   Backend* backend = nullptr;
+  Scalar scalar = Scalar::float32;  ///< Of a layer's outputs.
 };
 
 /// Runs a back end's kernels as a step would, and waits for them.
@@ -36,7 +37,10 @@ class Planner {
   /// `preferred`, then `loops`.
   Planner(std::shared_ptr<Backend> preferred, const Device& device);
 
-  Planned<> plan(std::span<const Operation> run, const Request& request) const;
+  /// What no back end has in bfloat16 is planned in float32. Inputs whose types are `given` are converted to
+  /// the kernel's.
+  Planned<> plan(std::span<const Operation> run, Request request, std::span<const Scalar> given = {}) const;
+
   /// For any other kind of kernel: `first_offer(&Backend::plan_gather)`. The last back end, `loops`, declines
   /// none.
   template <class Ask>
@@ -55,6 +59,7 @@ class Planner {
 
  private:
   std::vector<std::shared_ptr<Backend>> backends_;
+  int home_;  // The device on which tensors lie between kernels.
 };
 
 }  // namespace pragmanet

@@ -6,7 +6,8 @@
 
 namespace pragmanet {
 
-/// How the operands of matrix products are rounded. Sums, and everything else, stay fp32.
+/// How the operands of matrix products are rounded. In bf16, activations are stored so too. Sums and
+/// parameters stay fp32.
 enum class Precision : std::uint8_t { fp32, tf32, bf16 };
 
 inline constexpr std::array kPrecisions{Precision::fp32, Precision::tf32, Precision::bf16};

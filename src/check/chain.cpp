@@ -19,7 +19,12 @@ struct Tensor {
   const GuardedArray* value = nullptr;
   const GuardedArray* gradient = nullptr;
   Index count = 0;
+  Scalar scalar = Scalar::float32;
 
+  Values values() const { return value->read(scalar, count); }
+  Values gradients() const { return gradient->read(scalar, count); }
+  void set_values(const Values& values) const { value->write(scalar, values); }
+  void set_gradients(const Values& values) const { gradient->write(scalar, values); }
   Operand operand() const { return {value->data(), gradient ? gradient->data() : nullptr}; }
 };
 
@@ -32,21 +37,20 @@ struct Stage {
   Call call;
 };
 
-template <class T>
 class Chain {
  public:
   Chain(const Case& test, const Inputs& inputs, const Trial& trial, const Planner& planner,
-        const Device& device)
+        const Device& device, Scalar scalar)
       : test_(test),
         inputs_(inputs),
         trial_(trial),
         device_(device),
+        scalar_(scalar),
         slice_(test.samples + (trial.add ? 2 : 0)) {
     const Index size = inputs_of(test.chain.front()).front().shape.size();
-    input_ = {&make(slice_ * size), trial.backward && !test.first_layer ? &make(slice_ * size) : nullptr,
-              test.samples * size};
-    input_.value->write<T>(inputs.x);
-    if (input_.gradient && trial.add) input_.gradient->write<T>(inputs.old_dx);
+    input_ = make_tensor(scalar, slice_ * size, test.samples * size, !test.first_layer);
+    input_.set_values(inputs.x);
+    if (input_.gradient && trial.add) input_.set_gradients(inputs.old_dx);
     add_other_inputs();
     for (std::span<const Operation> run = test.chain; !run.empty();)
       run = run.subspan(add_stage(run, planner));
@@ -58,17 +62,16 @@ class Chain {
       if (stage.planned.kernel->needs().state_lasts) forward_again(stage);
     }
     std::vector<NamedValues> results;
-    for (const Tensor& output : stages_.back().outputs)
-      results.push_back({"output", output.value->read<T>(output.count)});
+    for (const Tensor& output : stages_.back().outputs) results.push_back({"output", output.values()});
     if (trial_.backward) {
-      stages_.back().outputs.front().gradient->write<T>(inputs_.dy);
+      stages_.back().outputs.front().set_gradients(inputs_.dy);
       for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) backward(*stage);
-      if (input_.gradient) results.push_back({"data gradient", input_.gradient->read<T>(input_.count)});
+      if (input_.gradient) results.push_back({"data gradient", input_gradient()});
       for (const Tensor& other : others_) {
-        if (other.gradient) results.push_back({"other data gradient", other.gradient->read<T>(other.count)});
+        if (other.gradient) results.push_back({"other data gradient", other.gradients()});
       }
       for (std::size_t i = 0; i < parameters_.size() && !trial_.frozen; ++i) {
-        results.push_back({names_[i] + " gradient", parameters_[i].gradient->read<T>(parameters_[i].count)});
+        results.push_back({names_[i] + " gradient", parameters_[i].gradients()});
       }
     }
     for (const GuardedArray& array : arrays_) array.require_guards();
@@ -77,23 +80,30 @@ class Chain {
 
  private:
   const GuardedArray& make_bytes(Index bytes) { return arrays_.emplace_back(device_, bytes); }
-  const GuardedArray& make(Index count) { return make_bytes(bytes_of<T>(count)); }
 
-  Tensor make_tensor(Index room, Index count) {
-    return {&make(room), trial_.backward ? &make(room) : nullptr, count};
+  Tensor make_tensor(Scalar scalar, Index room, Index count, bool has_gradient = true) {
+    const Index bytes = bytes_of(scalar, room);
+    return {&make_bytes(bytes), trial_.backward && has_gradient ? &make_bytes(bytes) : nullptr, count,
+            scalar};
+  }
+
+  Values input_gradient() const {
+    Values dx = input_.gradients();
+    if (!trial_.after_relu || stages_.front().planned.kernel->needs().masks_input_gradient) return dx;
+    std::ranges::transform(inputs_.x, dx, dx.begin(),
+                           [](double x, double gradient) { return x <= 0 ? 0 : gradient; });
+    return dx;
   }
 
   void add_other_inputs() {
     const std::vector<TensorSpec> specs = inputs_of(test_.chain.front());
     for (std::size_t i = 0; i < inputs_.others.size(); ++i) {
       const auto& [shape, type] = specs[i + 1];
-      const Tensor other{
-          &make(slice_ * shape.size()),
-          input_.gradient && type == TensorSpec::Type::real ? &make(slice_ * shape.size()) : nullptr,
-          test_.samples * shape.size()};
+      const Tensor other = make_tensor(scalar_, slice_ * shape.size(), test_.samples * shape.size(),
+                                       input_.gradient && type == TensorSpec::Type::real);
       type == TensorSpec::Type::label ? other.value->write<std::int32_t>(inputs_.others[i])
-                                      : other.value->write<T>(inputs_.others[i]);
-      if (other.gradient && trial_.add) other.gradient->write<T>(inputs_.old_others[i]);
+                                      : other.set_values(inputs_.others[i]);
+      if (other.gradient && trial_.add) other.set_gradients(inputs_.old_others[i]);
       others_.push_back(other);
     }
   }
@@ -110,11 +120,12 @@ class Chain {
                                                 : Write::overwrite,
         .weight_gradient = trial_.backward && !trial_.frozen && !parameters_of(run.front()).empty(),
         .training = trial_.backward,
-        .scalar = kScalarOf<T>};
+        .scalar = stage.input.scalar,
+        .after_relu = first && trial_.after_relu};
     const std::span<const Tensor> others(others_.data(), first ? others_.size() : 0);
     for (const Tensor& other : others)
       stage.request.other_gradients.push_back(other.gradient ? stage.request.input_gradient : Write::skip);
-    stage.planned = planner.plan(run, stage.request);
+    stage.planned = planner.plan(run, stage.request, std::vector(1 + others.size(), stage.input.scalar));
     const Kernel::Needs needs = stage.planned.kernel->needs();
     stage.workspace = &make_bytes(needs.workspace_bytes);
 
@@ -130,15 +141,15 @@ class Chain {
             .first_sample = slice_ - test_.samples};
     for (const Tensor& other : others) call.inputs.push_back(other.operand());
     for (const TensorSpec& spec : outputs_of(run[needs.operations - 1])) {
-      stage.outputs.push_back(make_tensor(slice_ * spec.shape.size(), test_.samples * spec.shape.size()));
+      stage.outputs.push_back(
+          make_tensor(stage.planned.scalar, slice_ * spec.shape.size(), test_.samples * spec.shape.size()));
       call.outputs.push_back(stage.outputs.back().operand());
     }
     for (const Operation& operation : run.first(needs.operations)) {
       for (const ParameterSpec& spec : parameters_of(operation)) {
-        const Tensor parameter = make_tensor(spec.size(), spec.size());
-        parameter.value->write<T>(inputs_.parameters[parameters_.size()]);
-        if (trial_.backward && trial_.add)
-          parameter.gradient->write<T>(inputs_.old_gradients[parameters_.size()]);
+        const Tensor parameter = make_tensor(widened(scalar_), spec.size(), spec.size());
+        parameter.set_values(inputs_.parameters[parameters_.size()]);
+        if (trial_.backward && trial_.add) parameter.set_gradients(inputs_.old_gradients[parameters_.size()]);
         parameters_.push_back(parameter);
         names_.emplace_back(spec.name);
         call.parameters.push_back(parameter.operand());
@@ -159,7 +170,7 @@ class Chain {
   /// What the kernel says that it won't read is spoilt for as long as it runs.
   void backward(const Stage& stage) {
     Kernel& kernel = *stage.planned.kernel;
-    const Values input = stage.input.value->read<T>(stage.input.count);
+    const Values input = stage.input.values();
     stage.workspace->poison();
     if (!kernel.needs().backward_reads_inputs) stage.input.value->poison();
     if (!kernel.needs().backward_reads_outputs) stage.outputs.front().value->poison();
@@ -168,13 +179,14 @@ class Chain {
       if (stage.request.weight_gradient) kernel.weight_gradient(stage.call);
       if (stage.request.input_gradient != Write::skip) kernel.data_gradient(stage.call);
     });
-    stage.input.value->write<T>(input);
+    stage.input.set_values(input);
   }
 
   const Case& test_;
   const Inputs& inputs_;
   Trial trial_;
   const Device& device_;
+  Scalar scalar_;
   Index slice_;
   std::deque<GuardedArray> arrays_;
   Tensor input_;
@@ -185,7 +197,7 @@ class Chain {
 
 }  // namespace
 
-Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed) {
+Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar scalar) {
   Index stream = 0;
   const auto draw = [&](Index count, double scale = 1) {
     const Random random(seed, Random::Purpose::check, stream++);
@@ -224,17 +236,18 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed) {
       old_gradients.push_back(draw(spec.size()));
     }
   }
+  if (scalar != Scalar::bfloat16) return;
+  const auto round = [](Values& values) {
+    for (double& value : values) value = Bf16(static_cast<float>(value));
+  };
+  for (Values* values : {&x, &dy, &old_dx}) round(*values);
+  std::ranges::for_each(others, round);
+  std::ranges::for_each(old_others, round);
 }
 
-template <class T>
 std::vector<NamedValues> run_chain(const Case& test, const Inputs& inputs, const Trial& trial,
-                                   const Planner& planner, const Device& device) {
-  return Chain<T>(test, inputs, trial, planner, device).run();
+                                   const Planner& planner, const Device& device, Scalar scalar) {
+  return Chain(test, inputs, trial, planner, device, scalar).run();
 }
-
-template std::vector<NamedValues> run_chain<float>(const Case&, const Inputs&, const Trial&, const Planner&,
-                                                   const Device&);
-template std::vector<NamedValues> run_chain<double>(const Case&, const Inputs&, const Trial&, const Planner&,
-                                                    const Device&);
 
 }  // namespace pragmanet::check

@@ -17,9 +17,9 @@ enum class Numbers : std::uint8_t {
   reals,
 };
 
-/// A case's inputs. Every value is exact as a float.
+/// A case's inputs. Every value is exact as a float, and each but the parameters as a `scalar` too.
 struct Inputs {
-  Inputs(const Case& test, Numbers numbers, std::uint64_t seed);
+  Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar scalar = Scalar::float32);
 
   Values x, dy;
   std::vector<Values> others;  ///< The first operation's further inputs: labels, targets or branches.
@@ -34,7 +34,8 @@ struct Trial {
   bool backward = true;
   bool add = false;  ///< To the gradients, as in a later slice. Such a slice is also shorter than planned.
   bool fuse = false;
-  bool frozen = false;  ///< No weight gradient is wanted.
+  bool frozen = false;      ///< No weight gradient is wanted.
+  bool after_relu = false;  ///< The input's gradient is masked: by the first kernel, or else afterwards.
 };
 
 struct NamedValues {
@@ -43,8 +44,7 @@ struct NamedValues {
 };
 
 /// The outputs, then the gradients. Throws if a kernel writes out of bounds.
-template <class T>
 std::vector<NamedValues> run_chain(const Case& test, const Inputs& inputs, const Trial& trial,
-                                   const Planner& planner, const Device& device);
+                                   const Planner& planner, const Device& device, Scalar scalar);
 
 }  // namespace pragmanet::check

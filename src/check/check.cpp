@@ -23,23 +23,47 @@ bool keeps_integers(const Operation& operation) {
   return std::visit(keeps, operation);
 }
 
+/// Null if the back end declines the case.
+std::unique_ptr<Kernel> plan_case(Backend& backend, const Case& test, Scalar scalar) {
+  return backend.plan(test.chain, {.slice = test.samples,
+                                   .input_gradient = test.first_layer ? Write::skip : Write::overwrite,
+                                   .weight_gradient = !parameters_of(test.chain.front()).empty(),
+                                   .training = true,
+                                   .scalar = scalar,
+                                   .after_relu = !test.first_layer});
+}
+
 class Comparison {
  public:
-  Comparison(const Case& test, const std::shared_ptr<Backend>& backend, const Device& device)
-      : test_(test), planner_(backend, device), device_(device), arithmetic_(backend->arithmetic()) {}
+  Comparison(const Case& test, const std::shared_ptr<Backend>& backend, const Device& device, Scalar scalar,
+             bool masks)
+      : test_(test),
+        planner_(backend, device),
+        device_(device),
+        arithmetic_(backend->arithmetic()),
+        scalar_(scalar),
+        masks_(masks) {}
 
   double run() const {
     const Operation& first = test_.chain.front();
     const bool conv = std::holds_alternative<Conv>(first);
     const bool exact = arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(first));
     const bool direct = exact || !conv, integers = exact && (keeps_integers(first) || is_loss(first));
+    const bool keeps_a_nan = !std::holds_alternative<Embedding>(first) &&
+                             (arithmetic_.exact || !std::holds_alternative<Dense>(first));
     double worst = 0;
     for (const bool fuse : {false, true}) {
       if (fuse && test_.chain.size() == 1 && !is_loss(first)) break;
       if (integers) with_integers(fuse, is_loss(first) ? kTolerance : 0);
       worst = std::max(worst, with_reals({.fuse = fuse}, direct));
       if (!integers) with_reals({.add = true, .fuse = fuse}, direct);
-      if (exact && !std::holds_alternative<Embedding>(first)) with_a_nan(integers, fuse);
+      if (exact && keeps_a_nan) with_a_nan(integers, fuse);
+    }
+    for (const bool add : {false, true}) {
+      const Trial masked{.add = add, .fuse = true, .after_relu = true};
+      if (masks_)
+        integers ? trial("with integers", Inputs(test_, Numbers::integers, 1), masked, 0)
+                 : with_reals(masked, direct);
     }
     if (!test_.first_layer &&
         (std::holds_alternative<BatchNorm>(first) || std::holds_alternative<Lstm>(first)))
@@ -55,7 +79,7 @@ class Comparison {
   }
 
   void with_a_nan(bool integers, bool fuse) const {
-    Inputs inputs(test_, integers ? Numbers::integers : Numbers::reals, 1);
+    Inputs inputs(test_, integers ? Numbers::integers : Numbers::reals, 1, scalar_);
     inputs.x[inputs.x.size() / 2] = std::numeric_limits<double>::quiet_NaN();
     const double tolerance = !integers                      ? tolerance_for(arithmetic_.precision, true)
                              : is_loss(test_.chain.front()) ? kTolerance
@@ -66,13 +90,15 @@ class Comparison {
   double trial(const char* name, const Inputs& inputs, const Trial& trial, double tolerance) const {
     const Planner oracle(loops::make_backend<double>(host_device()), host_device());
     try {
-      return compare(run_chain<float>(test_, inputs, trial, planner_, device_),
-                     run_chain<double>(test_, inputs, trial, oracle, host_device()), tolerance);
+      return compare(run_chain(test_, inputs, trial, planner_, device_, scalar_),
+                     run_chain(test_, inputs, trial, oracle, host_device(), Scalar::float64), tolerance,
+                     tolerance == 0 && scalar_ == Scalar::bfloat16 ? kBf16Rounding : 0);
     } catch (const Error& error) {
       throw Error("{}{}{}, {}", name, trial.add ? ", adding" : "",
-                  trial.fuse     ? ", fused"
-                  : trial.frozen ? ", frozen"
-                                 : "",
+                  trial.after_relu ? ", after a ReLU"
+                  : trial.fuse     ? ", fused"
+                  : trial.frozen   ? ", frozen"
+                                   : "",
                   error.what());
     }
   }
@@ -81,10 +107,12 @@ class Comparison {
   /// running. Coarser rounding always does, and then the gradients behind such a choice are left to the
   /// integers.
   double with_reals(Trial how, bool direct) const {
-    how.backward = arithmetic_.precision == Precision::fp32 || is_smooth(test_);
+    const bool ties = !arithmetic_.exact && std::holds_alternative<MaxPool>(test_.chain.front());
+    how.backward = arithmetic_.precision == Precision::fp32 ||
+                   (is_smooth(test_) && !(ties && scalar_ == Scalar::bfloat16));
     for (std::uint64_t seed = 1;; ++seed) {
       try {
-        return trial("with reals", Inputs(test_, Numbers::reals, seed), how,
+        return trial("with reals", Inputs(test_, Numbers::reals, seed, scalar_), how,
                      tolerance_for(arithmetic_.precision, direct));
       } catch (const Error&) {
         if (seed == 3) throw;
@@ -96,15 +124,9 @@ class Comparison {
   Planner planner_;
   const Device& device_;
   Arithmetic arithmetic_;
+  Scalar scalar_;
+  bool masks_;  // Its kernel can take in the gradient of a ReLU before it.
 };
-
-bool plans(Backend& backend, const Case& test) {
-  const Request request{.slice = test.samples,
-                        .input_gradient = test.first_layer ? Write::skip : Write::overwrite,
-                        .weight_gradient = !parameters_of(test.chain.front()).empty(),
-                        .training = true};
-  return backend.plan(test.chain, request) != nullptr;
-}
 
 template <class Check>
 void attempt(const std::string& name, std::optional<Outcome>& outcome, const Check& check) {
@@ -140,8 +162,15 @@ std::optional<Outcome> check_cases(const std::vector<Case>& cases, const std::sh
                                    const Device& device) {
   std::optional<Outcome> outcome;
   for (const Case& test : cases) {
-    if (plans(*backend, test))
-      attempt(test.name, outcome, [&] { return Comparison(test, backend, device).run(); });
+    // As in a network, what it lacks in bfloat16 it may have in float32.
+    for (const Scalar scalar : {Scalar::bfloat16, Scalar::float32}) {
+      const std::unique_ptr<Kernel> kernel =
+          backend->arithmetic().stores(scalar) ? plan_case(*backend, test, scalar) : nullptr;
+      if (!kernel) continue;
+      const bool masks = kernel->needs().masks_input_gradient;
+      attempt(test.name, outcome, [&] { return Comparison(test, backend, device, scalar, masks).run(); });
+      break;
+    }
   }
   return outcome;
 }

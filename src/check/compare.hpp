@@ -19,10 +19,14 @@ constexpr double tolerance_for(Precision precision, bool direct) {
   return (precision == Precision::tf32 ? 0x1p-9 : 0x1p-6) * (direct ? 1 : 10);
 }
 
+/// bfloat16 holds the integers up to 256. This share of a number allows for storing a larger one, and still
+/// holds those below 128 to the exact value.
+inline constexpr double kBf16Rounding = 0x1p-7;
+
 /// Returns the largest error, on that scale. Throws at one above `tolerance`, or a NaN that only one side
-/// has.
+/// has. An element may be off by a further `own_share` of its own size.
 inline double compare(const std::vector<NamedValues>& found, const std::vector<NamedValues>& expected,
-                      double tolerance) {
+                      double tolerance, double own_share = 0) {
   double worst = 0;
   for (std::size_t tensor = 0; tensor < expected.size(); ++tensor) {
     const Values &ours = found[tensor].values, &truth = expected[tensor].values;
@@ -31,7 +35,7 @@ inline double compare(const std::vector<NamedValues>& found, const std::vector<N
     for (std::size_t i = 0; i < truth.size(); ++i) {
       if (std::isnan(ours[i]) && std::isnan(truth[i])) continue;
       const double error = std::abs(ours[i] - truth[i]) / scale;
-      if (!(error <= tolerance)) {
+      if (!(error <= tolerance + own_share * std::abs(truth[i]) / scale)) {
         throw Error("element {} of the {} is {:.8g}, and should be {:.8g}", i, expected[tensor].name, ours[i],
                     truth[i]);
       }

@@ -5,11 +5,13 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/half.hpp"
 #include "device/memory.hpp"
+#include "ops/kernel.hpp"
 
 namespace pragmanet::check {
 
-/// Device memory between two guard zones. All bits start set, which is NaN in float and double, so a kernel
+/// Device memory between two guard zones. All bits start set, which is NaN in every Scalar, so a kernel
 /// that reads what it shouldn't, or leaves out an output, spoils its result.
 class GuardedArray {
  public:
@@ -34,6 +36,16 @@ class GuardedArray {
     require_untouched({bytes_of<T>(count), bytes_});
     const std::vector<T> values = download(device_, array_at<T>(data(), 0), count);
     return {values.begin(), values.end()};
+  }
+
+  void write(Scalar scalar, const std::vector<double>& values) const {
+    if (scalar == Scalar::bfloat16) return write<Bf16>(values);
+    scalar == Scalar::float32 ? write<float>(values) : write<double>(values);
+  }
+
+  std::vector<double> read(Scalar scalar, Index count) const {
+    if (scalar == Scalar::bfloat16) return read<Bf16>(count);
+    return scalar == Scalar::float32 ? read<float>(count) : read<double>(count);
   }
 
   void require_guards() const {

@@ -7,8 +7,10 @@
 
 namespace pragmanet::check {
 
-void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, const Device& device,
-                             const BackendOptions& options) {
+namespace {
+
+void require_correct_in(Precision precision, const Graph& graph, std::span<const Timer> timers,
+                        const Device& device, const BackendOptions& options) {
   std::set<std::pair<std::string, std::string>> passed;  // Back end and kernel.
   for (const Timer& timer : timers) {
     if (timer.pass == Pass::weight_gradient || timer.pass == Pass::data_gradient) continue;
@@ -18,8 +20,8 @@ void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, 
                              : timer.pass == Pass::update ? "update"
                                                           : "batch");
     if (passed.contains({timer.backend, kernel})) continue;
-    const std::shared_ptr<Backend> backend = make_backend(
-        timer.backend, device, {options.precision, options.deterministic, options.map_per_kernel});
+    const std::shared_ptr<Backend> backend =
+        make_backend(timer.backend, device, {precision, options.deterministic, options.map_per_kernel});
     std::optional<Outcome> outcome = check_kernel(kernel, backend, device, true);
     if (outcome) {
       passed.emplace(timer.backend, kernel);
@@ -33,6 +35,16 @@ void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, 
                   outcome->failures.front());
     }
   }
+}
+
+}  // namespace
+
+void require_correct_kernels(const Graph& graph, std::span<const Timer> timers, const Device& device,
+                             const BackendOptions& options) {
+  require_correct_in(options.precision, graph, timers, device, options);
+  // The layers that keep fp32 tensors have the kernels of tf32.
+  if (options.precision == Precision::bf16)
+    require_correct_in(Precision::tf32, graph, timers, device, options);
 }
 
 }  // namespace pragmanet::check

@@ -27,7 +27,7 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
                    Tally& tally) {
   for (const std::string& kernel : options.only ? std::vector{*options.only} : check::kernel_names()) {
     const Precision precision = backend->arithmetic().precision;
-    if (precision != Precision::fp32 && kernel != Conv::kName && kernel != Dense::kName &&
+    if (precision == Precision::tf32 && kernel != Conv::kName && kernel != Dense::kName &&
         kernel != Lstm::kName)
       continue;  // Only products round.
     const std::optional<check::Outcome> outcome = check::check_kernel(kernel, backend, device, options.quick);

@@ -1,6 +1,7 @@
 #include "nn/network.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace pragmanet {
 namespace {
@@ -29,6 +30,14 @@ std::vector<std::vector<Write>> gradient_writes(const Graph& graph, const Networ
   return writes;
 }
 
+/// In bf16, a matrix product makes bfloat16 tensors, and other layers keep to their input's type. The last
+/// layer with weights stays in fp32, and so do the predictions.
+bool is_narrow(const Graph& graph, Index layer, Scalar input) {
+  const std::span later = std::span(graph.layers()).subspan(layer + 1);
+  return (input == Scalar::bfloat16 || flops_per_pass(graph.layers()[layer].operation) > 0) &&
+         std::ranges::any_of(later, [](const Layer& other) { return !other.parameters.empty(); });
+}
+
 /// Every pass touches the layers' input, output and parameters once, or else the gradient of one of them.
 Cost cost_of(const Graph& graph, std::span<const Layer> layers, Pass pass, const Request& request) {
   Cost cost;
@@ -39,7 +48,7 @@ Cost cost_of(const Graph& graph, std::span<const Layer> layers, Pass pass, const
   for (const Layer& layer : layers) {
     cost.flops_per_sample += flops_per_pass(layer.operation);
     for (const Parameter& parameter : layer.parameters)
-      cost.bytes_per_call += bytes_of(request.scalar, parameter.spec.size());
+      cost.bytes_per_call += bytes_of(widened(request.scalar), parameter.spec.size());
   }
   // An LSTM's walk back through time serves both gradients, and so is timed with the first.
   if (const auto* lstm = std::get_if<Lstm>(&layers.front().operation);
@@ -65,7 +74,7 @@ Index largest_slice(const Graph& graph, const Device& device) {
 }
 
 Network::Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline)
-    : graph_(graph), timeline_(timeline), arrays_(graph.tensors().size()) {
+    : graph_(graph), timeline_(timeline), arrays_(graph.tensors().size(), {.scalar = options.scalar}) {
   plan_kernels(planner, options);
   plan_memory(options);
   add_timers();
@@ -73,17 +82,35 @@ Network::Network(const Graph& graph, const Planner& planner, const Options& opti
 
 void Network::plan_kernels(const Planner& planner, const Options& options) {
   const std::vector<std::vector<Write>> writes = gradient_writes(graph_, options);
+  const bool narrows = planner.preferred().arithmetic().stores(Scalar::bfloat16);
+  std::map<Index, Index> unread_relus;  // For such a tensor, the stage that makes it.
   for (Index first = 0; first < std::ssize(graph_.layers()); first = stages_.back().layers.end) {
+    const std::vector<Index>& inputs = graph_.layers()[first].inputs;
+    const auto relu = unread_relus.extract(inputs.front());  // Its first reader writes its gradient last.
+    std::vector<Scalar> given;
+    for (const Index input : inputs) {
+      given.push_back(arrays_[input].scalar);
+      unread_relus.erase(input);
+    }
     Stage& stage = stages_.emplace_back();
-    stage.request = {.slice = options.slice,
-                     .fuse = options.fuse,
-                     .input_gradient = writes[first].front(),
-                     .weight_gradient = is_trained(graph_, options, first),
-                     .training = options.training,
-                     .other_gradients = {writes[first].begin() + 1, writes[first].end()},
-                     .scalar = options.scalar};
-    stage.planned = planner.plan(graph_.run_from(first), stage.request);
-    stage.layers = {first, first + stage.planned.kernel->needs().operations};
+    stage.request = {
+        .slice = options.slice,
+        .fuse = options.fuse,
+        .input_gradient = writes[first].front(),
+        .weight_gradient = is_trained(graph_, options, first),
+        .training = options.training,
+        .other_gradients = {writes[first].begin() + 1, writes[first].end()},
+        .scalar = narrows && is_narrow(graph_, first, given.front()) ? Scalar::bfloat16 : options.scalar,
+        .after_relu = options.fuse && relu && writes[first].front() != Write::skip};
+    stage.planned = planner.plan(graph_.run_from(first), stage.request, given);
+    stage.request.scalar = stage.planned.scalar;
+
+    const Kernel::Needs needs = stage.planned.kernel->needs();
+    stage.layers = {first, first + needs.operations};
+    const std::vector<Index>& outputs = graph_.layers()[stage.layers.end - 1].outputs;
+    for (const Index output : outputs) arrays_[output].scalar = stage.planned.scalar;
+    if (needs.masks_input_gradient) stages_[relu.mapped()].call.gradient_is_masked = true;
+    if (needs.ends_in_relu) unread_relus[outputs.front()] = std::ssize(stages_) - 1;
   }
 }
 
@@ -93,7 +120,8 @@ void Network::plan_memory(const Options& options) {
   const auto use = [&](Index tensor, Index Arrays::* part, Index time) {
     Index& array = arrays_[tensor].*part;
     if (array == kNone)
-      array = plan_.add(bytes_of(options.scalar, options.slice * graph_.tensors()[tensor].shape.size()));
+      array =
+          plan_.add(bytes_of(arrays_[tensor].scalar, options.slice * graph_.tensors()[tensor].shape.size()));
     plan_.use(array, time);
   };
   for (const Index given : {Graph::kInput, Graph::kTruth}) use(given, &Arrays::value, -1);
@@ -145,7 +173,7 @@ void Network::bind(std::byte* memory, float* weights, float* gradients) {
     std::vector<Operand> found;
     found.reserve(tensors.size());
     for (const Index tensor : tensors) {
-      const auto [value, gradient] = arrays_[tensor];
+      const Index value = arrays_[tensor].value, gradient = arrays_[tensor].gradient;
       found.push_back(
           {memory + plan_.offset(value), gradient == kNone ? nullptr : memory + plan_.offset(gradient)});
     }

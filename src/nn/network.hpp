@@ -64,6 +64,7 @@ class Network {
   struct Arrays {
     Index value = kNone;
     Index gradient = kNone;
+    Scalar scalar;
   };
 
   /// A kernel with all that it is called with.

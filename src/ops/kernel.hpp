@@ -13,14 +13,17 @@
 namespace pragmanet {
 
 /// The type of a tensor's numbers. Labels are std::int32_t, whatever the others are.
-enum class Scalar : std::uint8_t { float32, float64 };
+enum class Scalar : std::uint8_t { float32, float64, bfloat16 };
 
 template <class T>
 inline constexpr Scalar kScalarOf = std::is_same_v<T, double> ? Scalar::float64 : Scalar::float32;
 
 constexpr Index bytes_of(Scalar scalar, Index count) {
-  return scalar == Scalar::float64 ? bytes_of<double>(count) : bytes_of<float>(count);
+  return count * (scalar == Scalar::float64 ? 8 : scalar == Scalar::float32 ? 4 : 2);
 }
+
+/// The type of the parameters and sums that go with activations of this one.
+constexpr Scalar widened(Scalar scalar) { return scalar == Scalar::bfloat16 ? Scalar::float32 : scalar; }
 
 /// What a backward pass does with a gradient buffer.
 enum class Write : std::uint8_t { skip, overwrite, add };
@@ -43,7 +46,10 @@ struct Request {
   bool training = false;  ///< Dropout drops, and batch norm measures its samples unless it is frozen.
   std::vector<Write> other_gradients;  ///< Of a join's or a concatenation's further inputs.
   bool recurrent = false;              ///< Most of its calls will repeat.
-  Scalar scalar = Scalar::float32;     ///< Of all its operands. Only a back end that computes in it is asked.
+  /// Of its inputs, its outputs and their gradients. Only a back end that stores it is asked.
+  Scalar scalar = Scalar::float32;
+  /// The first input is a ReLU's output, and this kernel is the last to write its gradient.
+  bool after_relu = false;
 
   Write gradient_of(Index input) const {
     return input == 0                             ? input_gradient
@@ -59,7 +65,8 @@ struct Request {
   bool backward() const { return weight_gradient || data_gradient(); }
 };
 
-/// A tensor on the kernel's device, of the plan's Scalar. `gradient` is null if nobody wants it.
+/// A tensor on the kernel's device, of the plan's Scalar, which is `widened` for a parameter.
+/// `gradient` is null if nobody wants it.
 struct Operand {
   void* value = nullptr;
   void* gradient = nullptr;
@@ -84,6 +91,8 @@ struct Call {
   std::uint64_t seed = 0;
   Index step = 0;
   Index first_sample = 0;  ///< Position in the whole batch.
+
+  bool gradient_is_masked = false;  ///< The output's, by its reader: see `Needs::masks_input_gradient`.
 
   template <class T = float>
   const T* input(Index i) const {
@@ -138,9 +147,15 @@ class Kernel {
     bool backward_reads_inputs = true;
     bool backward_reads_outputs = true;
     bool state_lasts = false;  ///< From one call to the next, as a cache of packed weights.
+    /// Its backward pass would start with a sweep for ReLU's gradient, which the next kernel can spare it.
+    bool ends_in_relu = false;
+    /// If planned `after_relu`, it leaves the first input's whole gradient zero wherever that input is.
+    bool masks_input_gradient = false;
 
     constexpr Needs with_state(Index bytes) const {
-      return {operations, bytes, workspace_bytes, backward_reads_inputs, backward_reads_outputs, state_lasts};
+      Needs changed = *this;
+      changed.state_bytes = bytes;
+      return changed;
     }
   };
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "backend/cudnn/backend.hpp"
-#include "backend/cudnn/library.hpp"
+#include "backend/cudnn/products/graph.hpp"
 #include "backend/step.hpp"
 #include "check/chain.hpp"
 #include "core/error.hpp"
@@ -102,7 +102,7 @@ std::vector<check::NamedValues> convolve(const Device& device, Activation activa
   check::Inputs inputs(test, check::Numbers::reals, 1);
   if (with_nan) inputs.x.front() = std::nan("");
   const Planner planner(make_backend(device, {.deterministic = deterministic}), device);
-  return check::run_chain<float>(test, inputs, {}, planner, device);
+  return check::run_chain(test, inputs, {}, planner, device, Scalar::float32);
 }
 
 void fused_relu(const Library& library) {
@@ -122,6 +122,27 @@ void repeats(const Library& library) {
         std::ranges::equal(run(), run(), {}, &check::NamedValues::values, &check::NamedValues::values);
     fmt::print("{} algorithms give {} bits twice\n", deterministic ? "deterministic" : "the fastest",
                same ? "the same" : "DIFFERENT");
+  }
+}
+
+/// The back end passes over a refusal in silence. This is for pmam23's second convolution.
+void graphs(const Library& plain) {
+  const Conv conv{{32, 15, 15}, 64, {3, 1, 1}, Activation::relu};
+  for (const Precision precision : kPrecisions) {
+    const Library library(plain.device(), {precision});
+    const Scalar scalar = precision == Precision::bf16 ? Scalar::bfloat16 : Scalar::float32;
+    for (const auto& [name, pass, fused] :
+         {std::tuple{"forward with bias and ReLU", ProductPass::forward, true},
+          {"data gradient with ReLU's", ProductPass::data_gradient, true},
+          {"weight gradient", ProductPass::weight_gradient, false}}) {
+      std::string answer;
+      try {
+        answer = graph_way(library, conv, {pass, 100, scalar, fused, 0}) ? "planned" : "no engine";
+      } catch (const Error& error) {
+        answer = error.what();
+      }
+      fmt::print("graph of the {} in {}: {}\n", name, name_of(precision), answer);
+    }
   }
 }
 
@@ -145,8 +166,8 @@ void bias_sums(const Library& library) {
   library.wait();
   fmt::print("a bias gradient takes {:.3f} ms as the back end sums it, and {:.3f} ms as cuDNN does\n",
              ms_of([&] {
-               library.bias_gradient(kSamples * image.pixels(), image.channels, dy.data<float>(),
-                                     db.data<float>(), false);
+               library.bias_gradient(kSamples * image.pixels(), image.channels, {dy.data()}, db.data<float>(),
+                                     false);
              }),
              ms_of([&] {
                CHECKED(cudnnConvolutionBackwardBias, library.cudnn(), &kOne, batch.get(), dy.data(), &kZero,
@@ -162,10 +183,10 @@ int main(int argc, char** argv) {
   using namespace pragmanet::cudnn;
   try {
     const std::map<std::string, void (*)(const Library&)> probes{
-        {"launch", launch},         {"volumes", volumes}, {"variance", variance},
-        {"fused-relu", fused_relu}, {"repeats", repeats}, {"bias", bias_sums}};
+        {"launch", launch},   {"volumes", volumes}, {"variance", variance}, {"fused-relu", fused_relu},
+        {"repeats", repeats}, {"bias", bias_sums},  {"graphs", graphs}};
     if (argc != 2 || !probes.contains(argv[1]))
-      throw Error("name one of: launch, volumes, variance, fused-relu, repeats, bias");
+      throw Error("name one of: launch, volumes, variance, fused-relu, repeats, bias, graphs");
     probes.at(argv[1])(Library(choose_devices(Placement::gpu, 1).front(), {}));
     return 0;
   } catch (const std::exception& error) {

@@ -80,11 +80,11 @@ TEST(CpuKernels, AreExactOnRandomConvolutions) {
     const check::Case test = seed < 200 ? random_convolution(seed) : random_winograd(seed);
     const check::Inputs inputs(test, check::Numbers::integers, seed);
     const check::Trial trial{.backward = seed % 7 != 0, .add = seed % 2 == 0, .fuse = seed % 3 != 0};
-    const auto expected = check::run_chain<double>(test, inputs, trial, oracle, host_device());
+    const auto expected = check::run_chain(test, inputs, trial, oracle, host_device(), Scalar::float64);
     for (const Tiles* tiles : all_tiles) {
       const Planner tuned(make_backend(*tiles), host_device());
-      EXPECT_NO_THROW(
-          check::compare(check::run_chain<float>(test, inputs, trial, tuned, host_device()), expected, 0))
+      EXPECT_NO_THROW(check::compare(
+          check::run_chain(test, inputs, trial, tuned, host_device(), Scalar::float32), expected, 0))
           << tiles->name << ", seed " << seed;
     }
   }
@@ -97,8 +97,9 @@ TEST(CpuKernels, BatchNormKeepsItsDigitsBesideALargeMeanAndAFirstPixelThatStands
   std::fill_n(inputs.x.begin(), 3, 300);
   const Planner oracle(loops::make_backend<double>(host_device()), host_device());
   const Planner tuned(make_backend(chosen_tiles()), host_device());
-  EXPECT_NO_THROW(check::compare(check::run_chain<float>(test, inputs, {}, tuned, host_device()),
-                                 check::run_chain<double>(test, inputs, {}, oracle, host_device()), 1e-5));
+  EXPECT_NO_THROW(check::compare(check::run_chain(test, inputs, {}, tuned, host_device(), Scalar::float32),
+                                 check::run_chain(test, inputs, {}, oracle, host_device(), Scalar::float64),
+                                 1e-5));
 }
 
 TEST(CpuKernels, ShowAWeightThatIsNotFiniteEvenIfOnlyZerosMeetIt) {
@@ -110,7 +111,9 @@ TEST(CpuKernels, ShowAWeightThatIsNotFiniteEvenIfOnlyZerosMeetIt) {
     std::ranges::fill(inputs.x, 0);
     inputs.parameters.front()[258 * 67 + 66] = bad;
     const check::Values y =
-        check::run_chain<float>(test, inputs, {.backward = false}, tuned, host_device()).front().values;
+        check::run_chain(test, inputs, {.backward = false}, tuned, host_device(), Scalar::float32)
+            .front()
+            .values;
     EXPECT_TRUE(std::isnan(y.back()));
     EXPECT_EQ(y.front(), inputs.parameters.back().front());
   }
@@ -123,9 +126,9 @@ TEST(CpuKernels, PassANanOnAmongZeros) {
   inputs.x[100] = std::numeric_limits<double>::quiet_NaN();
   const Planner oracle(loops::make_backend<double>(host_device()), host_device());
   const Planner tuned(make_backend(chosen_tiles()), host_device());
-  EXPECT_NO_THROW(
-      check::compare(check::run_chain<float>(test, inputs, {.backward = false}, tuned, host_device()),
-                     check::run_chain<double>(test, inputs, {.backward = false}, oracle, host_device()), 0));
+  EXPECT_NO_THROW(check::compare(
+      check::run_chain(test, inputs, {.backward = false}, tuned, host_device(), Scalar::float32),
+      check::run_chain(test, inputs, {.backward = false}, oracle, host_device(), Scalar::float64), 0));
 }
 
 // A shorter job is cut differently, and may split its sum where the planned one didn't.

@@ -15,7 +15,7 @@ using testing::ElementsAre;
 
 std::vector<NamedValues> run_oracle(const Case& test, const Inputs& inputs, const Trial& trial = {}) {
   const Planner oracle(loops::make_backend<double>(host_device()), host_device());
-  return run_chain<double>(test, inputs, trial, oracle, host_device());
+  return run_chain(test, inputs, trial, oracle, host_device(), Scalar::float64);
 }
 
 /// The scalar whose gradient the backward pass computes.

@@ -38,13 +38,35 @@ class CudnnBackend final : public Backend {
         return plan_kernel(library_, op, request);
       return nullptr;
     };
-    return std::visit(plan_one, run.front());
+    if (request.scalar == Scalar::float32) return std::visit(plan_one, run.front());
+    // Which calls take bfloat16 differs between versions, and only a call shows it.
+    std::unique_ptr<Kernel> kernel;
+    try {
+      kernel = std::visit(plan_one, run.front());
+      if (kernel) rehearse(*kernel, run.front(), request);
+    } catch (const OutOfMemory&) {
+      return kernel;  // A slice that large won't fit either.
+    } catch (const Error&) {
+      return nullptr;
+    }
+    return kernel;
   }
 
   void wait() override { library_.wait(); }
   bool can_queue() const override { return true; }
 
  private:
+  void rehearse(Kernel& kernel, const Operation& operation, const Request& request) const {
+    const Rehearsal rehearsal(library_.device(), operation, request, kernel.needs());
+    DeviceClock(library_.device()).ms_of([&] {
+      kernel.forward(rehearsal.call);
+      if (request.backward()) kernel.begin_backward(rehearsal.call);
+      if (request.weight_gradient) kernel.weight_gradient(rehearsal.call);
+      if (request.data_gradient()) kernel.data_gradient(rehearsal.call);
+      library_.wait();
+    });
+  }
+
   Library library_;
 };
 

@@ -14,14 +14,15 @@ class NormKernel final : public OpKernel<BatchNorm, const Library&> {
   NormKernel(const Library& library, const BatchNorm& op, const Request& request)
       : OpKernel(library, op, request),
         lone_value_(library.device().id, op, request, loops::NormSweeps<float>::plain(library.device().id)),
-        batch_(op.input),
+        batch_(op.input, request.scalar),
         channel_(describe(1, {op.input.channels})),
         mode_(library.options().deterministic ? CUDNN_BATCHNORM_SPATIAL : CUDNN_BATCHNORM_SPATIAL_PERSISTENT),
         planned_(request.weight_gradient ? spaces_for(mode_, request.slice) : Spaces{}) {}
 
   Needs needs() const override {
-    const Index unwanted_dx =
-        request_.input_gradient == Write::skip ? bytes_of<float>(request_.slice * op_.input.size()) : 0;
+    const Index unwanted_dx = request_.input_gradient == Write::skip
+                                  ? bytes_of(request_.scalar, request_.slice * op_.input.size())
+                                  : 0;
     const Needs own{.state_bytes = rows_bytes() + planned_.reserve,
                     .workspace_bytes = planned_.work + unwanted_dx};
     return {.state_bytes = std::max(own.state_bytes, lone_value_.needs().state_bytes),
@@ -31,7 +32,7 @@ class NormKernel final : public OpKernel<BatchNorm, const Library&> {
 
   void forward(const Call& call) override {
     if (goes_to_loops(call)) return lone_value_.forward(call);
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     const cudnnTensorDescriptor_t batch = batch_(call.samples);
     if (request_.weight_gradient) {
       // With a factor of 1, cuDNN's "running" statistics become the call's own. They must start finite.
@@ -55,7 +56,7 @@ class NormKernel final : public OpKernel<BatchNorm, const Library&> {
       lone_value_.begin_backward(call);
       return lone_value_.weight_gradient(call);
     }
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     const cudnnTensorDescriptor_t batch = batch_(call.samples);
     if (op_.relu) engine_.relu_backward(batch, t.y, t.dy, t.dy, false);
     void* dx =
@@ -133,8 +134,11 @@ class NormKernel final : public OpKernel<BatchNorm, const Library&> {
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const BatchNorm& op, const Request& request) {
   const bool frozen = request.backward() &&
                       !(request.training && request.weight_gradient);  // cuDNN has no such backward pass.
-  return frozen || op.epsilon < CUDNN_BN_MIN_EPSILON ? nullptr
-                                                     : std::make_unique<NormKernel>(library, op, request);
+  const bool needs_loops =
+      op.input.pixels() == 1 && request.scalar == Scalar::bfloat16;  // Which lacks that type.
+  return frozen || needs_loops || op.epsilon < CUDNN_BN_MIN_EPSILON
+             ? nullptr
+             : std::make_unique<NormKernel>(library, op, request);
 }
 
 }  // namespace pragmanet::cudnn

@@ -1,6 +1,5 @@
-// Every layer but convolution and batch norm.
+// Every layer but the matrix products and batch norm.
 #include "backend/cudnn/library.hpp"
-#include "backend/loops/backend.hpp"
 
 namespace pragmanet::cudnn {
 namespace {
@@ -13,55 +12,8 @@ class LibraryKernel : public OpKernel<Op, const Library&> {
   Kernel::Needs needs() const override { return {}; }  // cuDNN reads both.
 
  protected:
-  BatchDescriptors input_{this->op_.input}, output_{this->op_.output()};
-};
-
-using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
-                            const void*, cudaDataType, int, const void*, cudaDataType, int, const void*,
-                            void*, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
-
-/// x is [N][I], w is [O][I] and y is [N][O]. cuBLAS is column-major, and so sees each of them transposed.
-class DenseKernel final : public LibraryKernel<Dense> {
- public:
-  using LibraryKernel::LibraryKernel;
-
-  void forward(const Call& call) override {
-    const Tensors<float> t(call);
-    multiply(CUBLAS_OP_T, CUBLAS_OP_N, op_.outputs, call.samples, op_.input.size(), t.w, t.x, t.y, false);
-    if (op_.bias) engine_.add_bias(output_(1), t.b, output_(call.samples), t.y);
-    engine_.activate(op_.activation, output_(call.samples), call.samples * op_.outputs, t.y);
-  }
-
-  void begin_backward(const Call& call) override {
-    const Tensors<float> t(call);
-    engine_.activation_gradient(op_.activation, output_(call.samples), call.samples * op_.outputs, t.y, t.dy);
-  }
-
-  void weight_gradient(const Call& call) override {
-    const Tensors<float> t(call);
-    multiply(CUBLAS_OP_N, CUBLAS_OP_T, op_.input.size(), op_.outputs, call.samples, t.x, t.dy, t.dw,
-             !call.first_slice);
-    if (op_.bias) engine_.bias_gradient(call.samples, op_.outputs, t.dy, t.db, !call.first_slice);
-  }
-
-  void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
-    multiply(CUBLAS_OP_N, CUBLAS_OP_N, op_.input.size(), call.samples, op_.outputs, t.w, t.dy, t.dx, add_);
-  }
-
- private:
-  /// c [m, n] = a [m, k] * b [k, n], with no gaps in any of them.
-  void multiply(cublasOperation_t a_form, cublasOperation_t b_form, Index m, Index n, Index k, const float* a,
-                const float* b, float* c, bool add) const {
-    constexpr std::array kByPrecision{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32,
-                                      CUBLAS_COMPUTE_32F_FAST_16BF};
-    // Its overload for old programs takes the kind of arithmetic as a data type.
-    const auto gemm = static_cast<Gemm*>(cublasGemmEx);
-    enqueue("cublasGemmEx", gemm, engine_.cublas(), a_form, b_form, m, n, k, &kOne, a, CUDA_R_32F,
-            a_form == CUBLAS_OP_N ? m : k, b, CUDA_R_32F, b_form == CUBLAS_OP_N ? k : n, keep_if(add), c,
-            CUDA_R_32F, m, kByPrecision.at(static_cast<std::size_t>(engine_.options().precision)),
-            CUBLAS_GEMM_DEFAULT);
-  }
+  BatchDescriptors input_{this->op_.input, this->request_.scalar},
+      output_{this->op_.output(), this->request_.scalar};
 };
 
 template <class Pool>
@@ -70,8 +22,8 @@ class PoolKernel final : public OpKernel<Pool, const Library&> {
   PoolKernel(const Library& library, const Pool& op, const Request& request, const Axes& axes,
              cudnnPoolingMode_t mode)
       : OpKernel<Pool, const Library&>(library, op, request),
-        input_(op.input, axes.volume),
-        output_(op.output(), axes.volume) {
+        input_(op.input, request.scalar, axes.volume),
+        output_(op.output(), request.scalar, axes.volume) {
     cudnnPoolingDescriptor_t pooling = nullptr;
     CHECKED(cudnnCreatePoolingDescriptor, &pooling);
     pooling_.reset(pooling, cudnnDestroyPoolingDescriptor);
@@ -88,13 +40,13 @@ class PoolKernel final : public OpKernel<Pool, const Library&> {
   Kernel::Needs needs() const override { return {}; }
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     QUEUED(cudnnPoolingForward, this->engine_.cudnn(), pooling_.get(), &kOne, input_(call.samples), t.x,
            &kZero, output_(call.samples), t.y);
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     const cudnnTensorDescriptor_t x = input_(call.samples), y = output_(call.samples);
     QUEUED(cudnnPoolingBackward, this->engine_.cudnn(), pooling_.get(), &kOne, y, t.y, y, t.dy, x, t.x,
            keep_if(this->add_), x, t.dx);
@@ -116,14 +68,14 @@ class LrnKernel final : public LibraryKernel<Lrn> {
   }
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     const cudnnTensorDescriptor_t batch = input_(call.samples);
     QUEUED(cudnnLRNCrossChannelForward, engine_.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
            batch, t.x, &kZero, batch, t.y);
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     const cudnnTensorDescriptor_t batch = input_(call.samples);
     QUEUED(cudnnLRNCrossChannelBackward, engine_.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
            batch, t.y, batch, t.dy, batch, t.x, keep_if(add_), batch, t.dx);
@@ -138,12 +90,12 @@ class ReluKernel final : public LibraryKernel<Activate> {
   using LibraryKernel::LibraryKernel;
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     engine_.relu(output_(call.samples), t.x, t.y);
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Tensors<void> t(call);
     engine_.relu_backward(output_(call.samples), t.y, t.dy, t.dx, add_);
   }
 };
@@ -171,10 +123,6 @@ class SoftmaxKernel final : public LibraryKernel<SoftmaxLoss> {
 
 }  // namespace
 
-std::unique_ptr<Kernel> plan_kernel(const Library& library, const Dense& op, const Request& request) {
-  return std::make_unique<DenseKernel>(library, op, request);
-}
-
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const MaxPool& op, const Request& request) {
   return PoolKernel<MaxPool>::plan(
       library, op, request,
@@ -198,7 +146,9 @@ std::unique_ptr<Kernel> plan_kernel(const Library& library, const Activate& op, 
 }
 
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const SoftmaxLoss& op, const Request& request) {
-  return op.smoothing == 0 ? std::make_unique<SoftmaxKernel>(library, op, request) : nullptr;
+  return op.smoothing == 0 && request.scalar == Scalar::float32
+             ? std::make_unique<SoftmaxKernel>(library, op, request)
+             : nullptr;
 }
 
 }  // namespace pragmanet::cudnn

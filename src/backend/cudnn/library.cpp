@@ -2,13 +2,9 @@
 
 #include <array>
 
-#include "backend/loops/backend.hpp"
-
 namespace pragmanet::cudnn {
 
 namespace {
-
-constexpr Index kBlasWorkspace = 32 << 20;  // What NVIDIA recommends for an H100.
 
 OutOfMemory no_room(const char* function) {
   return OutOfMemory("{} found no room on the GPU; free some of its memory", function);
@@ -57,19 +53,19 @@ Axes::Axes(const Shape& input, const Window& window) : volume(input.depth > 1 ||
   }
 }
 
-Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape, bool volume) {
+Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape, Scalar scalar, bool volume) {
   cudnnTensorDescriptor_t tensor = nullptr;
   CHECKED(cudnnCreateTensorDescriptor, &tensor);
   Owned<cudnnTensorDescriptor_t> owned(tensor, cudnnDestroyTensorDescriptor);
   const std::vector<int> extents = extents_of(samples, shape, volume);
-  CHECKED(cudnnSetTensorNdDescriptorEx, tensor, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, extents.size(),
+  CHECKED(cudnnSetTensorNdDescriptorEx, tensor, CUDNN_TENSOR_NHWC, data_type(scalar), extents.size(),
           extents.data());
   return owned;
 }
 
 cudnnTensorDescriptor_t BatchDescriptors::operator()(Index samples) {
   Owned<cudnnTensorDescriptor_t>& descriptor = made_[samples];
-  if (!descriptor) descriptor = describe(samples, shape_, volume_);
+  if (!descriptor) descriptor = describe(samples, shape_, scalar_, volume_);
   return descriptor.get();
 }
 
@@ -127,40 +123,20 @@ void Library::fill_zeros(void* memory, Index bytes) const {
   QUEUED(cudaMemsetAsync, memory, 0, bytes, stream_.get());
 }
 
-void Library::add_bias(cudnnTensorDescriptor_t pixel, const float* b, cudnnTensorDescriptor_t batch,
-                       float* y) const {
-  QUEUED(cudnnAddTensor, cudnn(), &kOne, pixel, b, &kOne, batch, y);
-}
-
-void Library::bias_gradient(Index pixels, Index channels, const float* dy, float* db, bool add) const {
+void Library::bias_gradient(Index pixels, Index channels, loops::Stored dy, float* db, bool add) const {
   wait();
   loops::sum_columns(device_.id, pixels, channels, dy, partial_sums_.data<float>(), db, add);
 }
 
-void Library::relu(cudnnTensorDescriptor_t batch, const float* x, float* y) const {
+void Library::relu(cudnnTensorDescriptor_t batch, const void* x, void* y) const {
   QUEUED(cudnnActivationForward, cudnn(), relu_descriptor(true), &kOne, batch, x, &kZero, batch, y);
 }
 
 /// The output serves as the input too: they are positive in the same places.
-void Library::relu_backward(cudnnTensorDescriptor_t batch, const float* y, const float* dy, float* dx,
+void Library::relu_backward(cudnnTensorDescriptor_t batch, const void* y, const void* dy, void* dx,
                             bool add) const {
   QUEUED(cudnnActivationBackward, cudnn(), relu_descriptor(true), &kOne, batch, y, batch, dy, batch, y,
          keep_if(add), batch, dx);
-}
-
-void Library::activate(Activation activation, cudnnTensorDescriptor_t batch, Index count, float* y) const {
-  if (activation == Activation::relu) relu(batch, y, y);
-  if (activation.is_plain()) return;
-  wait();
-  loops::activation_forward(device_.id, activation, count, y, y);
-}
-
-void Library::activation_gradient(Activation activation, cudnnTensorDescriptor_t batch, Index count,
-                                  const float* y, float* dy) const {
-  if (activation == Activation::relu) relu_backward(batch, y, dy, dy, false);
-  if (activation.is_plain()) return;
-  wait();
-  loops::activation_backward(device_.id, activation, count, y, dy, dy, false);
 }
 
 }  // namespace pragmanet::cudnn

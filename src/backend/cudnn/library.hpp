@@ -11,7 +11,7 @@
 #include <memory>
 #include <vector>
 
-#include "backend/backend.hpp"
+#include "backend/loops/backend.hpp"
 #include "core/shape.hpp"
 #include "device/memory.hpp"
 #include "device/queue.hpp"
@@ -52,6 +52,8 @@ inline bool is_unsupported(cudnnStatus_t status) {
                           : status == CUDNN_STATUS_NOT_SUPPORTED;
 }
 
+inline constexpr Index kBlasWorkspace = 32 << 20;  ///< What NVIDIA recommends for an H100.
+
 inline constexpr float kOne = 1, kZero = 0;
 
 /// What the libraries call beta: how much of an output's old content is kept.
@@ -73,18 +75,25 @@ struct Axes {
   std::vector<int> sizes, strides, paddings, dilations;
 };
 
+inline cudnnDataType_t data_type(Scalar scalar) {
+  return scalar == Scalar::bfloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
+}
+
 /// A batch, channels-last.
-Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape, bool volume = false);
+Owned<cudnnTensorDescriptor_t> describe(Index samples, const Shape& shape, Scalar scalar = Scalar::float32,
+                                        bool volume = false);
 
 /// A descriptor of one shape, for each number of samples that is met.
 class BatchDescriptors {
  public:
-  explicit BatchDescriptors(const Shape& shape, bool volume = false) : shape_(shape), volume_(volume) {}
+  BatchDescriptors(const Shape& shape, Scalar scalar, bool volume = false)
+      : shape_(shape), scalar_(scalar), volume_(volume) {}
 
   cudnnTensorDescriptor_t operator()(Index samples);
 
  private:
   Shape shape_;
+  Scalar scalar_;
   bool volume_;
   std::map<Index, Owned<cudnnTensorDescriptor_t>> made_;
 };
@@ -105,20 +114,15 @@ class Library {
   void wait() const;
   void fill_zeros(void* memory, Index bytes) const;
 
+  cudaStream_t stream() const { return stream_.get(); }
   const Device& device() const { return device_; }
   const BackendOptions& options() const { return options_; }
 
-  // What convolutions and dense layers do alike. y and dy are `batch`, and b and db one pixel of it.
-  void add_bias(cudnnTensorDescriptor_t pixel, const float* b, cudnnTensorDescriptor_t batch, float* y) const;
   /// cuDNN's own routine for this is slow, and so frameworks sum it themselves too.
-  void bias_gradient(Index pixels, Index channels, const float* dy, float* db, bool add) const;
-  void relu(cudnnTensorDescriptor_t batch, const float* x, float* y) const;
-  void relu_backward(cudnnTensorDescriptor_t batch, const float* y, const float* dy, float* dx,
-                     bool add) const;
-  /// In place, on `count` elements. Activations other than ReLU are those of `loops`.
-  void activate(Activation activation, cudnnTensorDescriptor_t batch, Index count, float* y) const;
-  void activation_gradient(Activation activation, cudnnTensorDescriptor_t batch, Index count, const float* y,
-                           float* dy) const;
+  void bias_gradient(Index pixels, Index channels, loops::Stored dy, float* db, bool add) const;
+
+  void relu(cudnnTensorDescriptor_t batch, const void* x, void* y) const;
+  void relu_backward(cudnnTensorDescriptor_t batch, const void* y, const void* dy, void* dx, bool add) const;
   cudnnActivationDescriptor_t relu_descriptor(bool keeps_nan) const { return relus_[keeps_nan].get(); }
 
  private:
@@ -129,6 +133,18 @@ class Library {
   Owned<cudnnHandle_t> cudnn_;
   Owned<cublasHandle_t> cublas_;
   std::array<Owned<cudnnActivationDescriptor_t>, 2> relus_;
+};
+
+/// A call of an operation's kernel for the whole planned slice, on scratch memory.
+class Rehearsal {
+ public:
+  Rehearsal(const Device& device, const Operation& operation, const Request& request,
+            const Kernel::Needs& needs);
+
+  Call call;
+
+ private:
+  std::vector<Buffer> buffers_;
 };
 
 // The kernels, which queue their work on the stream. Each is null for a setting that cuDNN lacks.

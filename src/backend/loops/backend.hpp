@@ -49,9 +49,23 @@ void stream(int device, Index count, const float* x, float* y);
 
 void do_nothing(int device);
 
+// For tensors in float32 or bfloat16, whichever the plan has chosen.
+
+struct Stored {
+  void* values;
+  Scalar scalar = Scalar::float32;
+};
+
+// From the other type. Both arrays are aligned to 16 bytes.
+void to_float(int device, Index count, const void* from, void* to, bool add);
+void to_bf16(int device, Index count, const void* from, void* to, bool add);
+
+/// In place.
+void activate_stored(int device, Activation activation, Index count, Stored y);
+void undo_activation(int device, Activation activation, Index count, Stored y, void* dy);
+
 /// Of x [rows][columns], in a fixed order. `scratch` holds kColumnScratch floats.
 inline constexpr Index kColumnScratch = 1 << 19;
-void sum_columns(int device, Index rows, Index columns, const float* x, float* scratch, float* sums,
-                 bool add);
+void sum_columns(int device, Index rows, Index columns, Stored x, float* scratch, float* sums, bool add);
 
 }  // namespace pragmanet::loops

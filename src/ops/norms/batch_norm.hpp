@@ -77,18 +77,20 @@ struct NormPass {
   T* per_channel;  ///< [kNormRows][channels]
 };
 
+inline constexpr Index kGuessedRows =
+    17;  ///< A prime, so that they seldom fall on the same pixel of each image.
+
 /// Guesses each mean from a few rows. Without that shift, a variance would drown in a large mean.
 template <class T>
 void norm_guess_means(int device, const NormPass<T>& pass) {
-  constexpr Index kRows = 17;  // A prime, so that they seldom fall on the same pixel of each image.
   const Index C = pass.channels, rows = pass.rows;
   const T* x = pass.x;
   T* per_channel = pass.per_channel;
 #pragma omp target teams distribute parallel for device(device) is_device_ptr(x, per_channel)
   for (Index c = 0; c < C; ++c) {
     T sum = 0;
-    for (Index i = 0; i < kRows; ++i) sum += x[(2 * i + 1) * rows / (2 * kRows) * C + c];
-    per_channel[kMean * C + c] = sum / kRows;
+    for (Index i = 0; i < kGuessedRows; ++i) sum += x[(2 * i + 1) * rows / (2 * kGuessedRows) * C + c];
+    per_channel[kMean * C + c] = sum / kGuessedRows;
   }
 }
 
@@ -257,6 +259,7 @@ template <class T>
 struct NormSweeps {
   std::function<Index(Index samples)> chunks;  ///< It never falls as the samples grow.
   std::function<void(const NormPass<T>&)> sum_values, normalise, sum_gradients, data_gradient;
+  std::function<void(const NormPass<T>&)> guess_means;  ///< Only for an x that isn't stored as T.
 
   static NormSweeps plain(int device) {
     return {[](Index samples) { return samples; }, std::bind_front(norm_sum_values<T>, device),
@@ -281,7 +284,7 @@ class BatchNormKernel : public OpKernel<BatchNorm, int> {
   void forward(const Call& call) override {
     const NormPass<T> pass = bind(call);
     if (pass.own_statistics) {
-      norm_guess_means(engine_, pass);
+      sweeps_.guess_means ? sweeps_.guess_means(pass) : norm_guess_means(engine_, pass);
       sweeps_.sum_values(pass);
     }
     norm_statistics(engine_, pass, T(op_.epsilon), parameter(call, 0), parameter(call, 1), parameter(call, 2),

@@ -51,6 +51,8 @@ struct Conv {
         {"first layer, pooled", pooled({{1, 9, 11}, 19, {3, 1, 1}, kRelu}, {2, 2, 1}), 3, kQuick,
          kFirstLayer},
         {"pooled", pooled({{8, 7, 5}, 20, {3, 1, 1}, kRelu}, {2, 2, 1}), 3, kQuick},
+        {"pooled, whole eights", pooled({{8, 7, 10}, 24, {3, 1, 1}, kRelu}, {2, 2, 0}), 2, kQuick},
+        {"pooled, whole eights, stride 2", pooled({{16, 13, 9}, 8, {3, 2, 2}, kNone}, {2, 2, 1}), 3},
         {"pooled, whole quads", pooled({{3, 6, 5}, 36, {3, 1, 1}, kNone}, {2, 2, 0}), 2, kQuick, kFirstLayer},
         {"long sum of pixels", {Conv{{4, 37, 41}, 4, {2, 1, 0}, kNone}}, 3, kQuick},
         {"Winograd's, pooled", pooled({{16, 5, 4}, 17, {3, 1, 1}, kRelu}, {2, 2, 1}), 2, kQuick},

@@ -34,7 +34,7 @@ struct Dense {
         {"leaky, long sum", {Dense{{1300}, 7, kLeaky}}, 3},
         {"odd sizes", {Dense{{3, 5, 7}, 19, kRelu}}, 7, kQuick},
         {"no activation", {Dense{{84}, 10, kNone}}, 13, kQuick},
-        {"more than a tile each way", {Dense{{132}, 136, kNone}}, 130, kQuick},
+        {"more than a tile each way", {Dense{{136}, 136, kNone}}, 130, kQuick},
         {"long sum of inputs", {Dense{{3100}, 5, kRelu}}, 2, kQuick},
         {"zeros to skip", {Dense{{257}, 49, kRelu}}, 50, kQuick},
         {"zeros to skip, in two layers", {Dense{{5}, 71, kRelu}, Dense{{71}, 259, kRelu}}, 261},

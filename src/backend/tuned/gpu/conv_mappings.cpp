@@ -21,6 +21,46 @@ void for_each_point(const Point& extents, const Body& body) {
   }
 }
 
+/// How an image lies in memory: as it is, or as its 2 x 2 pooling.
+class Layout {
+ public:
+  explicit Layout(const Shape& image, const std::optional<MaxPool>& pool = {})
+      : stored_(pool ? pool->output() : image),
+        extents_{image.depth, image.height, image.width},
+        pooled_(pool) {
+    if (!pool) return;
+    padding_ = {0, pool->window.height.before, pool->window.width.before};
+    extents_[1] = std::min(image.height, 2 * stored_.height - padding_[1]);
+    extents_[2] = std::min(image.width, 2 * stored_.width - padding_[2]);
+  }
+
+  /// Pixels outside the image, or that no window covers, are zero.
+  bool has(int axis, Index pixel) const { return pixel >= 0 && pixel < extents_[axis]; }
+
+  Index offset(const Point& pixel) const {
+    return step({pixel[0], pixel[1] + padding_[1], pixel[2] + padding_[2]});
+  }
+
+  /// What moving by so many pixels adds to an offset.
+  Index step(const Point& by) const {
+    if (!pooled_) return offset_of(stored_, by);
+    return offset_of(stored_, {by[0], by[1] >> 1, by[2] >> 1}) + (by[1] & 1) * Windows::kRow +
+           (by[2] & 1) * Windows::kColumn;
+  }
+
+  Index size() const { return stored_.size(); }
+
+  Windows windows() const {
+    if (!pooled_) return {};
+    return {static_cast<std::int32_t>(step({0, 2, 0})), static_cast<std::int32_t>(step({0, 0, 2}))};
+  }
+
+ private:
+  Shape stored_;
+  Point extents_, padding_{};
+  bool pooled_;
+};
+
 /// Patches of an image. Along each axis their elements lie at some steps from a corner, and each step has a
 /// bit.
 class Patches {
@@ -28,19 +68,17 @@ class Patches {
   using Steps = std::array<std::vector<Index>, 3>;
 
   /// A patch has `channels` of each pixel's.
-  Patches(const Shape& image, Steps steps, Index channels)
+  Patches(const Layout& image, Steps steps, Index channels)
       : image_(image), steps_(std::move(steps)), channels_(channels) {}
 
   Place at(const Point& corner) const {
-    const Point extents{image_.depth, image_.height, image_.width};
     std::uint32_t outside = 0;
     for (int axis = 0; axis < 3; ++axis) {
       for (Index i = 0; i < std::ssize(steps_[axis]); ++i) {
-        const Index pixel = corner[axis] + steps_[axis][i];
-        if (pixel < 0 || pixel >= extents[axis]) outside |= bit(axis, i);
+        if (!image_.has(axis, corner[axis] + steps_[axis][i])) outside |= bit(axis, i);
       }
     }
-    return place(offset_of(image_, corner), outside);
+    return place(image_.offset(corner), outside);
   }
 
   /// With these as its lines. If no patch leaves the image, the elements need no bits, and then often no
@@ -49,13 +87,14 @@ class Patches {
     std::uint32_t outside = 0;
     for (const Place& corner : corners) outside |= corner.bits;
     AxisPlan elements;
-    for_each_point(
-        {std::ssize(steps_[0]), std::ssize(steps_[1]), std::ssize(steps_[2])}, [&](const Point& element) {
-          const Index offset =
-              offset_of(image_, {steps_[0][element[0]], steps_[1][element[1]], steps_[2][element[2]]});
-          const std::uint32_t bits = bit(0, element[0]) | bit(1, element[1]) | bit(2, element[2]);
-          for (Index c = 0; c < channels_; ++c) elements.places.push_back(place(offset + c, bits & outside));
-        });
+    for_each_point({std::ssize(steps_[0]), std::ssize(steps_[1]), std::ssize(steps_[2])},
+                   [&](const Point& element) {
+                     const Index offset =
+                         image_.step({steps_[0][element[0]], steps_[1][element[1]], steps_[2][element[2]]});
+                     const std::uint32_t bits = bit(0, element[0]) | bit(1, element[1]) | bit(2, element[2]);
+                     for (Index c = 0; c < channels_; ++c)
+                       elements.places.push_back(place(offset + c, bits & outside));
+                   });
     elements.stride = std::ssize(elements.places);
     return {{std::move(corners), image_.size()}, std::move(elements), channels_};
   }
@@ -66,7 +105,7 @@ class Patches {
     return 1U << step;
   }
 
-  Shape image_;
+  Layout image_;
   Steps steps_;
   Index channels_;
 };
@@ -77,7 +116,7 @@ Patches input_patches(const Conv& op) {
   for (int axis = 0; axis < 3; ++axis) {
     for (Index i = 0; i < slides[axis].size; ++i) steps[axis].push_back(i * slides[axis].dilation);
   }
-  return {op.input, steps, op.filter().channels};
+  return {Layout(op.input), steps, op.filter().channels};
 }
 
 Point corner_of(const Window& window, const Point& position) {
@@ -121,22 +160,32 @@ MappingPlan forward_mapping(const Conv& op, const std::optional<MaxPool>& pool) 
   return {patches.operand(std::move(corners)), filters, std::move(c_rows), true};
 }
 
-MappingPlan weight_gradient_mapping(const Conv& op) {
+MappingPlan weight_gradient_mapping(const Conv& op, const std::optional<MaxPool>& pool) {
   OperandPlan taps_by_pixels = patches_of_all_outputs(op);
   std::swap(taps_by_pixels.lines, taps_by_pixels.depth);
-  return {{every(1), every(op.filters), op.filters / op.groups},
-          std::move(taps_by_pixels),
-          every(op.filter().size())};
+  const Shape out = op.output();
+  const Layout dy(out, pool);
+  AxisPlan pixels{{}, dy.size()};
+  for_each_point({out.depth, out.height, out.width}, [&](const Point& pixel) {
+    pixels.places.push_back(
+        place(dy.offset(pixel), dy.has(1, pixel[1]) && dy.has(2, pixel[2]) ? 0 : kNowhere));
+  });
+  return {.a = {every(1), std::move(pixels), op.filters / op.groups},
+          .b = std::move(taps_by_pixels),
+          .c_rows = every(op.filter().size()),
+          .a_windows = dy.windows()};
 }
 
-MappingPlan data_gradient_mapping(const Conv& op, const ConvPhase& phase) {
+MappingPlan data_gradient_mapping(const Conv& op, const std::optional<MaxPool>& pool,
+                                  const ConvPhase& phase) {
   const Index filters = op.filters / op.groups;
   const Point strides{op.window.depth.stride, op.window.height.stride, op.window.width.stride};
   Patches::Steps steps;
   for (int axis = 0; axis < 3; ++axis) {
     for (const Index back : phase[axis].backs) steps[axis].push_back(-back);
   }
-  const Patches patches(op.output(), steps, filters);
+  const Layout dy(op.output(), pool);
+  const Patches patches(dy, steps, filters);
 
   std::vector<Place> corners;
   AxisPlan c_rows{{}, op.input.size()}, weights{{}, op.filters * op.filter().size()};
@@ -154,9 +203,10 @@ MappingPlan data_gradient_mapping(const Conv& op, const ConvPhase& phase) {
         op.filter(), {phase[0].elements[tap[0]], phase[1].elements[tap[1]], phase[2].elements[tap[2]]});
     for (Index f = 0; f < filters; ++f) weights.places.push_back(place(f * op.filter().size() + offset, 0));
   });
-  return {patches.operand(std::move(corners)),
-          {every(1), std::move(weights), op.filter().channels},
-          std::move(c_rows)};
+  return {.a = patches.operand(std::move(corners)),
+          .b = {every(1), std::move(weights), op.filter().channels},
+          .c_rows = std::move(c_rows),
+          .a_windows = dy.windows()};
 }
 
 }  // namespace pragmanet::gpu

@@ -16,10 +16,12 @@ bool fits_in_places(const Window& window);
 /// window's four pixels in turn.
 MappingPlan forward_mapping(const Conv& op, const std::optional<MaxPool>& pool);
 
+// With pooling, the backward passes take the gradient of its output for dy. The filters must be whole quads.
+
 /// dw [filters][taps] = dy^T * patches [pixels][taps]
-MappingPlan weight_gradient_mapping(const Conv& op);
+MappingPlan weight_gradient_mapping(const Conv& op, const std::optional<MaxPool>& pool);
 
 /// dx [the phase's pixels][channels] = patches of dy [pixels][its taps x filters] * w
-MappingPlan data_gradient_mapping(const Conv& op, const ConvPhase& phase);
+MappingPlan data_gradient_mapping(const Conv& op, const std::optional<MaxPool>& pool, const ConvPhase& phase);
 
 }  // namespace pragmanet::gpu

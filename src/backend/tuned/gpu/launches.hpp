@@ -1,5 +1,6 @@
 // The kernels in kernels/, as the host calls them. Each is one launch. Pointers are
-// resident on the grid's device and aligned to 16 bytes, and no tensor has 2^31 elements.
+// resident on the grid's device and aligned to 16 bytes, and no tensor has 2^31 elements. Those to `void`
+// are activations or their gradients, in the grid's type.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +16,14 @@ namespace pragmanet::gpu {
 struct Grid {
   int device = 0;
   int cpu_threads = 0;  ///< If the device is a CPU, the threads of its one team.
+  bool narrow = false;  ///< Activations are stored in bfloat16.
+
+  Scalar scalar() const { return narrow ? Scalar::bfloat16 : Scalar::float32; }
+
+  /// `count` activations further on.
+  void* advanced(const void* values, Index count) const {
+    return values ? static_cast<std::byte*>(const_cast<void*>(values)) + bytes_of(scalar(), count) : nullptr;
+  }
 
   int teams(Index tiles) const { return cpu_threads > 0 ? 1 : static_cast<int>(tiles); }
   int threads(int lanes) const { return cpu_threads > 0 ? std::min(cpu_threads, lanes / 32) : lanes; }
@@ -22,6 +31,9 @@ struct Grid {
 
 /// Whether a team gets as many lanes as it asks for.
 bool teams_are_whole(const Grid& grid);
+
+/// Whether the device multiplies in waves: with AMD's matrix cores, or on a CPU that plays them.
+bool has_waves(const Grid& grid);
 
 /// The element of a pooling window that won, counted row by row.
 using Argmax = std::uint8_t;
@@ -34,7 +46,8 @@ enum class ProductPass : std::uint8_t {
   weight_gradient,  ///< a along the rows, b along the columns.
 };
 
-inline constexpr int kPanelDepth = 16;
+/// In words of 32 bits: so many floats, or twice as many bfloat16.
+inline constexpr int kPanelWords = 16;
 
 /// What a team computes of a product, and how. Each of its warps takes some blocks of 32 x 32.
 struct TileShape {
@@ -43,11 +56,12 @@ struct TileShape {
   int stages;   ///< and all stages but one are being filled.
   double rate;  ///< The expected speed of a warp, beside the first shape's. It ranks shapes that haven't been
                 ///< timed.
+  bool in_waves = false;  ///< Each two warps are a wave of 64 lanes, which takes 64 x 64 on matrix cores.
 
   constexpr int rows() const { return 32 * warps_down * blocks_down; }
   constexpr int columns() const { return 32 * warps_across * blocks_across; }
   constexpr int warps() const { return warps_down * warps_across; }
-  constexpr int stage_bytes() const { return panels * kPanelDepth * (rows() + columns()) * 4; }
+  constexpr int stage_bytes() const { return panels * kPanelWords * (rows() + columns()) * 4; }
 
   /// Beyond 48 KiB, team memory is dynamic, and only a Queue can launch the kernel.
   constexpr int dynamic_bytes() const {
@@ -56,67 +70,75 @@ struct TileShape {
 
   /// A wide warp has no registers to spare. It is only for tensor cores, and for operands that come in quads.
   constexpr bool is_wide() const { return blocks_across > 1; }
-  constexpr bool suits(Precision precision) const { return !is_wide() || precision != Precision::fp32; }
+  constexpr bool suits(Precision precision) const {
+    return precision == Precision::fp32 ? !is_wide() : !in_waves;
+  }
 };
 
 inline constexpr std::array kTileShapes{
-    TileShape{2, 4, 2, 1, 1, 3, 1.0},   // 128 x 128
-    TileShape{2, 2, 2, 1, 1, 3, 0.95},  // 128 x 64
-    TileShape{2, 2, 1, 1, 1, 3, 0.75},  // 64 x 64
-    TileShape{4, 1, 1, 1, 1, 3, 0.7},   // 128 x 32
-    TileShape{4, 1, 2, 2, 1, 4, 1.15},  // 256 x 64
-    TileShape{4, 2, 2, 2, 2, 3, 1.25},  // 256 x 128
+    TileShape{2, 4, 2, 1, 1, 3, 1.0},        // 128 x 128
+    TileShape{2, 2, 2, 1, 1, 3, 0.95},       // 128 x 64
+    TileShape{2, 2, 1, 1, 1, 3, 0.75},       // 64 x 64
+    TileShape{4, 1, 1, 1, 1, 3, 0.7},        // 128 x 32
+    TileShape{4, 1, 2, 2, 1, 4, 1.15},       // 256 x 64
+    TileShape{4, 2, 2, 2, 2, 3, 1.25},       // 256 x 128
+    TileShape{2, 4, 2, 1, 1, 3, 1.6, true},  // 128 x 128
+    TileShape{2, 2, 2, 1, 1, 3, 1.5, true},  // 128 x 64
 };
 
 /// Where sums go, and what happens to them on the way, in this order.
 struct Output {
-  float* c = nullptr;
+  void* c = nullptr;
+  bool narrow = false;          ///< c and mask are in bfloat16.
   bool add = false;             ///< Add what c, and row_sums, hold.
   const float* bias = nullptr;  ///< One for each column.
   bool relu = false;
   Argmax* argmaxes = nullptr;  ///< If given, each four rows are a pooling window, and c gets their maximum.
-  float* row_sums = nullptr;   ///< In a weight gradient, gets the sum of each row of a: the bias gradient.
+  const void* mask = nullptr;  ///< In a data gradient, a ReLU's output. Where that is zero, so is c.
+  float* row_sums = nullptr;   ///< In a weight gradient, may get the sum of each row of a: the bias gradient.
 };
 
 /// c [rows][columns] = a [rows][depth] * b [depth][columns], each seen through the mapping.
 struct ProductJob {
-  const float* a = nullptr;
-  const float* b = nullptr;
+  const void* a = nullptr;
+  const void* b = nullptr;
   Output output;
   int rows = 0, columns = 0, depth = 0;
+  /// In a backward pass, if given, a is the gradient of pooling's output, and is unpooled as it is read.
+  const Argmax* argmaxes = nullptr;
   const Mapping* mapping = nullptr;
   int chunks = 1;       ///< The depth is cut into so many, each with a c and row_sums of its own,
   int chunk_pitch = 0;  ///< which lie this far apart.
 };
 
-/// `shape` is a position in kTileShapes, and suits the precision.
+/// `shape` is a position in kTileShapes, and suits the precision. In bf16, a and b are bfloat16.
 template <Precision P>
 void multiply(const Grid& grid, ProductPass pass, int shape, const ProductJob& job);
 
 /// Adds up the job's chunks, in a fixed order. Each is [rows][columns] and then any row sums.
 void sum_chunks(const Grid& grid, const ProductJob& chunked, const Output& output);
 
-// A first layer whose filters are so short that a tile would be mostly empty. Both take the forward mapping.
+// A first layer whose filters are so short that a tile would be mostly empty. Both take the forward mapping,
+// and weights in float32.
 inline constexpr int kThinWeights = 4096;  ///< The most, with the filters rounded up to a multiple of 4.
 void thin_forward(const Grid& grid, const ProductJob& job);
 
-/// The job's a is dy and its b is x. `relu_output` and `argmaxes` may be null; with argmaxes, dy is pooled.
-void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* relu_output,
-                          const Argmax* argmaxes);
+/// The job's a is dy and its b is x. `relu_output` may be null.
+void thin_weight_gradient(const Grid& grid, const ProductJob& job, const void* relu_output);
 
 // A depthwise convolution of images. They compute in fp32 at every precision.
-void depthwise_forward(const Grid& grid, const Conv& op, Index samples, const float* x, const float* w,
+void depthwise_forward(const Grid& grid, const Conv& op, Index samples, const void* x, const float* w,
                        const Output& y);
-void depthwise_data_gradient(const Grid& grid, const Conv& op, Index samples, const float* w, const float* dy,
+void depthwise_data_gradient(const Grid& grid, const Conv& op, Index samples, const float* w, const void* dy,
                              const Output& dx);
 /// The job's a is dy, its b is x and its depth the output's pixels. It fills the chunks that `sum_chunks`
 /// takes.
 void depthwise_weight_gradient(const Grid& grid, const Conv& op, const ProductJob& job);
 
-void pool_forward(const Grid& grid, const MaxPool& op, Index samples, const float* x, float* y,
+void pool_forward(const Grid& grid, const MaxPool& op, Index samples, const void* x, void* y,
                   Argmax* argmaxes);
-void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Argmax* argmaxes,
-                   const float* dy, float* dx, bool add);
+void pool_backward(const Grid& grid, const MaxPool& op, Index samples, const Argmax* argmaxes, const void* dy,
+                   void* dx, bool add);
 
 /// If `dx` is given, it gets the gradient of the mean loss over `batch` samples.
 void softmax_loss(const Grid& grid, int classes, int samples, Index batch, const float* x,
@@ -128,30 +150,32 @@ double spin(const Grid& grid, Index rounds, float* sink);
 
 /// `shares` has, for each pixel of the output, one over its divisor.
 void average_forward(const Grid& grid, const AveragePool& op, Index samples, const float* shares,
-                     const float* x, float* y);
+                     const void* x, void* y);
 void average_backward(const Grid& grid, const AveragePool& op, Index samples, const float* shares,
-                      const float* dy, float* dx, bool add);
+                      const void* dy, void* dx, bool add);
 
 /// `y` may be `x`, and `dx` may be `dy`.
-void activate_all(const Grid& grid, Activation activation, Index count, const float* x, float* y);
-void activation_gradients(const Grid& grid, Activation activation, Index count, const float* y,
-                          const float* dy, float* dx, bool add);
+void activate_all(const Grid& grid, Activation activation, Index count, const void* x, void* y);
+void activation_gradients(const Grid& grid, Activation activation, Index count, const void* y, const void* dy,
+                          void* dx, bool add);
 
 /// y, which may be either operand, gets their weighted sum. One of weight 0 isn't read.
-void blend(const Grid& grid, Index count, float a_weight, const float* a, float b_weight, const float* b,
-           bool relu, float* y);
+void blend(const Grid& grid, Index count, float a_weight, const void* a, float b_weight, const void* b,
+           bool relu, void* y);
 
 /// A place runs from the first of the columns to the end of a row.
-void copy_columns(const Grid& grid, Index rows, Index columns, const float* from, Range from_place, float* to,
+void copy_columns(const Grid& grid, Index rows, Index columns, const void* from, Range from_place, void* to,
                   Range to_place, bool add);
 
+// The pass's x, y, dy and dx are in the grid's type.
+void norm_guess(const Grid& grid, const loops::NormPass<float>& pass);
 void norm_sums(const Grid& grid, const loops::NormPass<float>& pass, bool backward);
 void norm_apply(const Grid& grid, const loops::NormPass<float>& pass, bool backward);
 
 /// For a beta of 0.75. `inverses` has x's shape, and holds one over each base.
-void lrn_forward(const Grid& grid, const Lrn& op, Index samples, const float* x, float* y, float* inverses);
-void lrn_backward(const Grid& grid, const Lrn& op, Index samples, const float* x, const float* y,
-                  const float* inverses, const float* dy, float* dx, bool add);
+void lrn_forward(const Grid& grid, const Lrn& op, Index samples, const void* x, void* y, float* inverses);
+void lrn_backward(const Grid& grid, const Lrn& op, Index samples, const void* x, const void* y,
+                  const float* inverses, const void* dy, void* dx, bool add);
 
 void sgd_update(const Grid& grid, Index count, float rate, float momentum, float decay, const float* g,
                 float* v, float* w);

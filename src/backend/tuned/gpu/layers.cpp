@@ -14,12 +14,12 @@ class PoolKernel final : public OpKernel<MaxPool, Grid> {
   }
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     pool_forward(engine_, op_, call.samples, t.x, t.y, array_at<Argmax>(call.state, 0));
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     pool_backward(engine_, op_, call.samples, array_at<Argmax>(call.state, 0), t.dy, t.dx, add_);
   }
 };
@@ -43,12 +43,12 @@ class AverageKernel final : public OpKernel<AveragePool, Grid> {
   }
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     average_forward(engine_, op_, call.samples, shares_.data<float>(), t.x, t.y);
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     average_backward(engine_, op_, call.samples, shares_.data<float>(), t.dy, t.dx, add_);
   }
 
@@ -61,12 +61,12 @@ class ActivateKernel final : public OpKernel<Activate, Grid> {
   using OpKernel::OpKernel;
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     activate_all(engine_, op_.activation, outputs(call), t.x, t.y);
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     activation_gradients(engine_, op_.activation, outputs(call), t.y, t.dy, t.dx, add_);
   }
 };
@@ -78,12 +78,12 @@ class LrnKernel final : public OpKernel<Lrn, Grid> {
   Needs needs() const override { return {.state_bytes = bytes_of<float>(request_.slice * op_.input.size())}; }
 
   void forward(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     lrn_forward(engine_, op_, call.samples, t.x, t.y, array_at<float>(call.state, 0));
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
+    const Activations t(call);
     lrn_backward(engine_, op_, call.samples, t.x, t.y, array_at<float>(call.state, 0), t.dy, t.dx, add_);
   }
 };
@@ -92,22 +92,29 @@ class JoinKernel final : public OpKernel<Join, Grid> {
  public:
   using OpKernel::OpKernel;
 
+  Needs needs() const override {
+    Needs needs = op_.needs();
+    needs.ends_in_relu = op_.relu;
+    return needs;
+  }
+
   void forward(const Call& call) override {
-    float* y = Tensors<float>(call).y;
+    void* y = Activations(call).y;
     for (Index i = 1; i < op_.count; ++i) {
-      blend(engine_, outputs(call), i == 1 ? weight(call, 0) : 1, i == 1 ? call.input(0) : y, weight(call, i),
-            call.input(i), op_.relu && i + 1 == op_.count, y);
+      blend(engine_, outputs(call), i == 1 ? weight(call, 0) : 1, i == 1 ? call.input<void>(0) : y,
+            weight(call, i), call.input<void>(i), op_.relu && i + 1 == op_.count, y);
     }
   }
 
   void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
-    if (op_.relu) activation_gradients(engine_, Activation::relu, outputs(call), t.y, t.dy, t.dy, false);
+    const Activations t(call);
+    if (op_.relu && !call.gradient_is_masked)
+      activation_gradients(engine_, Activation::relu, outputs(call), t.y, t.dy, t.dy, false);
     for (Index i = 0; i < op_.count; ++i) {
       const Write write = request_.gradient_of(i);
       if (write != Write::skip)
         blend(engine_, outputs(call), weight(call, i), t.dy, write == Write::add ? 1 : 0,
-              call.input_gradient(i), false, call.input_gradient(i));
+              call.input_gradient<void>(i), false, call.input_gradient<void>(i));
     }
   }
 
@@ -123,16 +130,16 @@ class ConcatKernel final : public OpKernel<Concat, Grid> {
 
   void forward(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
-      copy_columns(engine_, call.samples * op_.input.pixels(), op_.channels[i], call.input(i),
-                   {0, op_.channels[i]}, Tensors<float>(call).y, {first, op_.output().channels}, false);
+      copy_columns(engine_, call.samples * op_.input.pixels(), op_.channels[i], call.input<void>(i),
+                   {0, op_.channels[i]}, Activations(call).y, {first, op_.output().channels}, false);
     }
   }
 
   void data_gradient(const Call& call) override {
     for (Index i = 0, first = 0; i < std::ssize(op_.channels); first += op_.channels[i++]) {
       if (request_.gradient_of(i) == Write::skip) continue;
-      copy_columns(engine_, call.samples * op_.input.pixels(), op_.channels[i], Tensors<float>(call).dy,
-                   {first, op_.output().channels}, call.input_gradient(i), {0, op_.channels[i]},
+      copy_columns(engine_, call.samples * op_.input.pixels(), op_.channels[i], Activations(call).dy,
+                   {first, op_.output().channels}, call.input_gradient<void>(i), {0, op_.channels[i]},
                    request_.gradient_of(i) == Write::add);
     }
   }
@@ -172,7 +179,8 @@ std::unique_ptr<Kernel> plan_batch_norm(const Grid& grid, const BatchNorm& op, c
   return std::make_unique<loops::BatchNormKernel<float>>(
       grid.device, op, request,
       loops::NormSweeps<float>{chunks, sweep(norm_sums, false), sweep(norm_apply, false),
-                               sweep(norm_sums, true), sweep(norm_apply, true)});
+                               sweep(norm_sums, true), sweep(norm_apply, true),
+                               std::bind_front(norm_guess, grid)});
 }
 
 }  // namespace
@@ -191,7 +199,7 @@ std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operat
     return std::make_unique<JoinKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<Concat>(&operation))
     return std::make_unique<ConcatKernel>(engine.grid, *op, request);
-  if (const auto* op = std::get_if<SoftmaxLoss>(&operation); op && op->smoothing == 0)
+  if (const auto* op = std::get_if<SoftmaxLoss>(&operation); op && op->smoothing == 0 && !engine.grid.narrow)
     return std::make_unique<SoftmaxKernel>(engine.grid, *op, request);
   return nullptr;
 }

@@ -2,13 +2,16 @@
 #pragma once
 
 #include <memory>
-
 #include <optional>
+
 #include "backend/tuned/gpu/product.hpp"
 #include "backend/update.hpp"
 #include "ops/kernel.hpp"
 
 namespace pragmanet::gpu {
+
+/// A call's tensors, in whichever type the grid has.
+using Activations = Tensors<void>;
 
 std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operation, const Request& request);
 UpdateKernel plan_update(const Grid& grid, const UpdateRule& rule, const std::vector<UpdateRange>& ranges);

@@ -29,13 +29,23 @@ struct alignas(16) Axis {
 /// One operand: its lines are a's rows or b's columns.
 struct OperandMapping {
   Axis lines, depth;
-  bool in_quads = false;  ///< Along its contiguous axis, every four elements are aligned and alike.
+  bool in_quads = false;  ///< Along its contiguous axis, the elements of each 16 bytes are aligned and alike.
+};
+
+/// An operand that is unpooled as it is read. Its offsets are those of 2 x 2 windows, which leaves their two
+/// low bits for the row and column within one. Where both indices have a bit, the sum carries to the next
+/// window.
+struct Windows {
+  static constexpr int kRow = 2, kColumn = 1;
+
+  std::int32_t down = 0, across = 0;  ///< From one to the next.
 };
 
 /// Lives on the device, followed by its tables.
 struct Mapping {
   OperandMapping a, b;
   Axis c_rows;  ///< In a pooled product, a row with bits lies in the border.
+  Windows a_windows;
 
   /// Indices from `count` on are nowhere.
   [[gnu::always_inline]] Place place(const Axis& axis, int index, int count) const {

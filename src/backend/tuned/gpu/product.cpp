@@ -23,13 +23,15 @@ Axis add_axis(const AxisPlan& plan, std::vector<Place>& places) {
 
 }  // namespace
 
-Buffer upload_mapping(const Device& device, const MappingPlan& plan) {
+Buffer upload_mapping(const Engine& engine, const MappingPlan& plan) {
+  const Device& device = engine.device;
   std::vector<Place> places;
   const auto add_operand = [&](const OperandPlan& operand) {
     return OperandMapping{add_axis(operand.lines, places), add_axis(operand.depth, places),
-                          operand.in_quads()};
+                          operand.in_quads(engine.grid.scalar())};
   };
-  const Mapping mapping{add_operand(plan.a), add_operand(plan.b), add_axis(plan.c_rows, places)};
+  const Mapping mapping{add_operand(plan.a), add_operand(plan.b), add_axis(plan.c_rows, places),
+                        plan.a_windows};
   Buffer buffer(device, bytes_of<Mapping>(1) + bytes_of<Place>(std::ssize(places)));
   upload(device, buffer.data(), std::vector{mapping});
   upload(device, buffer.data<Mapping>() + 1, places);
@@ -64,7 +66,7 @@ Product::Product(const Engine& engine, ProductPass pass, const MappingPlan& plan
                  bool may_chunk)
     : engine_(engine),
       pass_(pass),
-      mapping_(upload_mapping(engine.device, plan)),
+      mapping_(upload_mapping(engine, plan)),
       cut_(choose_cut(engine, pass, plan, mapping_.data<Mapping>(), largest, may_chunk)),
       chunks_(cut_.chunks, largest) {}
 

@@ -21,17 +21,18 @@ struct OperandPlan {
   AxisPlan lines, depth;
   Index run = 1;  ///< Elements that lie side by side along the contiguous axis, and share their bits.
 
-  bool in_quads() const { return run % 4 == 0; }
+  bool in_quads(Scalar scalar) const { return bytes_of(scalar, run) % 16 == 0; }
 };
 
 struct MappingPlan {
   OperandPlan a, b;
   AxisPlan c_rows;
   bool pooled = false;  ///< Each four rows are a window.
+  Windows a_windows;    ///< If a is unpooled as it is read.
 };
 
 /// A Mapping with its tables.
-Buffer upload_mapping(const Device& device, const MappingPlan& plan);
+Buffer upload_mapping(const Engine& engine, const MappingPlan& plan);
 
 /// Chunks of a product's sum, laid out in a workspace.
 struct Chunks {

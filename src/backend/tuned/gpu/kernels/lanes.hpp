@@ -10,8 +10,10 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "backend/precision.hpp"
+#include "core/half.hpp"
 
 #define LANE_INLINE [[gnu::always_inline]] inline
 
@@ -28,7 +30,7 @@
 
 namespace pragmanet::gpu {
 
-inline constexpr int kWarpSize = 32;
+inline constexpr int kWarpSize = 32, kWaveSize = 64;
 
 /// In place of std::min, whose reference to a region's argument Clang 21 can lose.
 LANE_INLINE int lesser(int a, int b) { return a < b ? a : b; }
@@ -37,9 +39,13 @@ LANE_INLINE int lesser(int a, int b) { return a < b ? a : b; }
 template <class T, int N>
 using Pack = T __attribute__((ext_vector_type(N)));
 
+using Word = std::uint32_t;
+
+/// 16 bytes. In an operand of bfloat16, each float is the bits of two neighbours.
 using Quad = Pack<float, 4>;
 
-/// The unit of a lane's work: 4 rows by 4 columns of a product, or 4 lines of an operand at 4 depths.
+/// The unit of a lane's work: 4 rows by 4 columns of a product, or 4 words of depth for each of 4 lines of an
+/// operand.
 struct Block {
   float at[4][4];
 };

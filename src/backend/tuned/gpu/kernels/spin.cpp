@@ -26,7 +26,7 @@ double spin(const Grid& grid, Index rounds, float* sink) {
       if (total < 0) *sink = total;
     });
   });
-  return 2.0 * 32 * 32 * 16 * kWarps * length * tiles;
+  return 2.0 * 32 * 32 * (P == Precision::bf16 ? 32 : 16) * kWarps * length * tiles;
 }
 
 template double spin<Precision::tf32>(const Grid&, Index, float*);

@@ -1,7 +1,7 @@
 // Kernels whose lanes add up one another's values.
 #include <cmath>
 
-#include "backend/tuned/gpu/kernels/lanes.hpp"
+#include "backend/tuned/gpu/kernels/packs.hpp"
 #include "backend/tuned/gpu/launches.hpp"
 
 namespace pragmanet::gpu {
@@ -21,17 +21,27 @@ bool teams_are_whole(const Grid& grid) {
   return whole;
 }
 
+bool has_waves(const Grid& grid) {
+  bool has = false;
+#pragma omp target teams device(grid.device) num_teams(1) thread_limit(1) map(tofrom : has)
+#pragma omp parallel
+  has = kHasWaves;
+  return has;
+}
+
 /// Many chunks come with few sums, so then each warp takes every eighth chunk of the same 32 sums.
 void sum_chunks(const Grid& grid, const ProductJob& chunked, const Output& output) {
-  const float *parts = chunked.output.c, *bias = output.bias;
-  float *c = output.c, *row_sums = output.row_sums;
-  const bool add = output.add, relu = output.relu;
+  const float *parts = static_cast<float*>(chunked.output.c), *bias = output.bias;
+  void* c = output.c;
+  const void* mask = output.mask;
+  float* row_sums = output.row_sums;
+  const bool narrow = output.narrow, add = output.add, relu = output.relu;
   const int chunks = chunked.chunks, pitch = chunked.chunk_pitch, columns = chunked.columns;
   const int in_c = chunked.rows * columns, count = in_c + (row_sums ? chunked.rows : 0);
   const int ways = chunks > 2 * kWarps ? kWarps : 1, width = kLanes / ways, tiles = ceil_div(count, width);
   float team[kLanes];
 #pragma omp target teams device(grid.device) num_teams(grid.teams(tiles)) thread_limit(grid.threads(kLanes)) \
-    is_device_ptr(parts, bias, c, row_sums) TEAM_MEMORY(team)
+    is_device_ptr(parts, bias, c, mask, row_sums) TEAM_MEMORY(team)
 #pragma omp parallel
   each_tile<kLanes>(tiles, [&](int tile) {
     each_lane<kLanes>([&](int lane) {
@@ -47,11 +57,12 @@ void sum_chunks(const Grid& grid, const ProductJob& chunked, const Output& outpu
     each_lane<kLanes>([&](int lane) {
       const int i = tile * width + lane;
       if (lane >= width || i >= count) return;
-      float* out = i < in_c ? c + i : row_sums + (i - in_c);
-      float sum = add ? *out : 0;
+      void* const out = i < in_c ? c : row_sums;  // With row sums, c is in float32 too.
+      const int at = i < in_c ? i : i - in_c;
+      float sum = add ? load_one(out, narrow, at) : 0;
       for (int way = 0; way < ways; ++way) sum += team[way * width + lane];
       if (bias) sum += bias[i % columns];
-      *out = relu && sum < 0 ? 0 : sum;
+      store<1>(out, narrow, at, (relu && sum < 0) || (mask && load_one(mask, narrow, at) <= 0) ? 0 : sum);
     });
 #pragma omp barrier
   });

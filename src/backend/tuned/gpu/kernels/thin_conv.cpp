@@ -13,16 +13,17 @@ constexpr int kThinLanes = kThinWarps * kWarpSize;
 constexpr Index kMostTeams = 1024;  // Each stages the weights once.
 constexpr int kTapGroup = 9;
 
-LANE_INLINE float element(const float* x, Place pixel, Place tap) {
-  return meet(pixel, tap) ? x[pixel.offset + tap.offset] : 0;
+template <class T>
+LANE_INLINE float element(const T* x, Place pixel, Place tap) {
+  return meet(pixel, tap) ? static_cast<float>(x[pixel.offset + tap.offset]) : 0;
 }
 
-}  // namespace
-
 /// A lane computes a block of 4 pixels by 4 filters.
-void thin_forward(const Grid& grid, const ProductJob& job) {
-  const float *x = job.a, *w = job.b, *bias = job.output.bias;
-  float* y = job.output.c;
+template <class T>
+void forward_of(const Grid& grid, const ProductJob& job) {
+  const auto* x = static_cast<const T*>(job.a);
+  const float *w = static_cast<const float*>(job.b), *bias = job.output.bias;
+  void* y = job.output.c;
   Argmax* argmaxes = job.output.argmaxes;
   const Mapping* mapping = job.mapping;
   const bool relu = job.output.relu;
@@ -57,8 +58,8 @@ void thin_forward(const Grid& grid, const ProductJob& job) {
             UNROLL for (int j = 0; j < 4; ++j) sums.at[i][j] += value * weight[j];
           }
         }
-        write_block({y, false, bias, relu, argmaxes}, *mapping, c_rows, sums, row, pixels,
-                    {4 * quad, filters});
+        write_block({y, std::is_same_v<T, Bf16>, false, bias, relu, argmaxes}, *mapping, c_rows, sums, row,
+                    pixels, {4 * quad, filters});
       });
     });
   }
@@ -66,10 +67,11 @@ void thin_forward(const Grid& grid, const ProductJob& job) {
 
 /// A tile is a chunk of the pixels, 32 filters and kTapGroup taps. Its warps take turns at the pixels. Behind
 /// pooling only the argmaxes are visited, and the gradient before pooling is never written.
-void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* relu_output,
-                          const Argmax* argmaxes) {
-  const float *dy = job.a, *x = job.b;
-  float *dw = job.output.c, *db = job.output.row_sums;
+template <class T>
+void weight_gradient_of(const Grid& grid, const ProductJob& job, const T* relu_output) {
+  const T *dy = static_cast<const T*>(job.a), *x = static_cast<const T*>(job.b);
+  const Argmax* argmaxes = job.argmaxes;
+  float *dw = static_cast<float*>(job.output.c), *db = job.output.row_sums;
   const Mapping* mapping = job.mapping;
   const int filters = job.rows, taps = job.columns, pixels = job.depth, pitch = job.chunk_pitch;
   const int chunk_pixels = ceil_div(pixels, job.chunks), down = ceil_div(filters, kWarpSize);
@@ -108,12 +110,23 @@ void thin_weight_gradient(const Grid& grid, const ProductJob& job, const float* 
       for (int k = lane / kWarpSize; k <= kTapGroup && f < filters; k += kThinWarps) {
         float sum = 0;
         UNROLL for (int warp = 0; warp < kThinWarps; ++warp) sum += team[k][warp][lane % kWarpSize];
-        if (k == kTapGroup && first_tap == 0) db[chunk * pitch + f] = sum;
+        if (k == kTapGroup && first_tap == 0 && db) db[chunk * pitch + f] = sum;
         if (k < kTapGroup && first_tap + k < taps) dw[chunk * pitch + f * taps + first_tap + k] = sum;
       }
     });
 #pragma omp barrier
   });
+}
+
+}  // namespace
+
+void thin_forward(const Grid& grid, const ProductJob& job) {
+  grid.narrow ? forward_of<Bf16>(grid, job) : forward_of<float>(grid, job);
+}
+
+void thin_weight_gradient(const Grid& grid, const ProductJob& job, const void* relu_output) {
+  grid.narrow ? weight_gradient_of(grid, job, static_cast<const Bf16*>(relu_output))
+              : weight_gradient_of(grid, job, static_cast<const float*>(relu_output));
 }
 
 }  // namespace pragmanet::gpu

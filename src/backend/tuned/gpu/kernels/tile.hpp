@@ -7,7 +7,8 @@
 namespace pragmanet::gpu {
 
 /// A warp's lanes are 8 down by 4 across, and each owns 4 rows by twice 4 columns of every 32 x 32 that the
-/// warp computes. That is so with and without tensor cores, and one epilogue serves both.
+/// warp computes. That is so with and without tensor cores, and one epilogue serves both. On AMD's matrix
+/// cores, a lane owns 16 rows by 4 columns of a wave's 64 x 64.
 template <Precision P, ProductPass Pass, int Shape>
 class Tile {
  public:
@@ -20,13 +21,15 @@ class Tile {
   /// the tightest caps at which nothing spills.
   static constexpr int kPromisedLanes = [] {
     if (kShape.blocks_down == 1) return P == Precision::fp32 ? 384 : 512;
-    return P == Precision::fp32 || kLanes == 256 || kShape.is_wide() || Pass == ProductPass::weight_gradient
-               ? 256
-               : 384;
+    const bool lean = P == Precision::tf32 ? Pass != ProductPass::weight_gradient
+                                           : P == Precision::bf16 && Pass == ProductPass::forward;
+    return lean && kLanes < 256 && !kShape.is_wide() ? 384 : 256;
   }();
 
-  using PanelA = Panel<kRows, Pass != ProductPass::weight_gradient>;
-  using PanelB = Panel<kColumns, Pass == ProductPass::forward>;
+  using Element = std::conditional_t<P == Precision::bf16, Bf16, float>;
+  using PanelA = Panel<Element, kRows, Pass != ProductPass::weight_gradient>;
+  using PanelB = Panel<Element, kColumns, Pass == ProductPass::forward>;
+  static constexpr int kPanelDepth = PanelA::kDepth;
 
   /// Where the OpenMP runtime keeps some team memory for itself, the largest static tile has a stage less.
   static constexpr int kStages = kShape.dynamic_bytes() > 0
@@ -50,10 +53,12 @@ class Tile {
       const int chunk = tile / (down * across), first = chunk * chunk_depth;
       ProductJob own = job;
       const int chunk_start = chunk * job.chunk_pitch;
-      own.output.c += chunk_start;
-      if (Pass == ProductPass::weight_gradient) own.output.row_sums += chunk_start;
-      Tile().compute(team.get(), own, tile / across % down * kRows, tile % across * kColumns, first,
-                     lesser(first + chunk_depth, job.depth));
+      own.output.c = static_cast<float*>(job.output.c) + chunk_start;
+      if (Pass == ProductPass::weight_gradient && own.output.row_sums) own.output.row_sums += chunk_start;
+      if constexpr (kHasWaves || !kShape.in_waves) {
+        Tile().compute(team.get(), own, tile / across % down * kRows, tile % across * kColumns, first,
+                       lesser(first + chunk_depth, job.depth));
+      }
     });
   }
 
@@ -65,11 +70,11 @@ class Tile {
   LANE_INLINE void compute(Stages& team, const ProductJob& job, int row, int column, int first, int end) {
     constexpr int kStageDepth = kShape.panels * kPanelDepth, kAhead = (kStages - 1) * kStageDepth;
     const Mapping& mapping = *job.mapping;
-    PanelLoader<PanelA, kLanes, kShape.panels, kShape.is_wide()> a(job.a, mapping, mapping.a, row, job.rows,
-                                                                   end);
-    PanelLoader<PanelB, kLanes, kShape.panels, kShape.is_wide()> b(job.b, mapping, mapping.b, column,
+    PanelLoader<PanelA, kLanes, kShape.panels, kShape.is_wide()> a(
+        job.a, Pass == ProductPass::forward ? nullptr : job.argmaxes, mapping, mapping.a, row, job.rows, end);
+    PanelLoader<PanelB, kLanes, kShape.panels, kShape.is_wide()> b(job.b, nullptr, mapping, mapping.b, column,
                                                                    job.columns, end);
-    const bool sums_rows = Pass == ProductPass::weight_gradient && column == 0;
+    const bool sums_rows = Pass == ProductPass::weight_gradient && column == 0 && job.output.row_sums;
 
 #pragma nounroll
     for (int next = first, filled = 0; next < end + kAhead; next += kStageDepth) {
@@ -112,8 +117,25 @@ class Tile {
     return lane / kWarpSize % kShape.warps_across * kAcross + across;
   }
 
+  /// Which 64 rows, and which 64 columns.
+  LANE_INLINE static int wave_down(int lane) { return lane / kWaveSize / (kShape.warps_across / 2); }
+  LANE_INLINE static int wave_across(int lane) { return lane / kWaveSize % (kShape.warps_across / 2); }
+
+  /// The corner of sums_[down][across][lane][half] in the tile.
+  LANE_INLINE static int row_of(int lane, int down, int half) {
+    if constexpr (kShape.in_waves)
+      return 64 * wave_down(lane) + lane % kWaveSize / 16 * 16 + 8 * down + 4 * half;
+    return 32 * row_group(lane, down) + 4 * group_quad(lane);
+  }
+  LANE_INLINE static int column_of(int lane, int across, int half) {
+    if constexpr (kShape.in_waves) return 64 * wave_across(lane) + 4 * (lane % 16);
+    return 32 * column_group(lane, across) + 4 * column_quad(lane, half);
+  }
+
   LANE_INLINE void multiply_panels(PanelA& a, PanelB& b) {
-    if constexpr (P == Precision::fp32) {
+    if constexpr (kShape.in_waves) {
+      multiply_in_waves(a, b);
+    } else if constexpr (P == Precision::fp32) {
       multiply_in_lanes(a, b);
     } else {
       multiply_in_tensor_cores(a, b);
@@ -155,6 +177,16 @@ class Tile {
     }
   }
 
+  LANE_INLINE void multiply_in_waves(PanelA& a, PanelB& b) {
+    PerLane<Block, kLanes> x, y;
+    each_lane_of_own_waves<kLanes>([&](int lane) {
+      const int second = lane / 8 % 2, depth_quad = lane % kWaveSize / 16;
+      x[lane] = a.block(2 * wave_down(lane) + second, lane % 8, depth_quad);
+      y[lane] = b.block(2 * wave_across(lane) + second, lane % 8, depth_quad);
+    });
+    multiply_waves(sums_[0][0], sums_[1][0], x, y);
+  }
+
   /// body(sum, row of the tile) for each sum that a lane keeps.
   template <class Body>
   LANE_INLINE void each_row_sum(const Body& body) {
@@ -169,9 +201,10 @@ class Tile {
     each_row_sum([&](float& total, int row) {
       float sum = 0;
 #pragma nounroll  // Unrolled, its addresses would hold registers all through the tile.
-      for (int first = 0; first < kPanelDepth; first += 4) {
-        const float* column = &a.element(first, row);  // Four runs share a swizzle.
-        UNROLL for (Index k = 0; k < 4; ++k) sum += column[k * kRows];
+      for (int four = 0; four < kPanelDepth / 4; ++four) {
+        constexpr int kApart = PanelA::kPairsRuns ? 2 : 1;  // Four such runs share a swizzle.
+        const Element* column = &a.element(four / kApart * 4 * kApart + four % kApart, row);
+        UNROLL for (Index k = 0; k < 4; ++k) sum += column[k * kApart * kRows];
       }
       total += sum;
     });
@@ -180,17 +213,20 @@ class Tile {
   LANE_INLINE void write(const ProductJob& job, int row, int column) {
     // Naming only what this pass can have lets the compiler drop the rest of the epilogue.
     const Output& all = job.output;
+    const bool narrow = P == Precision::bf16 && all.narrow;
     const Output output = Pass == ProductPass::forward
-                              ? Output{all.c, false, all.bias, all.relu, all.argmaxes}
-                              : Output{all.c, all.add};
+                              ? Output{all.c, narrow, false, all.bias, all.relu, all.argmaxes}
+                          : Pass == ProductPass::data_gradient
+                              ? Output{.c = all.c, .narrow = narrow, .add = all.add, .mask = all.mask}
+                              : Output{.c = all.c, .add = all.add};
     const Axis c_rows = job.mapping->c_rows;
     each_lane<kLanes>([&](int lane) {
       UNROLL for (int block = 0; block < kDown * kAcross; ++block) {
         const int down = block / kAcross, across = block % kAcross;
         UNROLL for (int half = 0; half < 2; ++half) {
           write_block(output, *job.mapping, c_rows, sums_[down][across][lane][half],
-                      row + 32 * row_group(lane, down) + 4 * group_quad(lane), job.rows,
-                      {column + 32 * column_group(lane, across) + 4 * column_quad(lane, half), job.columns});
+                      row + row_of(lane, down, half), job.rows,
+                      {column + column_of(lane, across, half), job.columns});
         }
       }
     });
@@ -212,11 +248,14 @@ template <Precision P, ProductPass Pass, int Shape>
 void multiply_tiles(const Grid& grid, const ProductJob& job) {
   using T = Tile<P, Pass, Shape>;
   // Scalars travel as kernel arguments; a struct would be uploaded at every launch.
-  const float *a = job.a, *b = job.b, *bias = job.output.bias;
-  float *c = job.output.c, *row_sums = job.output.row_sums;
+  const void *a = job.a, *b = job.b, *mask = job.output.mask;
+  void* c = job.output.c;
+  const float* bias = job.output.bias;
+  float* row_sums = job.output.row_sums;
   Argmax* argmaxes = job.output.argmaxes;
+  const Argmax* unpooling = job.argmaxes;
   const Mapping* mapping = job.mapping;
-  const bool add = job.output.add, relu = job.output.relu;
+  const bool narrow = job.output.narrow, add = job.output.add, relu = job.output.relu;
   const int rows = job.rows, columns = job.columns, depth = job.depth, pitch = job.chunk_pitch;
   const int chunks = job.chunks, tiles = chunks * ceil_div(rows, T::kRows) * ceil_div(columns, T::kColumns);
   typename T::TeamMemory team;
@@ -226,11 +265,11 @@ void multiply_tiles(const Grid& grid, const ProductJob& job) {
 #define LAUNCH_PROMISING(lanes)                                                                                  \
   if constexpr (T::kPromisedLanes == (lanes)) {                                                                  \
     DIRECTIVE(omp target teams device(grid.device) num_teams(grid.teams(tiles))                                  \
-              thread_limit(grid.threads(T::kLanes)) is_device_ptr(a, b, bias, c, row_sums, argmaxes, mapping)     \
-              TEAM_MEMORY(team) LAUNCH_BOUNDS(lanes))                                                             \
+              thread_limit(grid.threads(T::kLanes)) TEAM_MEMORY(team) LAUNCH_BOUNDS(lanes)                       \
+              is_device_ptr(a, b, c, bias, argmaxes, mask, row_sums, unpooling, mapping))                        \
     DIRECTIVE(omp parallel)                                                                                      \
-    T::compute_all(team, tiles, {a, b, {c, add, bias, relu, argmaxes, row_sums}, rows, columns, depth, mapping,   \
-                                 chunks, pitch});                                                                \
+    T::compute_all(team, tiles, {a, b, {c, narrow, add, bias, relu, argmaxes, mask, row_sums}, rows, columns,    \
+                                 depth, unpooling, mapping, chunks, pitch});                                     \
   }
   LAUNCH_PROMISING(256)
   LAUNCH_PROMISING(384)

@@ -27,13 +27,15 @@ double expected_time(const Engine& engine, const ProductSize& size, const Cut& c
   const TileShape& shape = kTileShapes[cut.shape];
   const Index teams = ceil_div(tiles_of(size, shape) * cut.chunks, engine.multiprocessors);
   const Index blocks = std::max(teams * shape.warps(), kBusyWarps) * shape.blocks_down * shape.blocks_across;
-  return 1.0 * blocks * (ceil_div(size.depth, cut.chunks) + kPanelDepth) / shape.rate +
+  return 1.0 * blocks * (ceil_div(size.depth, cut.chunks) + kPanelWords) / shape.rate +
          (cut.chunks > 1 ? kLaunchTime + kTimeToStoreAndAdd * cut.chunks * size.rows * size.columns : 0);
 }
 
 }  // namespace
 
-std::string name_of(const TileShape& shape) { return fmt::format("{} x {}", shape.rows(), shape.columns()); }
+std::string name_of(const TileShape& shape) {
+  return fmt::format("{} x {}{}", shape.rows(), shape.columns(), shape.in_waves ? " in waves" : "");
+}
 
 std::string name_of(const Cut& cut) {
   return fmt::format("{} / {}", name_of(kTileShapes[cut.shape]), cut.chunks);

@@ -11,18 +11,20 @@
 
 namespace pragmanet::gpu {
 
-/// What all kernels of one back end share.
+/// What a back end's kernels for one type of tensor share.
 struct Engine {
   Device device;
   Grid grid;
   Precision precision = Precision::fp32;
   Index multiprocessors = 1;
   Index most_dynamic_bytes = 0;  ///< Of team memory.
-  std::optional<int> shape;      ///< For `check`: this one of kTileShapes, wherever it can be used.
+  bool has_waves = false;
+  std::optional<int> shape;  ///< For `check`: this one of kTileShapes, wherever it can be used.
   std::shared_ptr<Tuning> tuning;
 
   bool can_run(const TileShape& tile) const {
-    return tile.suits(precision) && tile.dynamic_bytes() <= most_dynamic_bytes;
+    return tile.suits(precision) && tile.dynamic_bytes() <= most_dynamic_bytes &&
+           (has_waves || !tile.in_waves);
   }
 };
 

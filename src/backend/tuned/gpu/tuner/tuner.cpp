@@ -4,9 +4,6 @@
 #include <cmath>
 
 #include "core/checksum.hpp"
-#include "core/random.hpp"
-#include "device/queue.hpp"
-#include "device/stopwatch.hpp"
 
 namespace pragmanet::gpu {
 namespace {
@@ -21,19 +18,6 @@ Index reach_of(const AxisPlan& axis, Index count) {
          (count - 1) / std::ssize(axis.places) * axis.stride;
 }
 
-/// Small whole numbers, whose sums are the same in any order. Zeros would run faster than real data.
-Buffer noise(const Device& device, Index count) {
-  std::vector<float> values(std::min<Index>(count, 65521));
-  for (Index i = 0; i < std::ssize(values); ++i)
-    values[i] = static_cast<float>(Random::bits_of(count, i) % 7) - 3;
-  Buffer buffer(device, bytes_of<float>(count));
-  upload(device, buffer.data(), values);
-  for (Index done = std::ssize(values); done < count; done *= 2)
-    copy_bytes(device, buffer.data<float>() + done, device, buffer.data(),
-               bytes_of<float>(std::min(done, count - done)));
-  return buffer;
-}
-
 /// A product on scratch memory.
 class Trial {
  public:
@@ -43,58 +27,50 @@ class Trial {
         pass_(pass),
         size_(size),
         outputs_(reach_of(plan.c_rows, size.rows) + size.columns),
-        a_(operand(plan.a, size.rows)),
-        b_(operand(plan.b, size.columns)),
-        c_(noise(engine.device, outputs_)),
-        row_sums_(engine.device, pass == ProductPass::weight_gradient ? bytes_of<float>(size.rows) : 0),
-        argmaxes_(engine.device, plan.pooled ? outputs_ : 0),
-        workspace_(engine.device, most_chunks > 1 ? Chunks(most_chunks, size).bytes() : 0),
-        job_{a_.data<float>(),
-             b_.data<float>(),
-             {.c = c_.data<float>(),
-              .argmaxes = argmaxes_.data<Argmax>(),
-              .row_sums = row_sums_.data<float>()},
-             static_cast<int>(size.rows),
-             static_cast<int>(size.columns),
-             static_cast<int>(size.depth),
-             mapping},
-        queue_(Queue::make(engine.device, true)) {}
-
-  /// By the card's clock if it can be read, and otherwise by the host's.
-  double ms_of(const Cut& cut) {
-    const Queue::Open open(queue_.get());
-    const Stopwatch watch;
-    if (queue_) queue_->mark(start_);
-    run_product(engine_, pass_, cut, Chunks(cut.chunks, size_), job_, workspace_.data());
-    if (!queue_) return watch.elapsed();
-    queue_->mark(end_);
-    queue_->wait();
-    return Queue::ms_between(start_, end_);
+        scalar_(pass == ProductPass::weight_gradient ? Scalar::float32 : engine.grid.scalar()),
+        clock_(engine.device) {
+    const auto elements = [&](const OperandPlan& operand, Index lines) {
+      return std::max<Index>(reach_of(operand.lines, lines) + reach_of(operand.depth, size.depth), 0) + 1;
+    };
+    const Index carry = plan.a_windows.down + plan.a_windows.across,
+                a_size = elements(plan.a, size.rows) + carry;
+    job_ = {numbers(a_size, engine.grid.scalar()),
+            numbers(elements(plan.b, size.columns), engine.grid.scalar()),
+            {.c = numbers(outputs_, scalar_), .narrow = scalar_ == Scalar::bfloat16},
+            static_cast<int>(size.rows),
+            static_cast<int>(size.columns),
+            static_cast<int>(size.depth)};
+    job_.mapping = mapping;
+    if (plan.pooled) job_.output.argmaxes = kept(Buffer(engine.device, outputs_)).data<Argmax>();
+    if (carry > 0) job_.argmaxes = kept(upload(engine.device, std::vector<Argmax>(a_size))).data<Argmax>();
+    if (most_chunks > 1) workspace_ = kept(Buffer(engine.device, Chunks(most_chunks, size).bytes())).data();
   }
 
-  /// The end of the result, where the tiles overhang.
+  double ms_of(const Cut& cut) {
+    return clock_.ms_of(
+        [&] { run_product(engine_, pass_, cut, Chunks(cut.chunks, size_), job_, workspace_); });
+  }
+
+  /// Its end is where the tiles overhang.
   std::vector<float> result_of(const Cut& cut) {
-    const Index count = std::min<Index>(outputs_, 1 << 14);
-    float* const end = c_.data<float>() + outputs_ - count;
-    upload(engine_.device, end, std::vector<float>(count));
-    ms_of(cut);
-    return download(engine_.device, end, count);
+    return end_of_result(engine_.device, job_.output.c, outputs_, scalar_, [&] { ms_of(cut); });
   }
 
  private:
-  Buffer operand(const OperandPlan& plan, Index lines) const {
-    return noise(engine_.device,
-                 std::max<Index>(reach_of(plan.lines, lines) + reach_of(plan.depth, size_.depth), 0) + 1);
+  const Buffer& kept(Buffer buffer) { return buffers_.emplace_back(std::move(buffer)); }
+  void* numbers(Index count, Scalar scalar) {
+    return kept(small_integers(engine_.device, count, scalar)).data();
   }
 
   const Engine& engine_;
   ProductPass pass_;
   ProductSize size_;
   Index outputs_;
-  Buffer a_, b_, c_, row_sums_, argmaxes_, workspace_;
+  Scalar scalar_;  // Of the result.
+  std::vector<Buffer> buffers_;
+  std::byte* workspace_ = nullptr;
   ProductJob job_;
-  Queue::Event start_, end_;
-  std::unique_ptr<Queue> queue_;
+  DeviceClock clock_;
 };
 
 /// Comparing their results also warms them up.
@@ -126,7 +102,7 @@ std::string name_of_product(const Engine& engine, ProductPass pass, const Mappin
 Cut choose_cut(const Engine& engine, ProductPass pass, const MappingPlan& plan, const Mapping* mapping,
                const ProductSize& size, bool may_chunk) {
   const CutLimits limits{may_chunk && size.depth > kLongestWholeSum ? size.depth / kShortestChunk : 1,
-                         plan.a.in_quads() && plan.b.in_quads()};
+                         plan.a.in_quads(engine.grid.scalar()) && plan.b.in_quads(engine.grid.scalar())};
   const std::vector<Cut> cuts = candidate_cuts(engine, size, limits);
   if (!engine.tuning) return cuts.front();
   Tuning& tuning = *engine.tuning;

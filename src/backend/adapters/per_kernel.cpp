@@ -1,4 +1,4 @@
-#include "backend/registry.hpp"
+#include "backend/adapters/adapters.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -65,7 +65,7 @@ class MappedKernel final : public Kernel {
         is_loss_(is_loss(run[needs_.operations - 1])) {
     for (const Operation& operation : run.first(needs_.operations)) {
       for (const ParameterSpec& spec : parameters_of(operation))
-        parameters_.sizes.bytes.push_back(bytes_of(request.scalar, spec.size()));
+        parameters_.sizes.bytes.push_back(bytes_of(widened(request.scalar), spec.size()));
     }
   }
 

@@ -1,15 +1,12 @@
-// Which of cuDNN's algorithms runs each pass of a convolution.
+// Which algorithm of cuDNN's legacy API runs each pass of a convolution.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "backend/cudnn/library.hpp"
+#include "backend/cudnn/products/product.hpp"
 
 namespace pragmanet::cudnn {
-
-enum class ConvPass : std::uint8_t { forward, weight_gradient, data_gradient };
 
 struct Algorithm {
   int number = 0;  ///< In the pass's own enumeration.
@@ -17,19 +14,19 @@ struct Algorithm {
   Index workspace_bytes = 0;  ///< For the number of samples that it was ranked for.
 };
 
-Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm);
+Shortcut shortcut_of(ProductPass pass, const Algorithm& algorithm);
 
 /// A convolution as cuDNN's descriptors.
 class Convolution {
  public:
-  Convolution(const Library& library, const Conv& op);
+  Convolution(const Library& library, const Conv& op, Scalar scalar);
 
   /// The usable algorithms, fastest first, timed once for each device and shape. For a deterministic run they
   /// are the implicit matrix products, in a fixed order.
-  std::vector<Algorithm> rank(ConvPass pass, Index samples);
+  std::vector<Algorithm> rank(ProductPass pass, Index samples);
 
   /// Nothing if the algorithm can't do this.
-  std::optional<Index> workspace_bytes(ConvPass pass, const Algorithm& algorithm, Index samples);
+  std::optional<Index> workspace_bytes(ProductPass pass, const Algorithm& algorithm, Index samples);
 
   /// The descriptor for this kind of arithmetic.
   cudnnConvolutionDescriptor_t with(cudnnMathType_t math);
@@ -39,7 +36,7 @@ class Convolution {
   BatchDescriptors input, output;
 
  private:
-  std::vector<Algorithm> time_algorithms(ConvPass pass, Index samples);
+  std::vector<Algorithm> time_algorithms(ProductPass pass, Index samples);
 
   const Library& library_;
   Conv op_;

@@ -1,4 +1,4 @@
-#include "backend/cudnn/algorithms.hpp"
+#include "backend/cudnn/products/algorithms.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,9 +9,9 @@ namespace {
 constexpr int kMostCandidates = 32;
 constexpr std::size_t kLargestWorkspace = std::size_t{4} << 30;
 
-std::vector<int> repeatable_algorithms(ConvPass pass) {
-  if (pass == ConvPass::weight_gradient) return {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
-  if (pass == ConvPass::data_gradient) return {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
+std::vector<int> repeatable_algorithms(ProductPass pass) {
+  if (pass == ProductPass::weight_gradient) return {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
+  if (pass == ProductPass::data_gradient) return {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
   return {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
 }
 
@@ -36,7 +36,7 @@ std::vector<Algorithm> usable(cudnnMathType_t allowed, const Find& find) {
 
 }  // namespace
 
-Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm) {
+Shortcut shortcut_of(ProductPass pass, const Algorithm& algorithm) {
   using Numbers = std::array<int, 4>;  // Two of Winograd's, then two of Fourier's.
   constexpr std::array kByPass{
       Numbers{CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED,
@@ -50,18 +50,20 @@ Shortcut shortcut_of(ConvPass pass, const Algorithm& algorithm) {
   return place < 2 ? Shortcut::winograd : place < 4 ? Shortcut::fourier : Shortcut::none;
 }
 
-Convolution::Convolution(const Library& library, const Conv& op)
+Convolution::Convolution(const Library& library, const Conv& op, Scalar scalar)
     : axes(op.input, op.window),
-      input(op.input, axes.volume),
-      output(op.output(), axes.volume),
+      input(op.input, scalar, axes.volume),
+      output(op.output(), scalar, axes.volume),
       library_(library),
       op_(op),
-      allowed_math_(library.options().precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH) {
+      allowed_math_(scalar == Scalar::bfloat16                       ? CUDNN_TENSOR_OP_MATH
+                    : library.options().precision == Precision::fp32 ? CUDNN_FMA_MATH
+                                                                     : CUDNN_DEFAULT_MATH) {
   cudnnFilterDescriptor_t filter = nullptr;
   CHECKED(cudnnCreateFilterDescriptor, &filter);
   filter_.reset(filter, cudnnDestroyFilterDescriptor);
   const std::vector<int> extents = extents_of(op.filters, op.filter(), axes.volume);
-  CHECKED(cudnnSetFilterNdDescriptor, filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, extents.size(),
+  CHECKED(cudnnSetFilterNdDescriptor, filter, data_type(scalar), CUDNN_TENSOR_NHWC, extents.size(),
           extents.data());
 }
 
@@ -77,7 +79,7 @@ cudnnConvolutionDescriptor_t Convolution::with(cudnnMathType_t math) {
   return convolution;
 }
 
-std::vector<Algorithm> Convolution::rank(ConvPass pass, Index samples) {
+std::vector<Algorithm> Convolution::rank(ProductPass pass, Index samples) {
   std::vector<Algorithm> candidates;
   if (library_.options().deterministic) {
     for (const int number : repeatable_algorithms(pass)) candidates.push_back({number, allowed_math_});
@@ -101,17 +103,17 @@ std::vector<Algorithm> Convolution::rank(ConvPass pass, Index samples) {
   return ranked;
 }
 
-std::vector<Algorithm> Convolution::time_algorithms(ConvPass pass, Index samples) {
+std::vector<Algorithm> Convolution::time_algorithms(ProductPass pass, Index samples) {
   const cudnnTensorDescriptor_t x = input(samples), y = output(samples);
   const cudnnConvolutionDescriptor_t conv = with(allowed_math_);
   const cudnnHandle_t cudnn = library_.cudnn();
-  if (pass == ConvPass::forward) {
+  if (pass == ProductPass::forward) {
     return usable<cudnnConvolutionFwdAlgoPerf_t>(allowed_math_, [&](int* count, auto* timings) {
       CHECKED(cudnnFindConvolutionForwardAlgorithm, cudnn, x, filter(), conv, y, kMostCandidates, count,
               timings);
     });
   }
-  if (pass == ConvPass::weight_gradient) {
+  if (pass == ProductPass::weight_gradient) {
     return usable<cudnnConvolutionBwdFilterAlgoPerf_t>(allowed_math_, [&](int* count, auto* timings) {
       CHECKED(cudnnFindConvolutionBackwardFilterAlgorithm, cudnn, x, y, conv, filter(), kMostCandidates,
               count, timings);
@@ -123,16 +125,17 @@ std::vector<Algorithm> Convolution::time_algorithms(ConvPass pass, Index samples
   });
 }
 
-std::optional<Index> Convolution::workspace_bytes(ConvPass pass, const Algorithm& algorithm, Index samples) {
+std::optional<Index> Convolution::workspace_bytes(ProductPass pass, const Algorithm& algorithm,
+                                                  Index samples) {
   const cudnnTensorDescriptor_t x = input(samples), y = output(samples);
   const cudnnConvolutionDescriptor_t conv = with(algorithm.math);
   const cudnnHandle_t cudnn = library_.cudnn();
   std::size_t bytes = 0;
   const cudnnStatus_t status =
-      pass == ConvPass::forward
+      pass == ProductPass::forward
           ? cudnnGetConvolutionForwardWorkspaceSize(cudnn, x, filter(), conv, y,
                                                     cudnnConvolutionFwdAlgo_t(algorithm.number), &bytes)
-      : pass == ConvPass::weight_gradient
+      : pass == ProductPass::weight_gradient
           ? cudnnGetConvolutionBackwardFilterWorkspaceSize(
                 cudnn, x, y, conv, filter(), cudnnConvolutionBwdFilterAlgo_t(algorithm.number), &bytes)
           : cudnnGetConvolutionBackwardDataWorkspaceSize(
