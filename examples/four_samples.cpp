@@ -35,7 +35,8 @@ class FourSamples final : public PlainKernel {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    dense_forward(device_, op_, call.samples, t.x, t.w, t.b, t.y);
+    const auto* w = static_cast<const float*>(call.parameters.front().value);
+    dense_forward(device_, op_, call.samples, t.x, w, t.b, t.y);
   }
 
  private:

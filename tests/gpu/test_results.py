@@ -112,7 +112,7 @@ def test_rows_name_who_ran_them(gpu):
 
     assert rows("main").items() >= {"conv1+pool1": "tuned", "conv2+pool2": "tuned", "softmax": "tuned"}.items()
     assert rows("main-cudnn").items() >= {"conv2": "cudnn", "pool2": "cudnn", "(update)": "tuned"}.items()
-    assert rows("main-cudnn", "--precision", "bf16").items() >= {"conv2+pool2": "tuned", "connect1": "cudnn"}.items()
+    assert rows("main-cudnn", "--precision", "bf16").items() >= {"conv2": "cudnn", "connect1": "cudnn"}.items()
 
 
 @pytest.mark.parametrize(("program", "options"), [("main", []), ("main-cudnn", ["--deterministic"])])

@@ -63,11 +63,12 @@ def test_loops_and_the_tiles_build_for_amd(gpu_build):
     bitcode = next(Path("/usr/lib").glob("*/amdgcn/bitcode"), None)
     if bitcode is None:
         pytest.skip("rocm-device-libs is not installed")
-    flags = f"OFFLOAD_FLAGS=--offload-arch=gfx90a --rocm-device-lib-path={bitcode}"
+    flags = f"OFFLOAD_FLAGS=--offload-arch=gfx90a,gfx942 --rocm-device-lib-path={bitcode}"
     printed = Program("make", "-C", ROOT)("BUILD=amd", flags, "kernels").stdout
     assert not probed("gpu", "GPU_NO_TILES", "amd"), printed
     for library in ("loops", "tiles", "fp32"):
-        assert b"gfx90a" in (ROOT / f"build/amd/libpragmanet_gpu_{library}.so").read_bytes()
+        built = (ROOT / f"build/amd/libpragmanet_gpu_{library}.so").read_bytes()
+        assert b"gfx90a" in built and b"gfx942" in built
 
 
 def test_a_card_without_tensor_cores_gets_the_tiles_in_fp32(gpu_build):

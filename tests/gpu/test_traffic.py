@@ -30,20 +30,23 @@ def test_gradients_travel_between_devices_and_not_through_the_host(simulated):
     assert step["bytes of copies among devices"] == pytest.approx(7 * 4 * 4301094, rel=1e-3)
 
 
-def least_bytes(batch):
-    """Of a step of pmam23, if each kernel reads and writes its tensors once and no convolution stores its output."""
-    image, pool1, conv2, pool2, connect1, weights = 28 * 28, 15 * 15 * 32, 15 * 15 * 64, 8 * 8 * 64, 1024, 4301094
-    pooled1, pooled2 = 5 * pool1, 5 * pool2  # With a byte that names each window's largest.
-    forward = 4 * image + pooled1 + 4 * pool1 + pooled2 + 4 * (pool2 + connect1)
-    backward = 2 * 4 * (pool2 + connect1) + pooled2 + 4 * conv2 + 2 * 4 * (conv2 + pool1) + pooled1 + 4 * image
-    return batch * (forward + backward) + (3 + 5) * 4 * weights
+def least_bytes(batch, size):
+    """Of a step of pmam23 whose activations have that size, if each kernel reads and writes its tensors once, and
+    neither a convolution's output nor its gradient is stored."""
+    image, pool1, pool2, connect1, weights = 28 * 28, 15 * 15 * 32, 8 * 8 * 64, 1024, 4301094
+    pooled1, pooled2 = (size + 1) * pool1, (size + 1) * pool2  # With a byte that names each window's largest.
+    forward = 4 * image + pooled1 + size * pool1 + pooled2 + size * (pool2 + connect1)
+    backward = 2 * size * (pool2 + connect1) + 2 * (pooled2 + size * pool1) + pooled1 + 4 * image
+    narrowing = 4 + size if size < 4 else 0
+    return batch * (forward + backward) + (narrowing + 2 * size + 4 + 5 * 4) * weights
 
 
 @pytest.mark.slow
-def test_a_step_of_the_papers_network_moves_little_more_than_it_must(simulated):
-    step = second_step(simulated(counts="profiled"), 1000, "--precision", "tf32")
-    print(step["bytes"], least_bytes(1000))
-    assert least_bytes(1000) <= step["bytes"] <= 1.3 * least_bytes(1000)
+@pytest.mark.parametrize(("precision", "size"), [("tf32", 4), ("bf16", 2)])
+def test_a_step_of_the_papers_network_moves_little_more_than_it_must(simulated, precision, size):
+    step = second_step(simulated(counts="profiled"), 1000, "--precision", precision)
+    print(step["bytes"], least_bytes(1000, size))
+    assert least_bytes(1000, size) <= step["bytes"] <= 1.3 * least_bytes(1000, size)
 
 
 # A layer comes first so that the next has a data gradient, and pooling shrinks what is left. Neither is a tile.
@@ -54,7 +57,7 @@ LAYERS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["fp32", "tf32"])
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
 @pytest.mark.parametrize("layer", LAYERS)
 def test_tiles_use_whole_sectors_and_avoid_bank_conflicts(simulated, tmp_path, layer, precision):
     shape, channels, description, rest = LAYERS[layer]
