@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "backend/adapters/adapters.hpp"
 #include "backend/registry.hpp"
 #include "check/networks/networks.hpp"
 #include "data/data_set.hpp"
