@@ -63,7 +63,11 @@ def test_loops_and_the_tiles_build_for_amd(gpu_build):
     bitcode = next(Path("/usr/lib").glob("*/amdgcn/bitcode"), None)
     if bitcode is None:
         pytest.skip("rocm-device-libs is not installed")
-    flags = f"OFFLOAD_FLAGS=--offload-arch=gfx90a,gfx942 --rocm-device-lib-path={bitcode}"
+    # Debian 12's libraries end at gfx940, whose file holds only the number of the version.
+    libraries = shutil.copytree(bitcode, Path("bitcode").resolve())
+    if not (libraries / "oclc_isa_version_942.bc").exists():
+        shutil.copy(libraries / "oclc_isa_version_940.bc", libraries / "oclc_isa_version_942.bc")
+    flags = f"OFFLOAD_FLAGS=--offload-arch=gfx90a,gfx942 --rocm-device-lib-path={libraries}"
     printed = Program("make", "-C", ROOT)("BUILD=amd", flags, "kernels").stdout
     assert not probed("gpu", "GPU_NO_TILES", "amd"), printed
     for library in ("loops", "tiles", "fp32"):
