@@ -10,6 +10,7 @@
 #include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
+#include "device/cores.hpp"
 #include "run/training/stopping.hpp"
 
 namespace {
@@ -32,6 +33,7 @@ int main(int argc, char** argv) {
   try {
     vet_openmp_variables();
     cluster::join();
+    CoreGroup::take_charge();
     if (const auto options = cli::parse_arguments(argc, argv)) options->command(*options);
     if (std::fflush(stdout) != 0 || std::ferror(stdout))
       throw Error("cannot write the output: {}", std::strerror(errno));

@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/spec/bounds.hpp"
 #include "core/text.hpp"
+#include "device/cores.hpp"
 #include "device/host.hpp"
 #include "device/nvidia/driver.hpp"
 #include "device/runtime.hpp"
@@ -87,7 +88,10 @@ const Device& host_device() {
   return host;
 }
 
-int host_threads() { return std::min(chosen_threads(), omp_get_thread_limit()); }
+int host_threads() {
+  return CoreGroup::entered() ? CoreGroup::entered()->threads()
+                              : std::min(chosen_threads(), omp_get_thread_limit());
+}
 
 void set_host_threads(int threads) {
   chosen_threads() = threads;

@@ -31,6 +31,8 @@ const Device& host_device();
 /// Call before anything asks OpenMP, whose runtime aborts on some values of its variables. One that is empty,
 /// as a scheduler's unset variable leaves it, is removed; one that is malformed is refused by name.
 void vet_openmp_variables();
+
+/// Those of the caller's group of cores, if it is inside one.
 int host_threads();
 
 /// In place of OpenMP's default, before any kernel is planned.

@@ -7,6 +7,7 @@
 #include "cluster/cluster.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "device/cores.hpp"
 #include "pragmanet/version.hpp"
 #include "report/provenance.hpp"
 
@@ -34,7 +35,8 @@ std::string Setting::line() const {
   if (!devices.front().is_host()) {
     for (const Device& device : std::span(devices).subspan(1)) where += " + " + device.label();
   } else if (devices.size() > 1) {
-    where += fmt::format(" as {} replicas in turn", devices.size());
+    where += fmt::format(" as {} replicas {}", devices.size(),
+                         CoreGroup::for_replicas(std::ssize(devices)).empty() ? "in turn" : "at once");
   }
   if (cluster::place().size > 1) {
     where += fmt::format(" on the first of {} ranks{}", cluster::place().size,

@@ -48,7 +48,7 @@ Replicas::Replicas(const Model& model, Execution execution, const Workload& work
       execution_(std::move(execution)),
       workload_(workload),
       frozen_(model.recipe.frozen_in(0, model.graph)),
-      workers_(std::ssize(execution_.devices), !execution_.devices.front().is_host()) {
+      workers_(execution_.devices) {
   plan();
   if (execution_.link) exchange_.emplace(*execution_.link, model.graph.flat_size());
 }
@@ -94,6 +94,8 @@ void Replicas::place(const Workload& slices) {
   replicas_.clear();
   require_room_for(model_, execution_, training);
   for (Index number = 0; number < std::ssize(execution_.devices); ++number) {
+    const std::optional<CoreGroup::Inside> inside =
+        workers_.enter(number);  // Scratch is planned for its threads.
     replicas_.push_back(std::make_unique<Replica>(model_, execution_, number, slices, frozen_));
     if (number == 0) require_memory(model_, execution_, training, front().bytes());
   }
