@@ -48,7 +48,8 @@ class Backend {
   virtual Arithmetic arithmetic() const { return {}; }
 
   /// A kernel for the first one or more operations of `run`, or null to decline. In a run, each
-  /// operation is the only reader of the one before. Planning is cheap: large memory goes in `Needs`.
+  /// operation is the only reader of the one before, and a join after the first adds one more tensor to it.
+  /// Planning is cheap: large memory goes in `Needs`.
   virtual std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) = 0;
 
   /// Null to decline.

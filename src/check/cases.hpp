@@ -15,6 +15,7 @@ struct Case {
   Index samples = 1;
   bool quick = false;        ///< Small enough for a simulator, and for the start of every benchmark.
   bool first_layer = false;  ///< Nobody wants the gradient of its input.
+  bool inference = false;    ///< It is about a kernel that has no backward pass.
 };
 
 inline Activation activation_of(const Operation& operation) {

@@ -46,7 +46,7 @@ class Chain {
         trial_(trial),
         device_(device),
         scalar_(scalar),
-        slice_(test.samples + (trial.add ? 2 : 0)) {
+        slice_(test.samples + (trial.add ? kSpareSamples : 0)) {
     const Index size = inputs_of(test.chain.front()).front().shape.size();
     input_ = make_tensor(scalar, slice_ * size, test.samples * size, !test.first_layer);
     input_.set_values(inputs.x);
@@ -96,7 +96,7 @@ class Chain {
   }
 
   void add_other_inputs() {
-    const std::vector<TensorSpec> specs = inputs_of(test_.chain.front());
+    const std::vector<TensorSpec> specs = inputs_of(test_.chain);
     for (std::size_t i = 0; i < inputs_.others.size(); ++i) {
       const auto& [shape, type] = specs[i + 1];
       const Tensor other = make_tensor(scalar_, slice_ * shape.size(), test_.samples * shape.size(),
@@ -122,11 +122,18 @@ class Chain {
         .training = trial_.backward,
         .scalar = stage.input.scalar,
         .after_relu = first && trial_.after_relu};
-    const std::span<const Tensor> others(others_.data(), first ? others_.size() : 0);
-    for (const Tensor& other : others)
-      stage.request.other_gradients.push_back(other.gradient ? stage.request.input_gradient : Write::skip);
-    stage.planned = planner.plan(run, stage.request, std::vector(1 + others.size(), stage.input.scalar));
+    const auto write_of = [&](const Tensor& other) {
+      return !other.gradient ? Write::skip : trial_.add ? Write::add : Write::overwrite;
+    };
+    std::vector<Scalar> given{stage.input.scalar};
+    for (const Tensor& other : std::span(others_).first(inputs_of(run.front()).size() - 1)) {
+      stage.request.other_gradients.push_back(write_of(other));
+      given.push_back(other.scalar);
+    }
+    if (inputs_of(run).size() > given.size()) stage.request.joined_gradient = write_of(others_.front());
+    stage.planned = planner.plan(run, stage.request, given);
     const Kernel::Needs needs = stage.planned.kernel->needs();
+    const auto others = std::span(others_).first(inputs_of(run.first(needs.operations)).size() - 1);
     stage.workspace = &make_bytes(needs.workspace_bytes);
 
     Call& call = stage.call;
@@ -221,7 +228,7 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar sca
   };
   if (const auto* embedding = std::get_if<Embedding>(&test.chain.front()))
     x = whole_numbers(std::ssize(x), embedding->vocabulary);
-  const std::vector<TensorSpec> specs = inputs_of(test.chain.front());
+  const std::vector<TensorSpec> specs = inputs_of(test.chain);
   for (const TensorSpec& spec : std::span(specs).subspan(1)) {
     const Index count = test.samples * spec.shape.size();
     others.push_back(spec.type == TensorSpec::Type::label ? whole_numbers(count, size) : draw(count));

@@ -22,7 +22,7 @@ struct Inputs {
   Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar scalar = Scalar::float32);
 
   Values x, dy;
-  std::vector<Values> others;  ///< The first operation's further inputs: labels, targets or branches.
+  std::vector<Values> others;  ///< The further inputs: labels, targets or branches.
   std::vector<Values> parameters;
   // What the gradient buffers hold beforehand, when they are added to.
   Values old_dx;
@@ -30,9 +30,11 @@ struct Inputs {
   std::vector<Values> old_gradients;
 };
 
+inline constexpr Index kSpareSamples = 2;  ///< By which a later slice is shorter than planned.
+
 struct Trial {
   bool backward = true;
-  bool add = false;  ///< To the gradients, as in a later slice. Such a slice is also shorter than planned.
+  bool add = false;  ///< To the gradients, as in a later slice.
   bool fuse = false;
   bool frozen = false;      ///< No weight gradient is wanted.
   bool after_relu = false;  ///< The input's gradient is masked: by the first kernel, or else afterwards.

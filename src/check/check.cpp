@@ -23,14 +23,13 @@ bool keeps_integers(const Operation& operation) {
   return std::visit(keeps, operation);
 }
 
-/// Null if the back end declines the case.
-std::unique_ptr<Kernel> plan_case(Backend& backend, const Case& test, Scalar scalar) {
-  return backend.plan(test.chain, {.slice = test.samples,
-                                   .input_gradient = test.first_layer ? Write::skip : Write::overwrite,
-                                   .weight_gradient = !parameters_of(test.chain.front()).empty(),
-                                   .training = true,
-                                   .scalar = scalar,
-                                   .after_relu = !test.first_layer});
+Request training_request(const Case& test, Scalar scalar) {
+  return {.slice = test.samples,
+          .input_gradient = test.first_layer ? Write::skip : Write::overwrite,
+          .weight_gradient = !parameters_of(test.chain.front()).empty(),
+          .training = true,
+          .scalar = scalar,
+          .after_relu = !test.first_layer};
 }
 
 class Comparison {
@@ -47,31 +46,49 @@ class Comparison {
   double run() const {
     const Operation& first = test_.chain.front();
     const bool conv = std::holds_alternative<Conv>(first);
-    const bool exact = arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(first));
-    const bool direct = exact || !conv, integers = exact && (keeps_integers(first) || is_loss(first));
+    const bool exact =
+        plans_exact_kernels() && (arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(first)));
+    const bool direct = exact || !conv,
+               integers = exact && (std::ranges::all_of(test_.chain, keeps_integers) || is_loss(first));
     const bool keeps_a_nan = !std::holds_alternative<Embedding>(first) &&
-                             (arithmetic_.exact || !std::holds_alternative<Dense>(first));
+                             (arithmetic_.exact || !(conv || std::holds_alternative<Dense>(first) ||
+                                                     std::holds_alternative<MaxPool>(first)));
     double worst = 0;
     for (const bool fuse : {false, true}) {
       if (fuse && test_.chain.size() == 1 && !is_loss(first)) break;
       if (integers) with_integers(fuse, is_loss(first) ? kTolerance : 0);
       worst = std::max(worst, with_reals({.fuse = fuse}, direct));
       if (!integers) with_reals({.add = true, .fuse = fuse}, direct);
-      if (exact && keeps_a_nan) with_a_nan(integers, fuse);
+      if (keeps_a_nan) exact ? with_a_nan(integers, fuse) : with_a_nan_that_spreads(fuse);
     }
     for (const bool add : {false, true}) {
       const Trial masked{.add = add, .fuse = true, .after_relu = true};
-      if (masks_)
+      if (masks_ && !test_.inference)
         integers ? trial("with integers", Inputs(test_, Numbers::integers, 1), masked, 0)
                  : with_reals(masked, direct);
     }
     if (!test_.first_layer &&
         (std::holds_alternative<BatchNorm>(first) || std::holds_alternative<Lstm>(first)))
-      with_reals({.frozen = true}, direct);
+      with_reals({.fuse = test_.chain.size() > 1, .frozen = true}, direct);
     return worst;
   }
 
  private:
+  /// In any of the trials.
+  bool plans_exact_kernels() const {
+    for (const Index slice : {test_.samples, test_.samples + kSpareSamples}) {
+      for (const bool fuse : {false, true}) {
+        for (const bool training : {false, true}) {
+          Request request = training ? training_request(test_, scalar_) : Request{.scalar = scalar_};
+          request.slice = slice;
+          request.fuse = fuse;
+          if (!planner_.plan(test_.chain, request).kernel->needs().exact) return false;
+        }
+      }
+    }
+    return true;
+  }
+
   void with_integers(bool fuse, double tolerance) const {
     const Inputs inputs(test_, Numbers::integers, 1);
     for (const bool add : {false, true})
@@ -87,11 +104,25 @@ class Comparison {
     trial("with a NaN", inputs, {.backward = false, .fuse = fuse}, tolerance);
   }
 
-  double trial(const char* name, const Inputs& inputs, const Trial& trial, double tolerance) const {
-    const Planner oracle(loops::make_backend<double>(host_device()), host_device());
+  /// Wherever it should be, it is.
+  void with_a_nan_that_spreads(bool fuse) const {
+    Inputs inputs(test_, Numbers::reals, 1, scalar_);
+    inputs.x[inputs.x.size() / 2] = std::numeric_limits<double>::quiet_NaN();
+    const Trial how{.backward = false, .fuse = fuse};
+    const Values found = run_chain(test_, inputs, how, planner_, device_, scalar_).front().values,
+                 expected =
+                     run_chain(test_, inputs, how, oracle_, host_device(), Scalar::float64).front().values;
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (std::isnan(expected[i]) && !std::isnan(found[i]))
+        throw Error("with a NaN, element {} of the output is {:.8g}, and should be nan", i, found[i]);
+    }
+  }
+
+  double trial(const char* name, const Inputs& inputs, Trial trial, double tolerance) const {
+    trial.backward = trial.backward && !test_.inference;
     try {
       return compare(run_chain(test_, inputs, trial, planner_, device_, scalar_),
-                     run_chain(test_, inputs, trial, oracle, host_device(), Scalar::float64), tolerance,
+                     run_chain(test_, inputs, trial, oracle_, host_device(), Scalar::float64), tolerance,
                      tolerance == 0 && scalar_ == Scalar::bfloat16 ? kBf16Rounding : 0);
     } catch (const Error& error) {
       throw Error("{}{}{}, {}", name, trial.add ? ", adding" : "",
@@ -121,7 +152,7 @@ class Comparison {
   }
 
   const Case& test_;
-  Planner planner_;
+  Planner planner_, oracle_{loops::make_backend<double>(host_device()), host_device()};
   const Device& device_;
   Arithmetic arithmetic_;
   Scalar scalar_;
@@ -164,8 +195,9 @@ std::optional<Outcome> check_cases(const std::vector<Case>& cases, const std::sh
   for (const Case& test : cases) {
     // As in a network, what it lacks in bfloat16 it may have in float32.
     for (const Scalar scalar : {Scalar::bfloat16, Scalar::float32}) {
-      const std::unique_ptr<Kernel> kernel =
-          backend->arithmetic().stores(scalar) ? plan_case(*backend, test, scalar) : nullptr;
+      const std::unique_ptr<Kernel> kernel = backend->arithmetic().stores(scalar)
+                                                 ? backend->plan(test.chain, training_request(test, scalar))
+                                                 : nullptr;
       if (!kernel) continue;
       const bool masks = kernel->needs().masks_input_gradient;
       attempt(test.name, outcome, [&] { return Comparison(test, backend, device, scalar, masks).run(); });

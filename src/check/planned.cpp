@@ -26,8 +26,8 @@ void require_correct_in(Precision precision, const Graph& graph, std::span<const
     if (outcome) {
       passed.emplace(timer.backend, kernel);
     } else if (layer) {
-      std::vector<Operation> chain = graph.run_from(timer.layers.begin);
-      chain.resize(timer.layers.size());
+      auto [chain, ends] = graph.run_from(timer.layers.begin);
+      chain.resize(std::ranges::upper_bound(ends, timer.layers.end) - ends.begin());
       outcome = check_cases({{timer.name, chain, 2, true, timer.layers.begin == 0}}, backend, device);
     }
     if (outcome && !outcome->failures.empty()) {

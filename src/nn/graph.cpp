@@ -13,7 +13,7 @@ Index Graph::append(const std::string& name, const Operation& operation, const s
                     const std::vector<std::string>& parameter_names) {
   Layer layer{name, operation, inputs, {}, {}};
   for (const Index input : inputs) ++readers_[input];
-  if (inputs.back() == kTruth) tensors_[kTruth] = inputs_of(operation).back();
+  if (inputs.back() == kTruth) tensors_[kTruth] = pragmanet::inputs_of(operation).back();
   for (const TensorSpec& output : outputs_of(operation)) {
     layer.outputs.push_back(std::ssize(tensors_));
     tensors_.push_back(output);
@@ -76,15 +76,47 @@ Index Graph::parameter_count() const {
   return count;
 }
 
-std::vector<Operation> Graph::run_from(Index first) const {
+std::optional<Swish> Graph::swish_at(Index layer, Index input) const {
+  const Layer& gate = layers_[layer];
+  if (gate.inputs != std::vector{input} || reader_count(input) != 2 ||
+      reader_count(gate.outputs.front()) != 1)
+    return std::nullopt;
+  const Layer& product = layers_[layer + 1];
+  if (!std::holds_alternative<Multiply>(product.operation) ||
+      !std::ranges::is_permutation(product.inputs, std::array{input, gate.outputs.front()}))
+    return std::nullopt;
+  const Shape& shape = tensors_[input].shape;
+  const Rescale hard{shape, std::vector(shape.channels, 1.0F / 6), std::vector(shape.channels, 0.5F), 0, 1};
+  if (gate.operation == Operation{hard}) return Swish{shape, true};
+  if (gate.operation == Operation{Activate{shape, {Activation::Kind::sigmoid}}}) return Swish{shape};
+  return std::nullopt;
+}
+
+Run Graph::run_from(Index first) const {
   constexpr Index kLongestRun = 16;  // Or planning a chain would take the square of its length.
-  std::vector<Operation> run{layers_[first].operation};
-  for (Index next = first + 1; next < std::min(first + kLongestRun, std::ssize(layers_)); ++next) {
+  Run run{{layers_[first].operation}, {first + 1}};
+  for (Index next = first + 1; next < std::min(first + kLongestRun, std::ssize(layers_));
+       next = run.ends.back()) {
     const Index link = layers_[next - 1].outputs.front();
-    if (layers_[next].inputs != std::vector{link} || reader_count(link) != 1) break;
-    run.push_back(layers_[next].operation);
+    const Layer& layer = layers_[next];
+    const auto* join = std::get_if<Join>(&layer.operation);
+    const bool adds = join && join->count == 2 && !join->mean && inputs_of({first, next}).size() == 1 &&
+                      std::ranges::count(layer.inputs, link) == 1;
+    const std::optional<Swish> swish = swish_at(next, link);
+    if (!swish && (reader_count(link) != 1 || (join ? !adds : layer.inputs != std::vector{link}))) break;
+    run.operations.push_back(swish ? *swish : layer.operation);
+    run.ends.push_back(next + (swish ? 2 : 1));
   }
   return run;
+}
+
+std::vector<Index> Graph::inputs_of(Range layers) const {
+  std::vector<Index> inputs = layers_[layers.begin].inputs;
+  for (Index i = layers.begin + 1; i < layers.end; ++i) {
+    if (std::holds_alternative<Join>(layers_[i].operation))
+      std::ranges::remove_copy(layers_[i].inputs, std::back_inserter(inputs), layers_[i - 1].outputs.front());
+  }
+  return inputs;
 }
 
 std::vector<std::string> metric_names(const Graph& graph) {

@@ -1,6 +1,7 @@
 // A network as data: what a model file or an importer describes, before any device or back end is involved.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,13 @@ struct Layer {
   std::vector<Index> inputs;   ///< Positions in Graph::tensors.
   std::vector<Index> outputs;  ///< Likewise.
   std::vector<Parameter> parameters;
+};
+
+/// Consecutive layers, as one kernel might cover them.
+struct Run {
+  std::vector<Operation> operations;
+  /// The layer after each operation. A gate and its product with the gate's own input count as one Swish.
+  std::vector<Index> ends;
 };
 
 /// Layers in the order of the forward pass. The last is the loss.
@@ -71,12 +79,17 @@ class Graph {
   Index flat_size() const { return flat_size_; }
 
   /// Up to 16 operations from layer `first` on, for as long as each is the only reader of the one before.
-  std::vector<Operation> run_from(Index first) const;
+  /// One of the later ones may be the sum of that and another tensor.
+  Run run_from(Index first) const;
+
+  /// The tensors that such layers take from outside: the first one's inputs, and then any that is added.
+  std::vector<Index> inputs_of(Range layers) const;
 
   Index reader_count(Index tensor) const { return readers_[tensor]; }
 
  private:
   void place_parameters();
+  std::optional<Swish> swish_at(Index layer, Index input) const;
 
   Index dimensions_;
   std::vector<Layer> layers_;

@@ -30,6 +30,17 @@ std::vector<std::vector<Write>> gradient_writes(const Graph& graph, const Networ
   return writes;
 }
 
+/// Of the tensor that a join adds to the run from layer `first`.
+Write joined_gradient(const Graph& graph, const std::vector<std::vector<Write>>& writes, Index first,
+                      const Run& run) {
+  for (Index i = first + 1; i < run.ends.back(); ++i) {
+    const Layer& layer = graph.layers()[i];
+    if (std::holds_alternative<Join>(layer.operation))
+      return writes[i][layer.inputs.front() == graph.layers()[i - 1].outputs.front() ? 1 : 0];
+  }
+  return Write::skip;
+}
+
 /// In bf16, a matrix product makes bfloat16 tensors, and other layers keep to their input's type. The last
 /// layer with weights stays in fp32, and so do the predictions.
 bool is_narrow(const Graph& graph, Index layer, Scalar input) {
@@ -39,10 +50,11 @@ bool is_narrow(const Graph& graph, Index layer, Scalar input) {
 }
 
 /// Every pass touches the layers' input, output and parameters once, or else the gradient of one of them.
-Cost cost_of(const Graph& graph, std::span<const Layer> layers, Pass pass, const Request& request) {
+Cost cost_of(const Graph& graph, Range covered, Pass pass, const Request& request) {
+  const auto layers = std::span(graph.layers()).subspan(covered.begin, covered.size());
   Cost cost;
-  for (const auto* tensors : {&layers.front().inputs, &layers.back().outputs}) {
-    for (const Index tensor : *tensors)
+  for (const std::vector<Index>& tensors : {graph.inputs_of(covered), layers.back().outputs}) {
+    for (const Index tensor : tensors)
       cost.bytes_per_sample += bytes_of(request.scalar, graph.tensors()[tensor].shape.size());
   }
   for (const Layer& layer : layers) {
@@ -92,6 +104,7 @@ void Network::plan_kernels(const Planner& planner, const Options& options) {
       given.push_back(arrays_[input].scalar);
       unread_relus.erase(input);
     }
+    const Run run = graph_.run_from(first);
     Stage& stage = stages_.emplace_back();
     stage.request = {
         .slice = options.slice,
@@ -101,12 +114,17 @@ void Network::plan_kernels(const Planner& planner, const Options& options) {
         .training = options.training,
         .other_gradients = {writes[first].begin() + 1, writes[first].end()},
         .scalar = narrows && is_narrow(graph_, first, given.front()) ? Scalar::bfloat16 : options.scalar,
-        .after_relu = options.fuse && relu && writes[first].front() != Write::skip};
-    stage.planned = planner.plan(graph_.run_from(first), stage.request, given);
+        .after_relu = options.fuse && relu && writes[first].front() != Write::skip,
+        .joined_gradient = joined_gradient(graph_, writes, first, run)};
+    stage.planned = planner.plan(run.operations, stage.request, given);
     stage.request.scalar = stage.planned.scalar;
 
     const Kernel::Needs needs = stage.planned.kernel->needs();
-    stage.layers = {first, first + needs.operations};
+    stage.layers = {first, run.ends[needs.operations - 1]};
+    if (const std::vector<Index> all = graph_.inputs_of(stage.layers); all.size() > inputs.size()) {
+      stage.request.other_gradients = {stage.request.joined_gradient};
+      unread_relus.erase(all.back());
+    }
     const std::vector<Index>& outputs = graph_.layers()[stage.layers.end - 1].outputs;
     for (const Index output : outputs) arrays_[output].scalar = stage.planned.scalar;
     if (needs.masks_input_gradient) stages_[relu.mapped()].call.gradient_is_masked = true;
@@ -131,12 +149,14 @@ void Network::plan_memory(const Options& options) {
   for (Index forward = 0; forward < std::ssize(stages_); ++forward) {
     Stage& stage = stages_[forward];
     const Kernel::Needs needs = stage.planned.kernel->needs();
-    const Layer &first = graph_.layers()[stage.layers.begin], &last = graph_.layers()[stage.layers.end - 1];
+    const std::vector<Index> inputs = graph_.inputs_of(stage.layers);
+    const Layer& last = graph_.layers()[stage.layers.end - 1];
     const Index backward = stage.request.backward() ? end - 1 - forward : forward;
-    for (Index i = 0; i < std::ssize(first.inputs); ++i) {
-      use(first.inputs[i], &Arrays::value, needs.backward_reads_inputs ? backward : forward);
+    for (Index i = 0; i < std::ssize(inputs); ++i) {
+      const bool joined = i >= std::ssize(graph_.layers()[stage.layers.begin].inputs);
+      use(inputs[i], &Arrays::value, needs.backward_reads_inputs && !joined ? backward : forward);
       if (stage.request.gradient_of(i) != Write::skip)
-        use(first.inputs[i], &Arrays::gradient, is_loss(last.operation) ? forward : backward);
+        use(inputs[i], &Arrays::gradient, is_loss(last.operation) ? forward : backward);
     }
     for (const Index output : last.outputs) {
       use(output, &Arrays::value, forward);
@@ -158,7 +178,7 @@ void Network::add_timers() {
     std::string name;
     for (const Layer& layer : layers) name += (name.empty() ? "" : "+") + layer.name;
     return timeline_.add({name, pass, stage.planned.backend->name(), stage.layers,
-                          cost_of(graph_, layers, pass, stage.request)});
+                          cost_of(graph_, stage.layers, pass, stage.request)});
   };
   for (Stage& stage : stages_) stage.forward_timer = add(stage, Pass::forward);
   for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
@@ -181,7 +201,7 @@ void Network::bind(std::byte* memory, float* weights, float* gradients) {
   };
   for (Stage& stage : stages_) {
     Call& call = stage.call;
-    call.inputs = operands(graph_.layers()[stage.layers.begin].inputs);
+    call.inputs = operands(graph_.inputs_of(stage.layers));
     call.outputs = operands(graph_.layers()[stage.layers.end - 1].outputs);
     for (Index i = stage.layers.begin; i < stage.layers.end; ++i) {
       for (const Parameter& parameter : graph_.layers()[i].parameters) {
@@ -205,7 +225,7 @@ void Network::forward(const Slice& slice) {
     call.first_sample = slice.first_sample;
     call.same_weights = slice.same_weights;
     timeline_.run(stage.forward_timer, stage.planned.backend, [&] { stage.planned.kernel->forward(call); });
-    timeline_.note(stage.forward_timer, stage.planned.kernel->shortcut());
+    timeline_.note(stage.forward_timer, stage.planned.kernel->effort());
   }
 }
 
@@ -219,7 +239,7 @@ void Network::backward(const std::function<void(Index)>& on_final) {
         if (!std::exchange(begun, true)) kernel.begin_backward(stage->call);
         (kernel.*pass)(stage->call);
       });
-      timeline_.note(timer, kernel.shortcut());
+      timeline_.note(timer, kernel.effort());
     };
     run(stage->weight_timer, &Kernel::weight_gradient);
     for (const Parameter& parameter : graph_.layers()[stage->layers.begin].parameters) {

@@ -41,6 +41,7 @@ struct Timer {
   double device_ms = 0;  ///< By the GPU's own clock, if the work went through a queue.
   Index calls = 0;
   Shortcut shortcut = Shortcut::none;
+  double skipped = 0;  ///< The share of the dense arithmetic, summed over the calls.
 
   /// As traces and profilers know it: "conv2 forward".
   std::string label() const { return name + ' ' + std::string(name_of(pass)); }
@@ -76,8 +77,9 @@ class Timeline {
     if (queue) timers_[timer].device_ms += Queue::ms_between(start_, end_);
   }
 
-  void note(Index timer, Shortcut shortcut) {
-    if (shortcut != Shortcut::none) timers_[timer].shortcut = shortcut;
+  void note(Index timer, Effort effort) {
+    if (effort.shortcut != Shortcut::none) timers_[timer].shortcut = effort.shortcut;
+    timers_[timer].skipped += 1 - effort.share;
   }
 
   void wait() {
@@ -93,7 +95,7 @@ class Timeline {
 
   void reset() {
     for (Timer& timer : timers_) {
-      timer.ms = timer.device_ms = 0;
+      timer.ms = timer.device_ms = timer.skipped = 0;
       timer.calls = 0;
       timer.shortcut = Shortcut::none;
     }

@@ -36,6 +36,17 @@ constexpr std::string_view name_of(Shortcut shortcut) {
   return kNames.at(static_cast<std::size_t>(shortcut));
 }
 
+/// What a pass did of the dense arithmetic.
+struct Effort {
+  Effort(Shortcut shortcut, double share) : shortcut(shortcut), share(share) {}
+  /// For a library that doesn't tell the share.
+  Effort(Shortcut shortcut = Shortcut::none)
+      : Effort(shortcut, shortcut == Shortcut::none || shortcut == Shortcut::unfused ? 1 : 0) {}
+
+  Shortcut shortcut;
+  double share;  ///< Of the multiplications, or 0 if nobody knows.
+};
+
 /// What a kernel is planned for.
 struct Request {
   Index slice = 1;                     ///< The most samples in one call.
@@ -50,6 +61,8 @@ struct Request {
   Scalar scalar = Scalar::float32;
   /// The first input is a ReLU's output, and this kernel is the last to write its gradient.
   bool after_relu = false;
+  /// Of the second input of a join later in the run. It concerns only a kernel that covers that join.
+  Write joined_gradient = Write::skip;
 
   Write gradient_of(Index input) const {
     return input == 0                             ? input_gradient
@@ -73,7 +86,7 @@ struct Operand {
 };
 
 struct Call {
-  std::vector<Operand> inputs;      ///< Of the first operation covered.
+  std::vector<Operand> inputs;      ///< Of the first operation covered, and of any later join.
   std::vector<Operand> outputs;     ///< Of the last. A backward pass may overwrite their gradients.
   std::vector<Operand> parameters;  ///< Of all, in order.
   std::byte* state = nullptr;       ///< This kernel's own; it lasts from a forward to its backward passes.
@@ -144,13 +157,15 @@ class Kernel {
     Index operations = 1;  ///< How many it covers, from the start of the run that it was shown.
     Index state_bytes = 0;
     Index workspace_bytes = 0;
-    bool backward_reads_inputs = true;
+    bool backward_reads_inputs = true;  ///< Of the first operation.
     bool backward_reads_outputs = true;
     bool state_lasts = false;  ///< From one call to the next, as a cache of packed weights.
     /// Its backward pass would start with a sweep for ReLU's gradient, which the next kernel can spare it.
     bool ends_in_relu = false;
     /// If planned `after_relu`, it leaves the first input's whole gradient zero wherever that input is.
     bool masks_input_gradient = false;
+    /// False if it rounds even small integers, and spreads a NaN to its neighbours, as a transform may.
+    bool exact = true;
 
     constexpr Needs with_state(Index bytes) const {
       Needs changed = *this;
@@ -173,7 +188,7 @@ class Kernel {
   virtual void data_gradient(const Call&) {}
 
   /// Of the pass that ran last.
-  virtual Shortcut shortcut() const { return Shortcut::none; }
+  virtual Effort effort() const { return {}; }
 };
 
 inline constexpr Kernel::Needs Kernel::kReadsNeither{.backward_reads_inputs = false,

@@ -99,7 +99,8 @@ namespace for_cases {
 inline constexpr Activation kRelu = Activation::relu, kNone = Activation::none,
                             kLeaky{Activation::Kind::leaky_relu, 0.25}, kSigmoid{Activation::Kind::sigmoid},
                             kTanh{Activation::Kind::tanh, 1.2};
-inline constexpr bool kNoBias = false, kQuick = true, kSlow = false, kFirstLayer = true;
+inline constexpr bool kNoBias = false, kQuick = true, kSlow = false, kFirstLayer = true, kLaterLayer = false,
+                      kInference = true;
 
 constexpr Window cube(const Slide& slide) { return {slide, slide, slide}; }
 

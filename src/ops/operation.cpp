@@ -21,6 +21,14 @@ std::vector<TensorSpec> inputs_of(const Operation& operation) {
   return std::visit(inputs, operation);
 }
 
+std::vector<TensorSpec> inputs_of(std::span<const Operation> run) {
+  std::vector<TensorSpec> inputs = inputs_of(run.front());
+  for (const Operation& operation : run.subspan(1)) {
+    if (const auto* join = std::get_if<Join>(&operation)) inputs.push_back({join->input});
+  }
+  return inputs;
+}
+
 std::vector<TensorSpec> outputs_of(const Operation& operation) {
   std::vector<TensorSpec> outputs{{std::visit([](const auto& op) { return op.output(); }, operation)}};
   if (is_loss(operation)) outputs.push_back({Shape{}});

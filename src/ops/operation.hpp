@@ -11,6 +11,7 @@
 //   cases(), [keeps_integers()] for `check`: awkward shapes, and whether small integers give exact results
 #pragma once
 
+#include <span>
 #include <variant>
 
 #include "ops/elementwise/activate.hpp"
@@ -20,6 +21,7 @@
 #include "ops/elementwise/join.hpp"
 #include "ops/elementwise/multiply.hpp"
 #include "ops/elementwise/rescale.hpp"
+#include "ops/elementwise/swish.hpp"
 #include "ops/losses/distance.hpp"
 #include "ops/losses/softmax.hpp"
 #include "ops/norms/batch_norm.hpp"
@@ -34,8 +36,9 @@
 
 namespace pragmanet {
 
-using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Rescale, Pad, Lrn, Dropout,
-                               BatchNorm, Join, Multiply, Concat, Embedding, Lstm, SoftmaxLoss, DistanceLoss>;
+using Operation =
+    std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn, Dropout,
+                 BatchNorm, Join, Multiply, Concat, Embedding, Lstm, SoftmaxLoss, DistanceLoss>;
 
 /// Calls visit(Op{}) for every kind of operation.
 template <class Visit>
@@ -55,6 +58,8 @@ bool is_loss(const Operation& operation);
 double flops_per_pass(const Operation& operation);
 std::string_view name_of(const Operation& operation);
 std::vector<TensorSpec> inputs_of(const Operation& operation);
+/// Of a run: the first operation's, and then the second input of any later join.
+std::vector<TensorSpec> inputs_of(std::span<const Operation> run);
 std::vector<TensorSpec> outputs_of(const Operation& operation);
 std::vector<ParameterSpec> parameters_of(const Operation& operation);
 

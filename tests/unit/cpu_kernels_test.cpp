@@ -13,12 +13,9 @@ namespace pragmanet::cpu {
 namespace {
 
 /// AVX-512's geometry in portable code, for processors that can't run the real thing.
-struct SixteenLanes {
-  static constexpr int kLanes = 16;
+struct SixteenLanes : LaneByLane<16> {
   static constexpr int kTileVectors = 4;
   static constexpr Index kDepthBlock = 384;
-
-  static unsigned lane_bits(Vector<std::int32_t, kLanes> mask) { return collect_lane_bits<kLanes>(mask); }
 };
 
 constexpr Tiles kSixteenLanes = make_tiles<SixteenLanes>("sixteen lanes");

@@ -39,7 +39,7 @@ class ConvertingKernel final : public Kernel {
     return needs;
   }
 
-  Shortcut shortcut() const override { return kernel_->shortcut(); }
+  Effort effort() const override { return kernel_->effort(); }
 
   void forward(const Call& call) override {
     bind(call);

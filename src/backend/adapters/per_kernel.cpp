@@ -59,7 +59,7 @@ class MappedKernel final : public Kernel {
         request_(request),
         backend_(backend),
         device_(device),
-        inputs_{&Call::inputs, sizes_of(inputs_of(run.front()), request.scalar)},
+        inputs_{&Call::inputs, sizes_of(inputs_of(run.first(needs_.operations)), request.scalar)},
         outputs_{&Call::outputs, sizes_of(outputs_of(run[needs_.operations - 1]), request.scalar)},
         parameters_{&Call::parameters, {{}, false}},
         is_loss_(is_loss(run[needs_.operations - 1])) {
@@ -75,7 +75,7 @@ class MappedKernel final : public Kernel {
     return needs;
   }
 
-  Shortcut shortcut() const override { return kernel_->shortcut(); }
+  Effort effort() const override { return kernel_->effort(); }
 
   void forward(const Call& call) override {
     open(call, false);

@@ -20,7 +20,7 @@ constexpr double kLossBound = 1e-4, kWholeBound = 1e-3, kTensorBound = 5e-3;
 void check_layers(const Graph& graph, const Execution& execution, Index samples) {
   std::vector<Case> cases;
   for (Index i = 0; i < std::ssize(graph.layers()); ++i) {
-    std::vector<Operation> chain = graph.run_from(i);
+    std::vector<Operation> chain = graph.run_from(i).operations;
     const bool pooled = chain.size() > 1 && std::holds_alternative<Conv>(chain[0]) &&
                         std::holds_alternative<MaxPool>(chain[1]);
     chain.resize(pooled ? 2 : 1);

@@ -165,6 +165,13 @@ class Exporter {
 
   Written write(const Activate& op) { return {activated(input().name, op.activation), input().flat}; }
 
+  Written write(const Swish& op) {
+    const std::string x = input().name;
+    const std::string gate =
+        op.hard ? out_.node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}) : out_.node("Sigmoid", {x});
+    return {out_.node("Mul", {x, gate}), input().flat};
+  }
+
   Written write(const Rescale& op) {
     std::string y = input().name;
     const Extents channels = extents({op.input.channels}, input().flat);

@@ -16,6 +16,11 @@ struct Rescale {
   Kernel::Needs needs() const { return {.backward_reads_inputs = false}; }
   bool operator==(const Rescale&) const = default;
 
+  /// Nothing but the bounds.
+  static Rescale between(const Shape& input, float least, float most) {
+    return {input, std::vector(input.channels, 1.0F), std::vector(input.channels, 0.0F), least, most};
+  }
+
   static Rescale read(const auto& in) {
     in.allow({"scale", "shift", "least", "most"});
     Rescale op{in.only_input(), in.per_channel("scale", 1), in.per_channel("shift", 0)};

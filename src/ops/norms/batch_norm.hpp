@@ -1,6 +1,8 @@
 #pragma once
 
-#include "ops/op_kernel.hpp"
+#include "ops/elementwise/join.hpp"
+#include "ops/elementwise/rescale.hpp"
+#include "ops/elementwise/swish.hpp"
 
 namespace pragmanet {
 
@@ -37,12 +39,18 @@ struct BatchNorm {
   template <class Case>
   static std::vector<Case> cases() {
     using namespace for_cases;
+    constexpr Shape kOdd{21, 3, 5};
     return {
         {"odd sizes", {BatchNorm{{5, 3, 7}, true}}, 3, kQuick},
         {"whole quads, no ReLU", {BatchNorm{{12, 4, 3, 2}}}, 2, kQuick},
         {"one value a channel", {BatchNorm{{7}, true}}, 1, kQuick},
         {"first layer", {BatchNorm{{3, 5, 4}}}, 2, kSlow, kFirstLayer},
         {"many rows", {BatchNorm{{8, 47, 43}, true}}, 9},
+        {"then bounds", {BatchNorm{kOdd}, Rescale::between(kOdd, 0, 0.75)}, 2, kQuick},
+        {"then SiLU", {BatchNorm{kOdd}, Swish{kOdd}}, 2, kQuick},
+        {"then a hard swish", {BatchNorm{{3, 31, 29}}, Swish{{3, 31, 29}, true}}, 3},
+        {"then a sum and a ReLU", {BatchNorm{kOdd}, Join{kOdd, 2, true}}, 2, kQuick},
+        {"then a sum", {BatchNorm{{32, 7, 9}}, Join{{32, 7, 9}}}, 3},
     };
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/norms/batch_norm.hpp"
 #include "ops/products/dense.hpp"
 #include "ops/windows/max_pool.hpp"
 
@@ -44,6 +45,9 @@ struct Conv {
     constexpr Window kRoundingUp{{}, {2, 2, 0, 0, 1, 1}, {2, 2, 0, 0, 1, 1}};
     const auto pooled = [](const Conv& conv, const Window& window) {
       return decltype(Case::chain){conv, MaxPool{conv.output(), window}};
+    };
+    const auto normalised = [](const Conv& conv, const auto&... tail) {
+      return decltype(Case::chain){conv, BatchNorm{conv.output(), sizeof...(tail) == 0}, tail...};
     };
     return {
         {"odd sizes", {Conv{{5, 9, 7}, 17, {3, 1, 1}, kRelu}}, 3, kQuick},
@@ -117,6 +121,28 @@ struct Conv {
         {"oblong, pooled, no bias",
          pooled({{12, 7, 9}, 8, {{}, {1}, {4, 1, 1, 2}}, kRelu, kNoBias}, kRoundingUp), 3},
         {"the widest filter of a tile", {Conv{{2, 9, 8}, 5, {15, 1, 7}, kNone}}, 2},
+        {"Winograd's larger cells", {Conv{{16, 7, 8}, 19, {3, 1, 1}, kRelu}}, 4, kQuick},
+        {"Winograd's larger cells, pooled", pooled({{17, 15, 13}, 21, {3, 1, 1}, kRelu}, {2, 2, 1}), 3},
+        {"Winograd's, 5 x 5", {Conv{{19, 11, 14}, 35, {5, 1, 2}, kRelu}}, 3},
+        {"Winograd's, 5 x 5, lopsided", {Conv{{32, 13, 9}, 16, {{}, {5, 1, 0, 6}, {5, 1, 5, 1}}, kNone}}, 4},
+        {"normalised", normalised({{5, 4, 3}, 19, {3, 1, 1}, kNone}), 2, kQuick, kLaterLayer, kInference},
+        {"normalised, added",
+         normalised({{400, 5, 3}, 70, {1, 1, 0}, kNone, kNoBias}, Join{{70, 5, 3}, 2, true}), 2, kSlow,
+         kLaterLayer, kInference},
+        {"normalised, long sum", normalised({{1100, 2, 3}, 7, {1, 1, 0}, kNone}, Join{{7, 2, 3}}), 1, kSlow,
+         kLaterLayer, kInference},
+        {"Winograd's, normalised, added",
+         normalised({{16, 9, 11}, 70, {3, 1, 1}, kNone}, Join{{70, 9, 11}, 2, true}), 3, kSlow, kLaterLayer,
+         kInference},
+        {"depthwise, normalised, bounded",
+         normalised({{21, 5, 12}, 21, {3, 1, 1}, kNone, kNoBias, 21}, Rescale::between({21, 5, 12}, 0, 0.75)),
+         2, kQuick, kLaterLayer, kInference},
+        {"then SiLU",
+         {Conv{{5, 4, 3}, 9, {1, 1, 0}, kNone}, Swish{{9, 4, 3}}},
+         2,
+         kSlow,
+         kLaterLayer,
+         kInference},
     };
   }
 };

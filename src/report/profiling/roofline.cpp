@@ -86,13 +86,31 @@ Roofline Roofline::stored(const Execution& execution, bool may_measure) {
   return roofline;
 }
 
-Roofline::Limit Roofline::limit_of(const KernelTime& kernel) const {
+Ceilings Roofline::own_ceilings() const {
+  Ceilings ceilings = ceilings_.value_or(Ceilings{});
+  for (double* rate : {&ceilings.fma_gflops, &ceilings.memory_gbs}) *rate /= std::max<Index>(groups_, 1);
+  return ceilings;
+}
+
+Ceilings Roofline::ceilings_over(const std::vector<KernelTime>& kernels) const {
+  Ceilings ceilings = own_ceilings();
+  for (const KernelTime& kernel : kernels) {
+    if (const double done = kernel.gflops() * kernel.share_done; done > ceilings.gflops(precision_))
+      ceilings.fma_gflops = ceilings.tf32_gflops = ceilings.bf16_gflops = done;
+    ceilings.launch_us = std::min(ceilings.launch_us, 1000 * kernel.ms.median / kernel.calls);
+  }
+  return ceilings;
+}
+
+Roofline::Limit Roofline::limit_of(const KernelTime& kernel, const Ceilings& ceilings) const {
   if (!ceilings_) return {"", 0};
-  const Ceilings& ceilings = *ceilings_;
+  const double memory_ms = ceilings.memory_gbs > 0 ? kernel.bytes / ceilings.memory_gbs / 1e6 : 0;
+  const bool cached = memory_ms > kernel.ms.median;
   return std::ranges::max(
-      std::array{Limit{"compute", kernel.flops / ceilings.gflops(precision_) / 1e6},
-                 Limit{"memory", ceilings.memory_gbs > 0 ? kernel.bytes / ceilings.memory_gbs / 1e6 : 0},
-                 Limit{"launch", kernel.calls * ceilings.launch_us / 1000}},
+      std::array{
+          Limit{"compute", kernel.flops * kernel.share_done / ceilings.gflops(precision_) / 1e6, cached},
+          Limit{"memory", cached ? 0 : memory_ms, cached},
+          Limit{"launch", kernel.calls * ceilings.launch_us / 1000, cached}},
       {}, &Limit::ms);
 }
 
@@ -103,16 +121,24 @@ void Roofline::print_table(const std::vector<KernelTime>& kernels) const {
                "set by", two_clocks ? "ms on the GPU" : "", ""},
               3);
   std::set<std::string> notes;
+  const Ceilings ceilings = ceilings_over(kernels);
+  if (ceilings_ && ceilings.gflops(precision_) > own_ceilings().gflops(precision_)) {
+    notes.insert(
+        fmt::format("the machine was busy when its ceilings were measured, so rows are held to the best "
+                    "one's {:.0f} GFLOP/s",
+                    ceilings.gflops(precision_)));
+  }
   for (const KernelTime& kernel : kernels) {
-    const Limit limit = limit_of(kernel);
+    const Limit limit = limit_of(kernel, ceilings);
     std::string mark(name_of(kernel.shortcut));
     if (kernel.shortcut == Shortcut::unfused) {
       notes.insert(mark + ": cuDNN refused to fuse the bias and ReLU, which took two more sweeps");
     } else if (!mark.empty()) {
-      notes.insert(mark + ": it skips arithmetic that GFLOP/s still counts, and so can pass 100%");
-    } else if (limit.ms > kernel.ms.median && limit.name == std::string_view("memory")) {
+      notes.insert(mark + ": it skips arithmetic, which GFLOP/s still counts and its ceiling doesn't");
+    } else if (limit.cached) {
       mark = "cached";
-      notes.insert(mark + ": it outran the memory, so its tensors were in a cache");
+      notes.insert(
+          mark + ": it outran the memory, so its tensors were in a cache, and the memory is not its ceiling");
     }
     table.add({kernel.name, kernel.backend, std::string(name_of(kernel.pass)),
                fmt::format("{:.3f}", kernel.ms.median), fmt::format("{:.3f}", kernel.ms.spread),
@@ -164,8 +190,9 @@ Json Roofline::json(const StepTimes& times) const {
                         {"bf16_gflops", ceilings_->bf16_gflops},
                         {"memory_gbs", ceilings_->memory_gbs},
                         {"launch_us", ceilings_->launch_us}};
+  const Ceilings ceilings = ceilings_over(kernels);
   for (const KernelTime& kernel : kernels) {
-    const Limit limit = limit_of(kernel);
+    const Limit limit = limit_of(kernel, ceilings);
     result["kernels"].push_back({{"name", kernel.name},
                                  {"pass", name_of(kernel.pass)},
                                  {"backend", kernel.backend},
@@ -178,7 +205,8 @@ Json Roofline::json(const StepTimes& times) const {
                                  {"gbs", kernel.gbs()},
                                  {"of_ceiling", limit.ms / kernel.ms.median},
                                  {"ceiling", limit.name},
-                                 {"shortcut", name_of(kernel.shortcut)}});
+                                 {"shortcut", name_of(kernel.shortcut)},
+                                 {"share_done", kernel.share_done}});
     if (kernel.device_ms > 0) result["kernels"].back()["device_ms"] = kernel.device_ms;
   }
   return result;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backend/ceilings.hpp"
+#include "device/cores.hpp"
 #include "report/profiling/step_times.hpp"
 #include "train/execution.hpp"
 
@@ -27,17 +28,27 @@ class Roofline {
   struct Limit {
     const char* name;
     double ms;
+    bool cached = false;  ///< It outran the memory.
   };
 
   explicit Roofline(const Execution& execution)
-      : precision_(execution.options.precision), timed_(execution.timers) {}
+      : precision_(execution.options.precision),
+        timed_(execution.timers),
+        groups_(execution.devices.front().is_host()
+                    ? std::ssize(CoreGroup::for_replicas(std::ssize(execution.devices)))
+                    : 0) {}
 
+  /// Those that one replica has to itself.
+  Ceilings own_ceilings() const;
+  /// A kernel that beats one shows that it was measured too low.
+  Ceilings ceilings_over(const std::vector<KernelTime>& kernels) const;
   /// Whichever of arithmetic, memory and launches must take the longest.
-  Limit limit_of(const KernelTime& kernel) const;
+  Limit limit_of(const KernelTime& kernel, const Ceilings& ceilings) const;
   void print_table(const std::vector<KernelTime>& kernels) const;
 
   Precision precision_;
   bool timed_;
+  Index groups_;  // Of the host's cores, if replicas have one each.
   std::optional<Ceilings> ceilings_;
   bool earlier_ = false;  // Whether another run measured them.
 };

@@ -9,8 +9,7 @@ void StepTimes::add(const StepResult& step) {
     images_ = step.images;
     devices_ = std::ssize(step.devices);
     timers_.assign(step.devices.front().timers.begin(), step.devices.front().timers.end());
-    timer_ms_.resize(timers_.size());
-    device_ms_.resize(timers_.size());
+    for (auto* series : {&timer_ms_, &device_ms_, &shares_done_}) series->resize(timers_.size());
     for (const DeviceStep& device : step.devices) bytes_moved_ += device.bytes_moved;
   }
   if (step.images != images_ ||
@@ -26,24 +25,26 @@ void StepTimes::add(const StepResult& step) {
   const bool kept = std::ssize(step_ms_) % stride_ == 0;
   step_ms_.push_back(static_cast<float>(step.ms()));
   for (std::size_t i = 0; i < timers_.size(); ++i) {
-    double sum = 0, on_device = 0;
+    double sum = 0, on_device = 0, skipped = 0;
     for (const DeviceStep& device : step.devices) {
       sum += device.timers[i].ms;
       on_device += device.timers[i].device_ms;
+      skipped += device.timers[i].skipped / std::max<Index>(device.timers[i].calls, 1);
       timers_[i].shortcut = std::max(timers_[i].shortcut, device.timers[i].shortcut);
     }
     if (!kept) continue;
     timer_ms_[i].push_back(static_cast<float>(sum / devices_));
     device_ms_[i].push_back(static_cast<float>(on_device / devices_));
+    shares_done_[i].push_back(static_cast<float>(1 - skipped / devices_));
   }
 }
 
 void StepTimes::thin_out() {
   stride_ *= 2;
-  for (auto* clock : {&timer_ms_, &device_ms_}) {
-    for (std::vector<float>& ms : *clock) {
-      for (Index i = 0; i < kMostKept / 2; ++i) ms[i] = ms[2 * i];
-      ms.resize(kMostKept / 2);
+  for (auto* series : {&timer_ms_, &device_ms_, &shares_done_}) {
+    for (std::vector<float>& values : *series) {
+      for (Index i = 0; i < kMostKept / 2; ++i) values[i] = values[2 * i];
+      values.resize(kMostKept / 2);
     }
   }
 }
@@ -71,7 +72,8 @@ std::vector<KernelTime> StepTimes::kernels() const {
          .flops = timer.cost.flops_per_sample * samples,
          .bytes = timer.cost.bytes_per_sample * samples + timer.cost.bytes_per_call * timer.calls,
          .calls = timer.calls,
-         .shortcut = timer.shortcut});
+         .shortcut = timer.shortcut,
+         .share_done = estimate(steady(shares_done_[i])).median});
   }
   return kernels;
 }

@@ -22,6 +22,7 @@ struct KernelTime {
   double flops = 0, bytes = 0;  ///< See Cost.
   Index calls = 0;
   Shortcut shortcut = Shortcut::none;  ///< If any step took one.
+  double share_done = 1;               ///< The median, of the dense arithmetic.
 
   double gflops() const { return flops / ms.median / 1e6; }
   double gbs() const { return bytes / ms.median / 1e6; }
@@ -61,7 +62,7 @@ class StepTimes final : public Observer {
 
   Index images_ = 0, devices_ = 1, bytes_moved_ = 0;
   std::vector<Timer> timers_;
-  std::vector<std::vector<float>> timer_ms_, device_ms_;  // [timer][step / stride_]
+  std::vector<std::vector<float>> timer_ms_, device_ms_, shares_done_;  // [timer][step / stride_]
   Index stride_ = 1;
   std::vector<float> step_ms_;
   std::vector<Rank> ranks_;

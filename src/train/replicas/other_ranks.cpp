@@ -11,7 +11,7 @@ using Json = nlohmann::json;
 
 /// Timers go as bytes, since rank 0 reads every rank's at every step.
 struct Reading {
-  double ms, device_ms;
+  double ms, device_ms, skipped;
   Index calls, shortcut;
 };
 
@@ -37,7 +37,8 @@ std::string OtherRanks::pack(const StepResult& result) const {
     std::vector<Reading> readings;
     readings.reserve(device.timers.size());
     for (const Timer& timer : device.timers)
-      readings.push_back({timer.ms, timer.device_ms, timer.calls, static_cast<Index>(timer.shortcut)});
+      readings.push_back(
+          {timer.ms, timer.device_ms, timer.skipped, timer.calls, static_cast<Index>(timer.shortcut)});
     const std::string_view bytes = cluster::bytes_in(std::span(readings));
     devices.push_back({device.images, device.ms, device.bytes_moved,
                        Json::binary({bytes.begin(), bytes.end()}), spans(device.track)});
@@ -71,6 +72,7 @@ void OtherRanks::unpack(const std::string& packed, StepResult& result) {
     for (std::size_t i = 0; i < timers.size(); ++i) {
       timers[i].ms = readings[i].ms;
       timers[i].device_ms = readings[i].device_ms;
+      timers[i].skipped = readings[i].skipped;
       timers[i].calls = readings[i].calls;
       timers[i].shortcut = static_cast<Shortcut>(readings[i].shortcut);
     }

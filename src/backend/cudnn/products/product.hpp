@@ -40,7 +40,7 @@ class ProductKernel : public Kernel {
   void choose_ways();
 
   Needs needs() const override;
-  Shortcut shortcut() const override { return shortcut_; }
+  Effort effort() const override { return shortcut_; }
 
   void forward(const Call& call) override;
   void begin_backward(const Call& call) override;

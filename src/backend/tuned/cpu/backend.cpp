@@ -19,13 +19,17 @@ class CpuBackend final : public Backend {
   std::string description() const override { return fmt::format("{} ({})", name(), tiles_.name); }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
-    const auto* conv = std::get_if<Conv>(&run.front());
-    if (conv) return choose_conv(*conv, request, run.size() > 1 ? std::get_if<MaxPool>(&run[1]) : nullptr);
+    if (std::holds_alternative<Conv>(run.front())) return choose_conv(run, request);
+    if (std::holds_alternative<BatchNorm>(run.front())) return plan_batch_norm(tiles_, run, request);
     return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
   }
 
   UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) override {
-    return cpu::plan_update(rule, ranges);
+    return cpu::plan_update(tiles_, rule, ranges);
+  }
+
+  StepKernel<GatherCall> plan_gather() override {
+    return [this](const GatherCall& call) { gather(tiles_, call); };
   }
 
  private:
@@ -35,16 +39,19 @@ class CpuBackend final : public Backend {
     return nullptr;
   }
 
-  std::unique_ptr<Kernel> choose_conv(const Conv& op, const Request& request, const MaxPool* pool) {
+  std::unique_ptr<Kernel> choose_conv(std::span<const Operation> run, const Request& request) {
+    const auto& op = std::get<Conv>(run.front());
+    const auto* pool = run.size() > 1 ? std::get_if<MaxPool>(&run[1]) : nullptr;
     for (const auto plan_fused : {plan_pooled_first_conv, plan_pooled_winograd_conv}) {
       if (auto kernel = pool && request.fuse ? plan_fused(tiles_, op, *pool, request) : nullptr)
         return kernel;
     }
-    std::unique_ptr<Kernel> kernel;
+    std::unique_ptr<ConvForward> kernel;
     for (const auto plan : {plan_depthwise_conv, plan_winograd_conv, plan_narrow_conv, plan_conv}) {
       if (!kernel) kernel = plan(tiles_, op, request);
     }
-    return pool ? with_sparse_gradients(std::move(kernel), tiles_, op, request) : std::move(kernel);
+    return pool ? with_sparse_gradients(std::move(kernel), tiles_, op, request)
+                : with_what_follows(std::move(kernel), tiles_, run, request);
   }
 
   std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {

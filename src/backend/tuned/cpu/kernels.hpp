@@ -3,7 +3,8 @@
 
 #include <memory>
 
-#include "backend/tuned/cpu/tiles.hpp"
+#include "backend/step.hpp"
+#include "backend/tuned/cpu/sweeps.hpp"
 #include "backend/update.hpp"
 #include "ops/kernel.hpp"
 
@@ -14,7 +15,7 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const AveragePool& op, c
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Activate& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Rescale& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Multiply& op, const Request& request);
-std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const BatchNorm& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Swish& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Concat& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Embedding& op, const Request& request);
@@ -25,23 +26,34 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const
 /// Null unless beta is 0.75, which two square roots give.
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Lrn& op, const Request& request);
 
-UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
+/// It may cover the next operation too.
+std::unique_ptr<Kernel> plan_batch_norm(const Tiles& tiles, std::span<const Operation> run,
+                                        const Request& request);
+
+void gather(const Tiles& tiles, const GatherCall& call);
+
+UpdateKernel plan_update(const Tiles& tiles, const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
 
 /// Any convolution, with all three passes as matrix products.
-std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Request& request);
+std::unique_ptr<ConvForward> plan_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
 /// Null unless each channel has one filter of its own.
-std::unique_ptr<Kernel> plan_depthwise_conv(const Tiles& tiles, const Conv& op, const Request& request);
+std::unique_ptr<ConvForward> plan_depthwise_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
 /// Null unless it has few filters, or few channels.
-std::unique_ptr<Kernel> plan_narrow_conv(const Tiles& tiles, const Conv& op, const Request& request);
+std::unique_ptr<ConvForward> plan_narrow_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
 /// Null unless Winograd's algorithm suits it.
-std::unique_ptr<Kernel> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request);
+std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
 /// Wraps a convolution whose output gradient is mostly zeros, if its shape would gain.
 std::unique_ptr<Kernel> with_sparse_gradients(std::unique_ptr<Kernel> dense, const Tiles& tiles,
                                               const Conv& op, const Request& request);
+
+/// In inference, wraps the convolution that starts the run, to cover any batch norm, and a sum or an
+/// activation.
+std::unique_ptr<Kernel> with_what_follows(std::unique_ptr<ConvForward> conv, const Tiles& tiles,
+                                          std::span<const Operation> run, const Request& request);
 
 // These cover the pooling too, and are null unless its windows are cells.
 std::unique_ptr<Kernel> plan_pooled_first_conv(const Tiles& tiles, const Conv& op, const MaxPool& pool,

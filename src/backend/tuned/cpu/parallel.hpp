@@ -1,40 +1,111 @@
 #pragma once
 
 #include <omp.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
-#include "core/index.hpp"
+#include <algorithm>
+
+#include "backend/tuned/cpu/tiles.hpp"
+#include "backend/tuned/cpu/vector.hpp"
+#include "device/cores.hpp"
 #include "device/device.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet::cpu {
 
+/// While it lives, its thread takes subnormal numbers for zeros. Some processors need a hundred times as long
+/// for them.
+class FlushingSubnormals {
+ public:
+#ifdef __x86_64__
+  FlushingSubnormals() { _mm_setcsr(callers_ | kFlushResults | kFlushOperands); }
+  ~FlushingSubnormals() {
+    _mm_setcsr(callers_);
+    _mm_sfence();  // For streamed stores, which a barrier need not wait for.
+  }
+
+ private:
+  static constexpr unsigned kFlushResults = 1 << 15, kFlushOperands = 1 << 6;
+  unsigned callers_ = _mm_getcsr();
+#endif
+};
+
 /// The target region in which every kernel of this folder runs: body(piece, thread) for each piece.
-/// A piece owns its outputs and pieces are cut by shape alone, so it doesn't matter which thread takes one.
+/// A piece owns its outputs and sums are cut by shape alone, so it doesn't matter which thread takes one.
 template <class Body>
 void for_each_piece(Index pieces, const Body& body) {
   const Body* work = &body;
+  const CoreGroup* cores = CoreGroup::current();
   const int host = host_device().id, threads = host_threads();
-#pragma omp target parallel for schedule(dynamic) num_threads(threads) device(host) is_device_ptr(work)
-  for (Index piece = 0; piece < pieces; ++piece) (*work)(piece, omp_get_thread_num());
+#pragma omp target parallel if (parallel : pieces > 1) num_threads(threads) device(host) \
+    is_device_ptr(work, cores)
+  {
+    if (cores) cores->seat(omp_get_thread_num());
+    [[maybe_unused]] const FlushingSubnormals flushing;
+#pragma omp for schedule(dynamic) nowait
+    for (Index piece = 0; piece < pieces; ++piece) (*work)(piece, omp_get_thread_num());
+  }
 }
 
 /// How finely to share out work whose bits don't depend on the cut, if each piece has a cost of its own.
 inline Index pieces_for_threads() { return Index{4} * host_threads(); }
 
-inline constexpr Index kFloatsPerPiece = 16384;
+/// How long the threads take over so many equal pieces. One that is held up keeps the others waiting a
+/// little.
+inline double time_for(Index pieces, double each) {
+  return (ceil_div(pieces, host_threads()) + 0.125) * each;
+}
+
+/// How many chunks a long sum gets, of at most `most`. It is a number that suits the usual counts of threads.
+constexpr Index chunks_within(Index most) {
+  Index chunks = 768;
+  while (chunks > most && chunks > 3) chunks /= 2;
+  return most >= 6 ? chunks : std::clamp<Index>(most, 1, 4);
+}
 
 /// body(range) over [0, count), for items of `item_size` floats, in pieces large enough to be worth handing
-/// out.
+/// out, and as many for each thread.
 template <class Body>
 void for_each_range(Index count, Index item_size, const Body& body) {
-  const Index length = ceil_div(kFloatsPerPiece, item_size);
-  for_each_piece(ceil_div(count, length),
-                 [&](Index piece, int) { body(Range{0, count}.block(piece, length)); });
+  constexpr Index kUsualFloats = 16384, kFewestFloats = 2048;
+  const Index floats = count * item_size;
+  const Index pieces = std::min(
+      {round_up(ceil_div(floats, kUsualFloats), host_threads()), ceil_div(floats, kFewestFloats), count});
+  for_each_piece(pieces, [&](Index piece, int) { body(Range{0, count}.part(piece, pieces)); });
+}
+
+#ifdef __x86_64__
+template <class Body>
+[[gnu::target("avx512f,fma"), gnu::flatten]] void with_avx512(const Body& body) {
+  body();
+}
+template <class Body>
+[[gnu::target("avx2,fma"), gnu::flatten]] void with_avx2(const Body& body) {
+  body();
+}
+#endif
+
+/// Runs plain loops, as compiled for the vectors of these tiles.
+template <class Body>
+void vectorised([[maybe_unused]] const Tiles& tiles, const Body& body) {
+#ifdef __x86_64__
+  if (tiles.level == Tiles::Level::avx512) return with_avx512(body);
+  if (tiles.level == Tiles::Level::avx2) return with_avx2(body);
+#endif
+  body();
+}
+
+template <class Body>
+void for_each_range(const Tiles& tiles, Index count, Index item_size, const Body& body) {
+  for_each_range(count, item_size,
+                 [&](Range range) { vectorised(tiles, [&] { PRAGMANET_INLINE_CALL body(range); }); });
 }
 
 /// to[i] = value(i), or +=, in vectors on one thread.
 template <class Value>
-void write_or_add(bool add, Index count, float* to, const Value& value) {
+PRAGMANET_INLINE void write_or_add(bool add, Index count, float* to, const Value& value) {
   if (add) {  // NOLINT(bugprone-branch-clone): it can't see into the directives.
 #pragma omp simd
     for (Index i = 0; i < count; ++i) to[i] += value(i);

@@ -2,58 +2,40 @@
 
 #include <algorithm>
 
-#include "backend/tuned/cpu/parallel.hpp"
-#include "backend/tuned/cpu/tiles/finish.hpp"
+#include "device/host.hpp"
 
 namespace pragmanet::cpu {
 namespace {
 
 /// With the kind fixed, the loop has no branch and becomes vectors.
 template <Activation::Kind K>
-void gradient_of_piece(float scale, Index count, const float* y, const float* dy, float* dx, bool add) {
-  write_or_add(add, count, dx, [=](Index i) { return activation_gradient(K, scale, y[i], dy[i]); });
+void gradients_of(const Tiles& tiles, float scale, Index count, const float* y, const float* dy, float* dx,
+                  bool add) {
+  for_each_range(tiles, count, 1, [=](Range piece) {
+    const Index at = piece.begin;
+    write_or_add(add, piece.size(), dx + at,
+                 [=](Index i) { return activation_gradient(K, scale, y[at + i], dy[at + i]); });
+  });
 }
 
-auto gradient_for(Activation::Kind kind) {
+auto gradients_for(Activation::Kind kind) {
   using enum Activation::Kind;
   switch (kind) {
-    case relu: return gradient_of_piece<relu>;
-    case leaky_relu: return gradient_of_piece<leaky_relu>;
-    case sigmoid: return gradient_of_piece<sigmoid>;
-    case tanh: return gradient_of_piece<tanh>;
-    case selu: return gradient_of_piece<selu>;
+    case relu: return gradients_of<relu>;
+    case leaky_relu: return gradients_of<leaky_relu>;
+    case sigmoid: return gradients_of<sigmoid>;
+    case tanh: return gradients_of<tanh>;
+    case selu: return gradients_of<selu>;
     case none: break;
   }
-  return gradient_of_piece<none>;
-}
-
-/// Columns [column, column + Vectors * N), with the sums in registers.
-template <int Vectors, int N>
-PRAGMANET_INLINE void add_columns(const float* first, Index chunks, Index stride, const Epilogue& epilogue,
-                                  Index column, float* out) {
-  Vector<float, N> sums[Vectors] = {};
-  for (Index chunk = 0; chunk < chunks; ++chunk) {
-#pragma GCC unroll 4
-    for (Index v = 0; v < Vectors; ++v) sums[v] += load<N>(first + chunk * stride + column + v * N);
-  }
-#pragma GCC unroll 4
-  for (Index v = 0; v < Vectors; ++v) finish<N>(sums[v], epilogue, column + v * N, out);
+  return gradients_of<none>;
 }
 
 }  // namespace
 
-void add_chunks(const float* first, Index chunks, Index stride, Index count, const Epilogue& epilogue,
-                float* out) {
-  constexpr Index kStreams = 16;  // As many as the processor will prefetch.
-  for (Index done = 0; done < chunks; done += kStreams) {
-    const Index now = least(kStreams, chunks - done);
-    Epilogue own = done + now == chunks ? epilogue : Epilogue{};
-    own.add = epilogue.add || done > 0;
-    Index column = 0;
-    for (; column + 16 <= count; column += 16)
-      add_columns<4, 4>(first + done * stride, now, stride, own, column, out);
-    for (; column < count; ++column) add_columns<1, 1>(first + done * stride, now, stride, own, column, out);
-  }
+bool should_stream(Index rows, Index columns) {
+  static const Index cache = std::max<Index>(largest_cache_bytes(), 8 << 20);
+  return columns % kLine == 0 && bytes_of<float>(rows * columns) > cache / 2;
 }
 
 Epilogue epilogue_for(Activation activation, const float* bias) {
@@ -69,24 +51,34 @@ void finish_activation(const Tiles& tiles, Activation activation, Index count, f
   });
 }
 
-void activation_gradients(Activation activation, Index count, const float* y, const float* dy, float* dx,
-                          bool add) {
-  const auto gradient_of_piece = gradient_for(activation.kind);
+void activation_gradients(const Tiles& tiles, Activation activation, Index count, const float* y,
+                          const float* dy, float* dx, bool add) {
+  gradients_for(activation.kind)(tiles, activation.scale, count, y, dy, dx, add);
+}
+
+void apply_gate(const Tiles& tiles, Gate gate, Index count, const float* x, const float* dy, float* out,
+                bool add) {
   for_each_range(count, 1, [&](Range piece) {
-    gradient_of_piece(activation.scale, piece.size(), y + piece.begin, dy + piece.begin, dx + piece.begin,
-                      add);
+    tiles.gate(gate, piece.size(), x + piece.begin, dy ? dy + piece.begin : nullptr, out + piece.begin, add);
   });
 }
 
-void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, float* db, bool add) {
-  const Index chunks = std::min(kBiasChunks, ceil_div(rows, kBiasChunks));
+void sum_chunks(const Tiles& tiles, const float* first, Index chunks, Index stride, Index count, float* total,
+                bool add) {
+  for_each_range(ceil_div(count, kLine), chunks * kLine, [&](Range lines) {
+    const Index begin = lines.begin * kLine, end = std::min(lines.end * kLine, count);
+    tiles.add_chunks(first + begin, chunks, stride, end - begin, {.add = add}, total + begin);
+  });
+}
+
+void bias_gradient(const Tiles& tiles, Index rows, Index columns, const float* dy, float* scratch, float* db,
+                   bool add) {
+  const Index chunks = bias_chunks(rows);
   for_each_piece(chunks, [&](Index chunk, int) {
     const Range mine = Range{0, rows}.part(chunk, chunks);
-    add_chunks(dy + mine.begin * columns, mine.size(), columns, columns, {}, scratch + chunk * columns);
+    tiles.add_chunks(dy + mine.begin * columns, mine.size(), columns, columns, {}, scratch + chunk * columns);
   });
-  for_each_range(columns, chunks, [&](Range range) {
-    add_chunks(scratch + range.begin, chunks, columns, range.size(), {.add = add}, db + range.begin);
-  });
+  sum_chunks(tiles, scratch, chunks, columns, columns, db, add);
 }
 
 void frame_plane(const Frame& frame, Index outer_plane, const float* image, float* framed) {

@@ -1,20 +1,23 @@
 // Single sweeps over memory that stand beside the matrix products.
 #pragma once
 
-#include "backend/tuned/cpu/tiles.hpp"
+#include "backend/tuned/cpu/parallel.hpp"
 #include "ops/op_kernel.hpp"
 
 namespace pragmanet::cpu {
 
-/// out [count] = epilogue(the sum, in order, of `chunks` arrays that lie `stride` apart). Runs on one thread.
-void add_chunks(const float* first, Index chunks, Index stride, Index count, const Epilogue& epilogue,
-                float* out);
+/// total [count] gets the sum, in order, of `chunks` arrays that lie `stride` apart.
+void sum_chunks(const Tiles& tiles, const float* first, Index chunks, Index stride, Index count, float* total,
+                bool add);
 
 /// y += weight x. Runs on one thread.
-inline void add_scaled(Index count, float weight, const float* x, float* y) {
+PRAGMANET_INLINE void add_scaled(Index count, float weight, const float* x, float* y) {
 #pragma omp simd
   for (Index i = 0; i < count; ++i) y[i] += weight * x[i];
 }
+
+/// Whether a tensor is too large to stay in the caches, and has whole lines in each row.
+bool should_stream(Index rows, Index columns);
 
 inline bool fits_an_epilogue(Activation activation) {
   return activation.is_plain() || activation.kind == Activation::Kind::leaky_relu;
@@ -25,12 +28,18 @@ Epilogue epilogue_for(Activation activation, const float* bias);
 void finish_activation(const Tiles& tiles, Activation activation, Index count, float* y);
 
 /// dx, which may be dy, gets the gradient of an activation's input.
-void activation_gradients(Activation activation, Index count, const float* y, const float* dy, float* dx,
-                          bool add);
+void activation_gradients(const Tiles& tiles, Activation activation, Index count, const float* y,
+                          const float* dy, float* dx, bool add);
 
-/// db [columns] is the sum of the rows of dy [rows][columns]. `scratch` holds kBiasChunks rows.
-inline constexpr Index kBiasChunks = 32;
-void bias_gradient(Index rows, Index columns, const float* dy, float* scratch, float* db, bool add);
+/// out = gate(x); or, if dy is given, the gradient of x.
+void apply_gate(const Tiles& tiles, Gate gate, Index count, const float* x, const float* dy, float* out,
+                bool add);
+
+constexpr Index bias_chunks(Index rows) { return chunks_within(rows / 32); }
+
+/// db [columns] is the sum of the rows of dy [rows][columns]. `scratch` holds a row for each of their chunks.
+void bias_gradient(const Tiles& tiles, Index rows, Index columns, const float* dy, float* scratch, float* db,
+                   bool add);
 
 /// A layer whose products end in a bias and an activation.
 template <class Op>
@@ -42,7 +51,7 @@ class ProductKernel : public OpKernel<Op, const Tiles&> {
     const Tensors<float> t(call);
     const Activation activation = this->op_.activation;
     if (activation != Activation::none)
-      activation_gradients(activation, this->outputs(call), t.y, t.dy, t.dy, false);
+      activation_gradients(this->engine_, activation, this->outputs(call), t.y, t.dy, t.dy, false);
   }
 
  protected:
@@ -50,13 +59,32 @@ class ProductKernel : public OpKernel<Op, const Tiles&> {
     cpu::finish_activation(this->engine_, this->op_.activation, this->outputs(call), Tensors<float>(call).y);
   }
 
-  /// The workspace holds kBiasChunks rows from `scratch` on.
+  Index bias_scratch_bytes() const {
+    const Shape output = this->op_.output();
+    return bytes_of<float>(bias_chunks(this->request_.slice * output.pixels()) * output.channels);
+  }
+
+  /// It uses so many bytes of the workspace, from `scratch` on.
   void bias_gradient(const Call& call, Index scratch = 0) const {
     const Tensors<float> t(call);
     const Shape output = this->op_.output();
     if (this->op_.bias)
-      cpu::bias_gradient(call.samples * output.pixels(), output.channels, t.dy,
+      cpu::bias_gradient(this->engine_, call.samples * output.pixels(), output.channels, t.dy,
                          array_at<float>(call.workspace, scratch), t.db, !call.first_slice);
+  }
+};
+
+/// A convolution whose forward pass can end in any epilogue.
+class ConvForward : public ProductKernel<Conv> {
+ public:
+  using ProductKernel::ProductKernel;
+
+  /// It reads no parameter but the weights.
+  virtual void convolve(const Call& call, const Epilogue& epilogue) = 0;
+
+  void forward(const Call& call) override {
+    convolve(call, epilogue_for(op_.activation, Tensors<float>(call).b));
+    finish_activation(call);
   }
 };
 

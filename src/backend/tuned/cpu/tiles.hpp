@@ -2,9 +2,12 @@
 // else in this folder is portable, and cuts work into pieces for them.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "backend/tuned/cpu/vector.hpp"
 #include "ops/operation.hpp"
 
 namespace pragmanet::cpu {
@@ -22,13 +25,27 @@ struct MappedMatrix {
 
 /// What happens to a sum on its way to memory, in this order.
 struct Epilogue {
-  bool add = false;             ///< Add what the output holds.
-  const float* bias = nullptr;  ///< One for each column.
+  bool add = false;              ///< Add what the output holds.
+  const float* scale = nullptr;  ///< One for each column,
+  const float* bias = nullptr;   ///< and likewise.
+  Index joined = 0;              ///< Unless it is 0, add the tensor that lies so many floats from the output.
   bool relu = false;
-  float slope = 0;  ///< Of a ReLU that leaks.
+  float slope = 0;                   ///< Of a ReLU that leaks,
+  float most = Rescale::kUnbounded;  ///< or the bound of one that doesn't.
+  bool streams = false;              ///< See `should_stream`.
+
+  /// For the columns from this one on.
+  Epilogue from(Index column) const {
+    Epilogue moved = *this;
+    if (scale) moved.scale += column;
+    if (bias) moved.bias += column;
+    return moved;
+  }
 };
 
 inline constexpr Index kTileRows = 6;
+inline constexpr Index kLine = 16;                  ///< Floats in a cache line.
+inline constexpr Index kSweepAhead = 1024;          ///< How many floats ahead a plain sweep fetches.
 inline constexpr Index kStripRows = 2 * kTileRows;  ///< Of a packed a, which is made in fours.
 inline constexpr Index kScratchPitch = 144;         ///< No power of two, or the rows would share cache sets.
 
@@ -61,20 +78,59 @@ struct Block {
   Epilogue epilogue;
   bool is_cached = false;  ///< c is scratch that lies in the cache.
   Walk walk = Walk::any;
+  std::span<const float* const> ahead{};  ///< Lines that are fetched into the cache meanwhile.
 };
 
-/// A product of a's and b's elements in which each channel keeps to itself:
-///   c[c_rows[i] + channel] = epilogue(sum over k of a(i, k)[channel] * b[b_depth[k] + channel])
-struct ChannelBlock {
-  MappedMatrix a;
-  const float* b = nullptr;
-  const Index* b_depth = nullptr;
-  float* c = nullptr;
-  const Index* c_rows = nullptr;
-  Index rows = 0;
-  Index channels = 0;
-  Index depth = 0;
+inline constexpr Index kLongestStretch =
+    16;  ///< Its pixels stay in the cache while a tile crosses the channels.
+
+/// Pixels of a row that all meet the same elements of a depthwise filter. Offsets count floats.
+struct Stretch {
+  struct Tap {
+    Index from, weight;
+  };
+
+  Index from, to;  ///< Of its first pixel, in an image. A tap reads at `from + tap.from`.
+  Index pixels;
+  Range taps;
+};
+
+/// For each pixel of each stretch, channel by channel: to = epilogue(the sum over its taps of from *
+/// weights). Or else, for the gradient: weights += from * to.
+struct Stencil {
+  std::span<const Stretch> stretches;
+  const Stretch::Tap* taps;
+  Index from_step, to_step;  ///< Between a stretch's pixels.
+  Index channels;
+  const float* from;
+  float* to;
+  float* weights;
   Epilogue epilogue;
+  Scout scout;  ///< Of `from`.
+};
+
+/// An activation whose gradient follows from its input.
+struct Gate {
+  enum class Kind : std::uint8_t { bounds, silu, hard_swish };
+  static constexpr float kOpen = std::numeric_limits<float>::quiet_NaN();  ///< Nothing lies beyond it.
+
+  Kind kind = Kind::bounds;
+  float least = kOpen, most = kOpen;
+};
+
+/// Some rows of one of batch norm's four sweeps, for y = gate(norm(x) + joined).
+struct NormSweep {
+  enum class Of : std::uint8_t { sum_values, normalise, sum_gradients, data_gradient };
+
+  Of what;
+  loops::NormPass<float> pass;
+  Gate gate;
+  const float* joined = nullptr;
+  /// With a join, `sum_gradients` writes the gradient of the gate's input here, and adds it to `also`.
+  float *passed = nullptr, *also = nullptr;
+  bool streams = false;
+  Range rows{};
+  float* sums = nullptr;  ///< [2][channels]
 };
 
 struct SparseEntry {
@@ -125,18 +181,31 @@ struct Cells {
   const Index* offsets = nullptr;  ///< Of a cell's pixels, from its corner.
 };
 
-/// One of the five changes of basis in Winograd's F(2, 3), between a cell's pixels and its 4 points an axis.
+/// Winograd's F(outputs, taps), along each axis of a square or a cube.
+struct WinogradForm {
+  Index outputs, taps;
+  bool volume = false;
+
+  constexpr Index side() const { return outputs + taps - 1; }
+  bool operator==(const WinogradForm&) const = default;
+};
+
+inline constexpr std::array kWinogradForms{WinogradForm{2, 3}, WinogradForm{2, 3, true}, WinogradForm{4, 3},
+                                           WinogradForm{4, 5}};
+inline constexpr Index kMostWinogradChannels = 4096;
+
+/// One of the five changes of basis between a cell's pixels and its `side` points an axis.
 struct Transform {
   enum class Of : std::uint8_t {
-    input,            ///< From 4 pixels an axis,
-    filter,           ///< from 3,
-    output_gradient,  ///< and from 2.
-    output,           ///< To 2 pixels an axis,
-    filter_gradient,  ///< and to 3.
+    input,            ///< From `side` pixels an axis,
+    filter,           ///< from `taps`,
+    output_gradient,  ///< and from `outputs`.
+    output,           ///< To `outputs` pixels an axis,
+    filter_gradient,  ///< and to `taps`.
   };
 
   Of what;
-  bool volume;
+  WinogradForm form;
   const float* from;
   float* to;
   Cells cells;
@@ -148,30 +217,56 @@ struct Transform {
 
 /// Max pooling over cells of 2 pixels an axis, whose values lie together: `wide` [cells][pixels][pitch].
 struct CellPooling {
-  Cells cells;
+  Cells cells;  ///< Their corners are in the output.
   Range range;
   Index pixels;
   float* wide;
   Index pitch;
   Index channels;
 
-  // These are [cells][all_channels], from the batch's first cell.
-  Index all_channels;
   float* y;
   Argmax* argmaxes;
   const float* dy;
   Epilogue epilogue;  ///< It keeps the order of values, and so may come after the pooling.
 };
 
+/// Some windows of one image, for a convolution that is pooled at once; or else its weight gradient.
+struct PooledPatches {
+  const float* framed;
+  const Index* corners;  ///< [windows][pixels] of the patches. One outside the image repeats one inside.
+  Index pixels;
+  const Index* taps;
+  Index tap_count;
+  Index filters, pitch;  ///< The pitch is whole vectors.
+  Range windows;
+  float* weights;    ///< [taps + 1][pitch], ending in the bias. Or their gradient, which is added to.
+  float* y;          ///< [windows][filters], or its gradient.
+  Argmax* argmaxes;  ///< [windows][pitch]
+  Epilogue activation;
+};
+
 struct Tiles {
+  /// The widest vectors that a plain loop may be compiled for.
+  enum class Level : std::uint8_t { baseline, avx2, avx512 };
+
   const char* name;
+  Level level;
+  Index lanes;
   Index width;         ///< Columns of the register tile.
   Index depth_block;   ///< The longest stretch of a product's sum that is packed at a time.
+  Index column_block;  ///< With that depth, so many columns fit in the second-level cache.
   Index sparse_width;  ///< Columns that a sparse product takes at a time.
 
   void (*multiply)(const Block&);
+  /// It fetches ahead of `streamed`.
+  float (*dot)(Index count, const float* streamed, const float* cached);
   void (*transform)(const Transform&);
-  void (*multiply_channels)(const ChannelBlock&);
+  void (*apply_stencil)(const Stencil&);
+  void (*stencil_gradient)(const Stencil&);
+  /// out [count] = epilogue(the sum, in order, of `chunks` arrays that lie `stride` apart).
+  void (*add_chunks)(const float* first, Index chunks, Index stride, Index count, const Epilogue&,
+                     float* out);
+  void (*sweep_norm)(const NormSweep&);
   void (*multiply_sparse)(const SparseBlock&);
   /// False if there are more than `capacity` non-zeros.
   bool (*compact)(const Compaction&);
@@ -183,9 +278,13 @@ struct Tiles {
                      float* dx, bool add);
   void (*pool_cells)(const CellPooling&);
   void (*unpool_cells)(const CellPooling&);
+  void (*pool_patches)(const PooledPatches&);
+  void (*pooled_patches_gradient)(const PooledPatches&);
 
   /// `y` may be `x`.
   void (*activate)(Activation, Index count, const float* x, float* y);
+  /// out = gate(x); or, if dy is given, the gradient of x.
+  void (*gate)(Gate, Index count, const float* x, const float* dy, float* out, bool add);
   void (*lstm_cells)(const loops::LstmStep<float>&, Index sample, bool forward);
   /// Does nothing but multiply-adds in registers, and returns the number of operations.
   double (*spin)(Index rounds);

@@ -216,7 +216,7 @@ class ThinConvKernel final : public PlannedConv {
     return needs;
   }
 
-  Shortcut shortcut() const override { return sparse_ ? Shortcut::sparse : Shortcut::none; }
+  Effort effort() const override { return sparse_ ? Shortcut::sparse : Shortcut::none; }
 
   void forward(const Call& call) override {
     sparse_ = false;

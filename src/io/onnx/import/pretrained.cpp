@@ -43,7 +43,7 @@ bool looks_trained(const Layer& layer, const std::vector<float>& weights) {
 void settle_input(Model& model) {
   const Graph& graph = model.graph;
   double factor = 1, shift = 0;  // What the first layers do to the first channel.
-  for (const Operation& operation : graph.run_from(0)) {
+  for (const Operation& operation : graph.run_from(0).operations) {
     const auto* rescale = std::get_if<Rescale>(&operation);
     if (!rescale || graph.reader_count(Graph::kInput) > 1) break;
     factor *= rescale->scale.front();

@@ -6,7 +6,7 @@
 
 namespace pragmanet::cpu {
 ConvKernel::ConvKernel(const Tiles& tiles, const Conv& op, const Request& request, bool with_weight_gradient)
-    : ProductKernel(tiles, op, request),
+    : ConvForward(tiles, op, request),
       input_frame_(frame_for_input(op)),
       channels_(op.input.channels / op.groups),
       filters_(op.filters / op.groups),
@@ -23,7 +23,7 @@ ConvKernel::ConvKernel(const Tiles& tiles, const Conv& op, const Request& reques
 }
 
 Kernel::Needs ConvKernel::needs() const {
-  Index workspace = std::max(forward_.workspace_bytes(), bytes_of<float>(kBiasChunks * op_.filters));
+  Index workspace = std::max(forward_.workspace_bytes(), bias_scratch_bytes());
   if (weight_gradient_) workspace = std::max(workspace, weight_gradient_->workspace_bytes());
   for (const Phase& phase : phases_) workspace = std::max(workspace, phase.product.workspace_bytes());
   const bool framed = input_frame_.has_border();
@@ -48,19 +48,20 @@ const float* ConvKernel::framed_input(const Call& call) const {
   return input_frame_.has_border() ? frame(call) : Tensors<float>(call).x;
 }
 
-void ConvKernel::forward(const Call& call) {
+void ConvKernel::convolve(const Call& call, const Epilogue& epilogue) {
   const Tensors<float> t(call);
   const Index taps = op_.filter().size(), pixels = call.samples * op_.output().pixels();
   if (input_frame_.has_border()) frame_images(input_frame_, call.samples, t.x, frame(call));
+  Epilogue ending = epilogue;
+  ending.streams = filters_ % kLine == 0 && should_stream(pixels, op_.filters);
   for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {
     float* packed =
         request_.backward() ? nullptr : array_at<float>(call.state, 0) + group * forward_.packed_b_size();
     if (packed && !call.same_weights) forward_.pack_b(t.w + first * taps, packed);
     forward_.run({framed_input(call) + group * channels_, t.w + first * taps, t.y + first, pixels, taps,
-                  epilogue_for(op_.activation, t.b ? t.b + first : nullptr), packed},
+                  ending.from(first), packed},
                  call.workspace);
   }
-  finish_activation(call);
 }
 
 void ConvKernel::weight_gradient(const Call& call) {
@@ -80,6 +81,8 @@ void ConvKernel::weight_gradient(const Call& call) {
 
 void ConvKernel::data_gradient(const Call& call) {
   const Tensors<float> t(call);
+  const bool streams =
+      !add_ && channels_ % kLine == 0 && should_stream(call.samples * op_.input.pixels(), op_.input.channels);
   float* framed = gradient_frame_.has_border() ? array_at<float>(call.workspace, 0) : t.dy;
   if (gradient_frame_.has_border()) frame_images(gradient_frame_, call.samples, t.dy, framed);
   for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {
@@ -90,13 +93,13 @@ void ConvKernel::data_gradient(const Call& call) {
                    t.dx + place.dx_start + group * channels_,
                    call.samples * place.pixels,
                    place.depth,
-                   {.add = add_}},
+                   {.add = add_, .streams = streams}},
                   call.workspace);
     }
   }
 }
 
-std::unique_ptr<Kernel> plan_conv(const Tiles& tiles, const Conv& op, const Request& request) {
+std::unique_ptr<ConvForward> plan_conv(const Tiles& tiles, const Conv& op, const Request& request) {
   return std::make_unique<ConvKernel>(tiles, op, request);
 }
 

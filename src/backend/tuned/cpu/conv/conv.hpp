@@ -10,12 +10,12 @@ namespace pragmanet::cpu {
 
 /// Direct convolution: the engine reads the patches of the framed input in place.
 /// Its state is that frame; or, with no backward pass, the packed weights.
-class ConvKernel : public ProductKernel<Conv> {
+class ConvKernel : public ConvForward {
  public:
   ConvKernel(const Tiles& tiles, const Conv& op, const Request& request, bool with_weight_gradient = true);
 
   Needs needs() const override;
-  void forward(const Call& call) override;
+  void convolve(const Call& call, const Epilogue& epilogue) override;
   void weight_gradient(const Call& call) override;
   void data_gradient(const Call& call) override;
 

@@ -1,10 +1,10 @@
 // A first layer of few channels, fused with its pooling. It has so little arithmetic that writing and reading
-// its large activation would be the cost, so that exists only as a band of cells in the cache.
+// its large activation would be the cost, so that exists only in registers.
 #include <algorithm>
 
-#include "backend/tuned/cpu/conv/banded_gradient.hpp"
 #include "backend/tuned/cpu/conv/cells.hpp"
-#include "backend/tuned/cpu/gemm/product.hpp"
+#include "backend/tuned/cpu/conv/conv_mappings.hpp"
+#include "backend/tuned/cpu/conv/turned_sums.hpp"
 #include "backend/tuned/cpu/kernels.hpp"
 
 namespace pragmanet::cpu {
@@ -15,100 +15,75 @@ class PooledFirstConvKernel final : public OpKernel<Conv, const Tiles&> {
   PooledFirstConvKernel(const Tiles& tiles, const Conv& op, const Tiling& tiling, const Request& request)
       : OpKernel(tiles, op, request),
         frame_(frame_for_input(op)),
-        grid_(op.output(), tiling, 2),
-        cells_(tiling.count()),
+        windows_(tiling.count()),
         pixels_(tiling.pixels_of(2)),
+        bands_(ceil_div(windows_, kBandWindows)),
         corners_(corners_by_cell(op, tiling)),
         taps_(patch_taps(op)),
-        filter_taps_(offsets({{std::ssize(taps_), 1}})),
-        filters_(offsets({{op.filters, std::ssize(taps_)}})),
-        walk_(walk_of(taps_)),
-        gradient_(tiles, op),
-        wide_rows_(offsets({{kForwardRows, gradient_.pitch()}})),
+        sums_(tiles, op, chunks_for(request.slice), workspace_),
         framed_(state_.reserve<float>(request.slice * frame_.outer.size())),
-        argmaxes_(state_.reserve<Argmax>(request.slice * cells_ * op.filters)),
-        panels_(workspace_.reserve<float>(std::ssize(taps_) * gradient_.pitch())),
-        wide_(workspace_, kForwardRows * gradient_.pitch()) {}
+        argmaxes_(state_.reserve<Argmax>(request.slice * windows_ * sums_.pitch())) {}
 
   Needs needs() const override {
-    return {.operations = 2,
-            .state_bytes = state_.bytes(),
-            .workspace_bytes = std::max(workspace_.bytes(), gradient_.workspace_bytes()),
-            .backward_reads_inputs = false,
-            .backward_reads_outputs = op_.activation != Activation::none};
+    Needs needs = kReadsNeither.with_state(state_.bytes());
+    needs.operations = 2;
+    needs.workspace_bytes = workspace_.bytes();
+    return needs;
   }
 
+  /// The weights are turned as their sums are, and borrow the room of those.
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    const Index taps = std::ssize(taps_), bands = bands_of(kForwardRows);
-    float* panels = array_at<float>(call.workspace, panels_);
-    pack_panels({t.w, filter_taps_.data(), filters_.data()}, taps, op_.filters,
-                {panels, engine_.width, taps});
+    const Index taps = std::ssize(taps_);
+    float* turned = sums_.cleared(call, 0);
+    for (Index f = 0; f < op_.filters; ++f) {
+      for (Index tap = 0; tap < taps; ++tap) turned[tap * sums_.pitch() + f] = t.w[f * taps + tap];
+      if (t.b) turned[taps * sums_.pitch() + f] = t.b[f];
+    }
     frame_images(frame_, call.samples, t.x, array_at<float>(call.state, framed_));
-    const Range all{0, call.samples * bands};
-    for_each_piece(ceil_div(all.size(), kPieceBands), [&](Index piece, int thread) {
-      float* wide = wide_.of(thread, call.workspace);
-      for (Index i = piece * kPieceBands; i < all.block(piece, kPieceBands).end; ++i) {
-        const auto [patches, pooling] = band(call, i, kForwardRows, wide);
-        engine_.multiply({.a = {patches.framed, patches.corners, taps_.data()},
-                          .b = {panels, engine_.width, engine_.width * taps},
-                          .c = wide,
-                          .c_rows = wide_rows_.data(),
-                          .rows = patches.rows,
-                          .columns = op_.filters,
-                          .depth = taps,
-                          .is_cached = true,
-                          .walk = walk_});
-        engine_.pool_cells(pooling);
-      }
+    for_each_range(call.samples * bands_, kBandWindows * op_.filters, [&](Range bands) {
+      for (Index i = bands.begin; i < bands.end; ++i) engine_.pool_patches(band(call, i, turned, t.y));
     });
   }
 
   void weight_gradient(const Call& call) override {
-    gradient_.run(call, call.samples * bands_of(BandedGradient::kBandRows), [&](Index i, float* wide) {
-      const auto [patches, pooling] = band(call, i, BandedGradient::kBandRows, wide);
-      engine_.unpool_cells(pooling);
-      return patches;
+    const Index chunks = chunks_for(call.samples);
+    for_each_piece(chunks, [&](Index chunk, int) {
+      float* sums = sums_.cleared(call, chunk);
+      const Range bands = Range{0, call.samples * bands_}.part(chunk, chunks);
+      for (Index i = bands.begin; i < bands.end; ++i)
+        engine_.pooled_patches_gradient(band(call, i, sums, Tensors<float>(call).dy));
     });
+    sums_.add_up(call, chunks);
   }
 
  private:
-  static constexpr Index kForwardRows = 96, kPieceBands = 16;
+  static constexpr Index kBandWindows = 48;  // They stay in the cache while each group of taps visits them.
 
-  /// In an image.
-  Index bands_of(Index rows) const { return ceil_div(cells_, rows / pixels_); }
+  Index chunks_for(Index samples) const { return chunks_within(samples * bands_ / 2); }
 
-  std::pair<BandedGradient::Band, CellPooling> band(const Call& call, Index i, Index rows,
-                                                    float* wide) const {
-    const Tensors<float> t(call);
-    const Index n = i / bands_of(rows);
-    const Range own = Range{0, cells_}.block(i % bands_of(rows), rows / pixels_);
-    return {{array_at<float>(call.state, framed_) + n * frame_.outer.size(), &corners_[own.begin * pixels_],
-             own.size() * pixels_},
-            {grid_.cells(),
-             {n * cells_ + own.begin, n * cells_ + own.end},
-             pixels_,
-             wide,
-             gradient_.pitch(),
-             op_.filters,
-             op_.filters,
-             t.y,
-             array_at<Argmax>(call.state, argmaxes_),
-             t.dy,
-             {.bias = t.b, .relu = activation_.relu, .slope = activation_.slope}}};
+  PooledPatches band(const Call& call, Index i, float* weights, float* pooled) const {
+    const Index n = i / bands_;
+    return {array_at<float>(call.state, framed_) + n * frame_.outer.size(),
+            corners_.data(),
+            pixels_,
+            taps_.data(),
+            std::ssize(taps_),
+            op_.filters,
+            sums_.pitch(),
+            Range{0, windows_}.part(i % bands_, bands_),
+            weights,
+            pooled + n * windows_ * op_.filters,
+            array_at<Argmax>(call.state, argmaxes_) + n * windows_ * sums_.pitch(),
+            epilogue_for(op_.activation, nullptr)};
   }
 
-  Epilogue activation_ = epilogue_for(op_.activation, nullptr);
   Frame frame_;
-  CellGrid grid_;
-  Index cells_, pixels_;  // Of an image, and of a cell.
-  Offsets corners_, taps_, filter_taps_, filters_;
-  Walk walk_;
-  BandedGradient gradient_;
-  Offsets wide_rows_;
+  Index windows_, pixels_, bands_;  // Of an image, of a window, and of an image.
+  Offsets corners_, taps_;
   Arena state_, workspace_;
-  Index framed_, argmaxes_, panels_;
-  PerThread<float> wide_;
+  TurnedSums sums_;
+  Index framed_, argmaxes_;
 };
 
 }  // namespace

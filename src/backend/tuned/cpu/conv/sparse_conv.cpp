@@ -24,7 +24,7 @@ class SparseConvKernel final : public Kernel {
     return needs;
   }
 
-  Shortcut shortcut() const override { return is_sparse_ ? Shortcut::sparse : dense_->shortcut(); }
+  Effort effort() const override { return is_sparse_ ? effort_ : dense_->effort(); }
 
   void forward(const Call& call) override {
     is_sparse_ = false;
@@ -40,7 +40,8 @@ class SparseConvKernel final : public Kernel {
       if (fits && !sparse_.list(call, n, t.dy + n * size, gate)) fits = false;
     });
     is_sparse_ = fits;
-    if (!is_sparse_) dense_->begin_backward(call);
+    if (!is_sparse_) return dense_->begin_backward(call);
+    effort_ = sparse_.effort(call);
   }
 
   void weight_gradient(const Call& call) override {
@@ -57,7 +58,8 @@ class SparseConvKernel final : public Kernel {
   std::unique_ptr<Kernel> dense_;
   Conv op_;
   SparseGradient sparse_;
-  bool is_sparse_ = false;  // Of the current slice.
+  bool is_sparse_ = false;  // Of the current slice,
+  Effort effort_;           // and if so, this too.
 };
 
 }  // namespace

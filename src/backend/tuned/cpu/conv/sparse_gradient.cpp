@@ -10,9 +10,9 @@ namespace {
 constexpr Index kShortestFilterRow = 24;     // Floats; a shorter one doesn't repay an entry's overhead.
 constexpr Index kBandRows = 256;             // Their patches stay in the cache while each filter visits them.
 constexpr Index kListPitch = kBandRows + 8;  // No power of two, or the lists would share cache sets.
-constexpr Index kSparsePieces = 64;
-constexpr Index kFewestChunkImages = 3;
-constexpr Index kSumsBudget = 2 << 20;  // Floats, over all chunks.
+constexpr Index kSparsePieces = 192;
+constexpr Index kFewestChunkImages = 2;
+constexpr Index kSumsBudget = 4 << 20;  // Floats, over all chunks.
 
 }  // namespace
 
@@ -53,11 +53,17 @@ bool SparseGradient::list(const Call& call, Index n, const float* gradient, cons
       {gradient, relu_output, rows_, op_.filters, entries(call, n), capacity_, starts(call, n)});
 }
 
+Effort SparseGradient::effort(const Call& call) const {
+  Index listed = 0;
+  for (Index n = 0; n < call.samples; ++n) listed += starts(call, n)[rows_];
+  return {Shortcut::sparse, 1.0 * listed / call.samples / op_.output().size()};
+}
+
 /// dw[filter] += value * patch(row). A piece is a chunk of images and a group of filters. Groups repeat some
 /// work, and so are only for filters too large to have many chunks.
 void SparseGradient::weight_gradient(const Call& call) const {
   const Tensors<float> t(call);
-  const Index chunks = std::min(most_chunks_, ceil_div(call.samples, kFewestChunkImages));
+  const Index chunks = chunks_within(std::min(most_chunks_, ceil_div(call.samples, kFewestChunkImages)));
   const Index groups = std::min(kSparsePieces / chunks, ceil_div(op_.filters, 64)),
               weights = op_.filters * taps_;
   float* const chunk_sums = array_at<float>(call.workspace, sums_);
@@ -74,14 +80,9 @@ void SparseGradient::weight_gradient(const Call& call) const {
         add_band(call, thread, n, Range{0, rows_}.block(band, kBandRows), filters, dw, db);
     }
   });
-  const Epilogue epilogue{.add = !call.first_slice};
-  for_each_range(op_.filters, chunks * taps_, [&](Range filters) {
-    const Index first = filters.begin * taps_;
-    add_chunks(chunk_sums + first, chunks, sums_size_, filters.size() * taps_, epilogue, t.dw + first);
-    if (op_.bias)
-      add_chunks(chunk_sums + weights + filters.begin, chunks, sums_size_, filters.size(), epilogue,
-                 t.db + filters.begin);
-  });
+  sum_chunks(tiles_, chunk_sums, chunks, sums_size_, weights, t.dw, !call.first_slice);
+  if (op_.bias)
+    sum_chunks(tiles_, chunk_sums + weights, chunks, sums_size_, op_.filters, t.db, !call.first_slice);
 }
 
 /// Sorts a band's non-zeros into a list of (patch corner, value) for each filter, and adds them up.
@@ -131,8 +132,8 @@ void SparseGradient::data_gradient(const Call& call) const {
                               .columns = filter_row_});
     }
     for (Index row = 0; row < op_.input.height; ++row) {
-      add_chunks(framed + frame_.row_start(0, row), 1, 0, row_size, {.add = adds_},
-                 t.dx + n * op_.input.size() + row * row_size);
+      tiles_.add_chunks(framed + frame_.row_start(0, row), 1, 0, row_size, {.add = adds_},
+                        t.dx + n * op_.input.size() + row * row_size);
     }
   });
 }

@@ -19,6 +19,9 @@ class SparseGradient {
   /// Lists image n's non-zeros, on one thread. False if there are too many.
   bool list(const Call& call, Index n, const float* gradient, const float* relu_output) const;
 
+  /// Once all images are listed.
+  Effort effort(const Call& call) const;
+
   void weight_gradient(const Call& call) const;
   void data_gradient(const Call& call) const;
 

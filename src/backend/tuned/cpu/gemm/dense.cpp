@@ -26,18 +26,15 @@ class PlainProduct {
                     sparse_ ? sparse_->workspace_bytes() : 0);
   }
 
-  Shortcut run(Product::Job job, const Call& call) const {
-    if (sparse_ && sparse_->gains_on(job)) {
-      sparse_->run(job, call.workspace);
-      return Shortcut::sparse;
-    }
+  Effort run(Product::Job job, const Call& call) const {
+    if (sparse_ && sparse_->gains_on(job)) return {Shortcut::sparse, sparse_->run(job, call.workspace)};
     if (keeps_b_) {
       float* packed = array_at<float>(call.workspace, dense_.workspace_bytes());
       if (!call.repeats) dense_.pack_b(job.b, packed);
       job.packed_b = packed;
     }
     dense_.run(job, call.workspace);
-    return Shortcut::none;
+    return {};
   }
 
  private:
@@ -59,7 +56,8 @@ class TurnedForward {
   static constexpr Index kMostSamples = 32;
 
   TurnedForward(const Tiles& tiles, Index N, Index I, Index O)
-      : samples_(N),
+      : tiles_(tiles),
+        samples_(N),
         inputs_(I),
         outputs_(O),
         x_(workspace_.reserve<float>(N * I)),
@@ -73,6 +71,7 @@ class TurnedForward {
 
   void run(const Call& call, const Epilogue& epilogue) const {
     const Tensors<float> t(call);
+    if (samples_ <= kMostForDots) return run_dots(call, epilogue);
     const float* x = t.x;
     if (call.samples < samples_) {  // The product's columns are fixed.
       float* padded = array_at<float>(call.workspace, x_);
@@ -90,6 +89,20 @@ class TurnedForward {
   }
 
  private:
+  static constexpr Index kMostForDots = 4;  // They would leave a tile's lanes idle.
+
+  void run_dots(const Call& call, const Epilogue& epilogue) const {
+    const Tensors<float> t(call);
+    for_each_range(outputs_, inputs_, [&](Range outputs) {
+      for (Index o = outputs.begin; o < outputs.end; ++o) {
+        for (Index n = 0; n < call.samples; ++n)
+          finish<1>(Vector<float, 1>{tiles_.dot(inputs_, t.w + o * inputs_, t.x + n * inputs_)}, epilogue, o,
+                    t.y + n * outputs_);
+      }
+    });
+  }
+
+  const Tiles& tiles_;
   Index samples_, inputs_, outputs_;
   Arena workspace_;
   Index x_, y_;
@@ -113,37 +126,37 @@ class DenseKernel final : public ProductKernel<Dense> {
   Needs needs() const override {
     return {.workspace_bytes = std::max({turned_ ? turned_->workspace_bytes() : forward_->workspace_bytes(),
                                          weight_gradient_.workspace_bytes(), data_gradient_.workspace_bytes(),
-                                         bytes_of<float>(kBiasChunks * op_.outputs)})};
+                                         bias_scratch_bytes()})};
   }
 
-  Shortcut shortcut() const override { return shortcut_; }
+  Effort effort() const override { return effort_; }
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
     const Epilogue epilogue = epilogue_for(op_.activation, t.b);
     if (turned_) turned_->run(call, epilogue);
-    shortcut_ = turned_ ? Shortcut::none
-                        : forward_->run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue}, call);
+    effort_ =
+        turned_ ? Effort{} : forward_->run({t.x, t.w, t.y, call.samples, op_.input.size(), epilogue}, call);
     finish_activation(call);
   }
 
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    shortcut_ =
+    effort_ =
         weight_gradient_.run({t.dy, t.x, t.dw, op_.outputs, call.samples, {.add = !call.first_slice}}, call);
     bias_gradient(call);
   }
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    shortcut_ = data_gradient_.run({t.dy, t.w, t.dx, call.samples, op_.outputs, {.add = add_}}, call);
+    effort_ = data_gradient_.run({t.dy, t.w, t.dx, call.samples, op_.outputs, {.add = add_}}, call);
   }
 
  private:
   PlainProduct weight_gradient_, data_gradient_;
   std::optional<PlainProduct> forward_;  // Either this,
   std::optional<TurnedForward> turned_;  // or this.
-  Shortcut shortcut_ = Shortcut::none;
+  Effort effort_;
 };
 
 }  // namespace

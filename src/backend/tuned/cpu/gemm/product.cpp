@@ -3,46 +3,65 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/tuned/cpu/gemm/ahead.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
 
 namespace pragmanet::cpu {
 namespace {
 
 constexpr Index kGroupRows = 4 * kStripRows;
-constexpr Index kPieceColumns = 128;  // With the depth block, this much of b fits in the L2 cache.
-constexpr Index kPieceRows = 528;     // Each piece packs b for itself, which this many rows repay.
-constexpr Index kMostChunkedPieces = 64;
-constexpr Index kFewPieces = 4;  // With fewer, the sum is cut into chunks as well.
+constexpr Index kPieceRows = 528;  // Each piece packs b for itself, which this many rows repay.
+constexpr Index kFewRows = 200;    // They stay in the cache, and a packed b streams past a panel at a time.
+constexpr Index kCachedOperand = 128 << 10;  // Floats.
+constexpr Index kChunkedColumns = 128;
+constexpr Index kFewBlocks = 4;  // With fewer, a short sum is cut into chunks as well.
 constexpr Index kShortestChunk = 512;
 constexpr Index kLongSum = 8192;  // Its chunks cost next to nothing, and keep a in the cache.
+
+/// They follow from the sizes alone, since they set the order of a sum.
+Index chunks_for(Index rows, Index columns, Index depth) {
+  constexpr Index kMostPieces = 384;
+  const Index blocks = ceil_div(rows, kPieceRows) * ceil_div(columns, kChunkedColumns);
+  if (depth >= kLongSum) return chunks_within(std::min(depth / kShortestChunk / 2, kMostPieces / blocks));
+  return blocks >= kFewBlocks ? 1 : chunks_within(depth / kShortestChunk);
+}
 
 Range part_in_fours(Range range, Index which, Index parts) {
   const Range fours = Range{0, ceil_div(range.size(), 4)}.part(which, parts);
   return {range.begin + 4 * fours.begin, std::min(range.begin + 4 * fours.end, range.end)};
 }
 
-/// The chunks follow from the sizes alone, since they set the order of a sum. Rows, and then columns, are cut
-/// finer where threads would otherwise idle.
+/// Rows and columns are cut for the threads: as coarsely as keeps them all busy, since each piece reads its
+/// own part of both operands.
 struct Cut {
-  Cut(Index rows, Index columns, Index depth, Index tile_width, bool is_packed) {
-    const Index wide_blocks = ceil_div(columns, kPieceColumns), tall_blocks = ceil_div(rows, kPieceRows),
-                blocks = tall_blocks * wide_blocks;
-    const bool long_sum = depth >= kLongSum,
-               enough = is_packed || blocks >= (long_sum ? kMostChunkedPieces : kFewPieces);
-    chunks = enough ? 1
-                    : std::clamp<Index>(depth / kShortestChunk / (long_sum ? 2 : 1), 1,
-                                        kMostChunkedPieces / blocks);
-    const Index wanted = ceil_div(pieces_for_threads() * (is_packed ? 2 : 1), chunks);
-    piece_rows = round_up(ceil_div(rows, std::max(tall_blocks, ceil_div(wanted, wide_blocks))), kStripRows);
-    if (!is_packed) piece_rows = std::max(piece_rows, kGroupRows);
-    row_blocks = ceil_div(rows, piece_rows);
-    piece_columns =
-        std::min(kPieceColumns, round_up(ceil_div(columns, ceil_div(wanted, row_blocks)), tile_width));
-    column_blocks = ceil_div(columns, piece_columns);
+  Cut(Index rows, Index columns, Index depth, const Tiles& tiles, bool is_packed)
+      : chunks(is_packed ? 1 : chunks_for(rows, columns, depth)) {
+    constexpr double kRowsForB = 24, kColumnsForA = 12;  // What an operand costs, in the other's terms.
+    const Index strips = ceil_div(rows, kTileRows), panels = ceil_div(columns, tiles.width),
+                threads = host_threads(), fewest_down = ceil_div(rows, kPieceRows),
+                fewest_across =
+                    is_packed && rows <= kFewRows ? panels : ceil_div(columns, tiles.column_block);
+    double least = std::numeric_limits<double>::infinity();
+    for (Index across = fewest_across; across <= std::min(panels, fewest_across + 2 * threads); ++across) {
+      const Index first_turn = ceil_div(chunks * across * fewest_down, threads);
+      for (Index turns = first_turn; turns < first_turn + 4; ++turns) {
+        const Index down = std::clamp(turns * threads / (chunks * across), fewest_down, strips);
+        const double piece = (ceil_div(strips, down) * kTileRows + kRowsForB) *
+                             (ceil_div(panels, across) * tiles.width + kColumnsForA);
+        const double time = time_for(chunks * across * down, piece);
+        if (time < least) least = time, row_blocks = down, column_blocks = across;
+      }
+    }
   }
 
-  Index chunks, piece_rows, row_blocks, piece_columns, column_blocks;
+  Index chunks, row_blocks = 1, column_blocks = 1;
 };
+
+/// Part `which` of `parts` of [0, count), in whole units.
+Range part_in(Index unit, Index count, Index which, Index parts) {
+  const Range units = Range{0, ceil_div(count, unit)}.part(which, parts);
+  return {units.begin * unit, std::min(units.end * unit, count)};
+}
 
 }  // namespace
 
@@ -86,11 +105,13 @@ Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena worksp
     packed_depth_ = offsets({{tiles.depth_block, kStripRows}});
   }
   packed_a_ = PerThread<float>(workspace, pack_a_ ? kGroupRows * tiles.depth_block : 0);
-  packed_b_ = PerThread<float>(workspace, tiles.depth_block * kPieceColumns);
-  // Whatever the job's size, chunks come only with few pieces, and those are small.
-  const Index partial_rows =
-      std::min(std::min(kMostChunkedPieces, depth() / kShortestChunk) * std::ssize(mapping_.a_rows),
-               kMostChunkedPieces / ceil_div(columns(), kPieceColumns) * kPieceRows);
+  packed_b_ = PerThread<float>(workspace, tiles.depth_block * tiles.column_block);
+  Index partial_rows = 0;  // A job with fewer rows may have more chunks.
+  for (Index rows = std::ssize(mapping_.a_rows); rows > 0; rows = (rows - 1) / kPieceRows * kPieceRows) {
+    const Index chunks = std::max(chunks_for(rows, columns(), depth()),
+                                  chunks_for(rows, columns(), std::min(depth(), kLongSum - 1)));
+    if (chunks > 1) partial_rows = std::max(partial_rows, chunks * rows);
+  }
   partial_rows_ = offsets({{partial_rows, columns()}});
   partial_sums_ = workspace.reserve<float>(partial_rows * columns());
   workspace_bytes_ = workspace.bytes();
@@ -105,15 +126,26 @@ void Product::pack_b(const float* b, float* packed) const {
   });
 }
 
+Index Product::depth_blocks(const Piece& piece) const {
+  return std::max<Index>(ceil_div(piece.depth.size(), tiles_.depth_block), 1);
+}
+
 /// A block of b stays in the second-level cache while groups of a's rows pass it.
-void Product::run_piece(const Job& job, const Piece& piece, float* a_scratch, float* b_scratch) const {
+void Product::run_piece(const Job& job, const Piece& piece, const Piece& next, float* a_scratch,
+                        float* b_scratch) const {
   const MappedMatrix a{job.a, mapping_.a_rows.data(), mapping_.a_depth.data()};
   const MappedMatrix b{job.b, mapping_.b_depth.data(), mapping_.b_columns.data()};
   const auto& [rows, columns, depth, c, c_rows, epilogue] = piece;
-  const Index blocks = std::max<Index>(ceil_div(depth.size(), tiles_.depth_block), 1),
-              groups = ceil_div(rows.size(), kGroupRows), width = tiles_.width;
+  Lines ahead;
+  const Index blocks = depth_blocks(piece), groups = ceil_div(rows.size(), kGroupRows), width = tiles_.width;
   for (Index i = 0; i < blocks; ++i) {
-    const bool last = i == blocks - 1;
+    Epilogue ending = i == blocks - 1 ? epilogue.from(columns.begin) : Epilogue{};
+    ending.add = i > 0 || epilogue.add;
+    ending.streams = ending.streams && !ending.add;
+    const Piece& coming = i + 1 < blocks ? piece : next;
+    const Range next_k = part_in_fours(coming.depth, (i + 1) % blocks, depth_blocks(coming));
+    const bool new_b =
+        next_k.begin != part_in_fours(depth, i, blocks).begin || coming.columns.begin != columns.begin;
     const Range k = part_in_fours(depth, i, blocks);
     PanelMatrix panels{b_scratch, width, width * k.size()};
     if (job.packed_b) {
@@ -128,6 +160,15 @@ void Product::run_piece(const Job& job, const Piece& piece, float* a_scratch, fl
         pack_panels(own.transposed(), k.size(), group.size(), {a_scratch, kStripRows, tiles_.depth_block});
         own = {a_scratch, packed_rows_.data(), packed_depth_.data()};
       }
+      ahead.clear();
+      if (job.rows * job.depth > kCachedOperand)
+        ahead.add(g + 1 < groups ? ahead_of(a, rows.block(g + 1, kGroupRows), k)
+                                 : ahead_of(a, coming.rows.block(0, kGroupRows), next_k));
+      if (new_b && !job.packed_b) ahead.add(part_of(ahead_of(b, next_k, coming.columns), g, groups));
+      for (Index column = coming.columns.begin; new_b && job.packed_b && column < coming.columns.end;
+           column += width)
+        ahead.add(job.packed_b + column * this->depth(), {next_k.begin * width, next_k.end * width}, g,
+                  groups);
       tiles_.multiply({
           .a = own,
           .b = panels,
@@ -136,29 +177,30 @@ void Product::run_piece(const Job& job, const Piece& piece, float* a_scratch, fl
           .rows = group.size(),
           .columns = columns.size(),
           .depth = k.size(),
-          .epilogue = {.add = i > 0 || epilogue.add,
-                       .bias = last && epilogue.bias ? epilogue.bias + columns.begin : nullptr,
-                       .relu = last && epilogue.relu,
-                       .slope = epilogue.slope},
+          .epilogue = ending,
           .walk = walk_,
+          .ahead = ahead.listed(),
       });
     }
   }
 }
 
 void Product::run(const Job& job, std::byte* workspace) const {
-  const Cut cut(job.rows, columns(), job.depth, tiles_.width, job.packed_b != nullptr);
+  const Cut cut(job.rows, columns(), job.depth, tiles_, job.packed_b != nullptr);
   const bool chunked = cut.chunks > 1;
   float* partial_sums = array_at<float>(workspace, partial_sums_);
-  for_each_piece(cut.chunks * cut.row_blocks * cut.column_blocks, [&](Index piece, int thread) {
+  const Index pieces = cut.chunks * cut.row_blocks * cut.column_blocks;
+  const auto piece_at = [&](Index piece) -> Piece {
     const Index chunk = piece / (cut.row_blocks * cut.column_blocks);
-    run_piece(job,
-              {.rows = Range{0, job.rows}.block(piece / cut.column_blocks % cut.row_blocks, cut.piece_rows),
-               .columns = Range{0, columns()}.block(piece % cut.column_blocks, cut.piece_columns),
-               .depth = part_in_fours({0, job.depth}, chunk, cut.chunks),
-               .c = chunked ? partial_sums : job.c,
-               .c_rows = chunked ? &partial_rows_[chunk * job.rows] : mapping_.c_rows.data(),
-               .epilogue = chunked ? Epilogue{} : job.epilogue},
+    return {.rows = part_in(kTileRows, job.rows, piece / cut.column_blocks % cut.row_blocks, cut.row_blocks),
+            .columns = part_in(tiles_.width, columns(), piece % cut.column_blocks, cut.column_blocks),
+            .depth = part_in_fours({0, job.depth}, chunk, cut.chunks),
+            .c = chunked ? partial_sums : job.c,
+            .c_rows = chunked ? &partial_rows_[chunk * job.rows] : mapping_.c_rows.data(),
+            .epilogue = chunked ? Epilogue{} : job.epilogue};
+  };
+  for_each_piece(pieces, [&](Index piece, int thread) {
+    run_piece(job, piece_at(piece), piece_at(std::min(piece + 1, pieces - 1)),
               packed_a_.of(thread, workspace), packed_b_.of(thread, workspace));
   });
   if (!chunked) return;
@@ -166,8 +208,8 @@ void Product::run(const Job& job, std::byte* workspace) const {
   const Index width = columns();
   for_each_range(job.rows, cut.chunks * width, [&](Range rows) {
     for (Index row = rows.begin; row < rows.end; ++row) {
-      add_chunks(partial_sums + row * width, cut.chunks, job.rows * width, width, job.epilogue,
-                 job.c + mapping_.c_rows[row]);
+      tiles_.add_chunks(partial_sums + row * width, cut.chunks, job.rows * width, width, job.epilogue,
+                        job.c + mapping_.c_rows[row]);
     }
   });
 }

@@ -71,9 +71,12 @@ class Product {
     Epilogue epilogue;
   };
 
+  Index depth_blocks(const Piece& piece) const;
   Index columns() const { return std::ssize(mapping_.b_columns); }
   Index depth() const { return std::ssize(mapping_.b_depth); }
-  void run_piece(const Job& job, const Piece& piece, float* a_scratch, float* b_scratch) const;
+  /// `next` is what this thread will most likely take afterwards.
+  void run_piece(const Job& job, const Piece& piece, const Piece& next, float* a_scratch,
+                 float* b_scratch) const;
 
   const Tiles& tiles_;
   Mapping mapping_;

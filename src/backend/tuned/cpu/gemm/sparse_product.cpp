@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/tuned/cpu/gemm/product.hpp"
+#include "backend/tuned/cpu/gemm/ahead.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
 
 namespace pragmanet::cpu {
@@ -13,20 +13,11 @@ constexpr Index kMostGroupRows = 256;                      // Their sums stay in
 constexpr Index kShortestSide = 48, kFewestColumns = 256;  // To repay packing b, and listing a.
 constexpr Index kMostListed = 8 << 20;
 constexpr Index kSampleSide = 32;
-constexpr double kDensestProduct = 0.62;  // Each multiplication here costs a load.
 
 Index rows_in_group(const Mapping& mapping, Index width) {
   const Index rows = std::ssize(mapping.a_rows),
               wanted = ceil_div(pieces_for_threads(), ceil_div(std::ssize(mapping.b_columns), width));
   return std::clamp(ceil_div(rows, wanted), kShortestSide / 2, kMostGroupRows);
-}
-
-/// A part of a matrix, turned so that its columns run along memory.
-Ahead ahead_of(const MappedMatrix& matrix, Range rows, Range columns) {
-  const MappedMatrix part = matrix.from(rows.begin, columns.begin);
-  const bool turned = rows.size() > 1 && part.rows[1] == part.rows[0] + 1;
-  return turned ? Ahead{part.transposed(), columns.size(), rows.size()}
-                : Ahead{part, rows.size(), columns.size()};
 }
 
 }  // namespace
@@ -59,7 +50,8 @@ bool SparseProduct::gains_on(const Product::Job& job) const {
     for (Index k = 0; k < kSampleSide; ++k)
       non_zeros += row[mapping_.a_depth[(k * job.depth / kSampleSide + i * 37) % job.depth]] != 0 ? 1 : 0;
   }
-  return non_zeros <= kDensestProduct * kSampleSide * kSampleSide;
+  // Each multiplication here costs a load, which the widest vectors can afford least.
+  return non_zeros <= (tiles_.lanes > 8 ? 0.5 : 0.62) * kSampleSide * kSampleSide;
 }
 
 Range SparseProduct::rows_of(const Product::Job& job, Index group) const {
@@ -117,11 +109,11 @@ void SparseProduct::run_piece(const Product::Job& job, Index group, Range column
   Epilogue epilogue = job.epilogue;
   epilogue.bias = witness;
   for (Index row = 0; row < rows.size(); ++row)
-    add_chunks(sums + row * width, 1, 0, columns.size(), epilogue,
-               job.c + c.rows[rows.begin + row] + columns.begin);
+    tiles_.add_chunks(sums + row * width, 1, 0, columns.size(), epilogue,
+                      job.c + c.rows[rows.begin + row] + columns.begin);
 }
 
-void SparseProduct::run(const Product::Job& job, std::byte* workspace) const {
+double SparseProduct::run(const Product::Job& job, std::byte* workspace) const {
   const Index groups = ceil_div(job.rows, group_rows_), blocks = ceil_div(job.depth, kListDepth);
   for_each_piece(groups * blocks, [&](Index piece, int thread) {
     list(job, piece / blocks, piece % blocks, panel_.of(thread, workspace), workspace);
@@ -130,6 +122,10 @@ void SparseProduct::run(const Product::Job& job, std::byte* workspace) const {
   for_each_piece(groups * ceil_div(columns.size(), tiles_.sparse_width), [&](Index piece, int thread) {
     run_piece(job, piece % groups, columns.block(piece / groups, tiles_.sparse_width), thread, workspace);
   });
+  Index listed = 0;
+  for (Index i = 0; i < groups * blocks; ++i)
+    listed += lists(i / blocks, i % blocks, workspace).starts[rows_of(job, i / blocks).size()];
+  return 1.0 * listed / job.rows / job.depth;
 }
 
 }  // namespace pragmanet::cpu

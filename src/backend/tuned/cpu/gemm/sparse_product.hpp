@@ -18,7 +18,8 @@ class SparseProduct {
   /// Judged from a fixed sample of this job's a, and from nothing else, so that runs repeat.
   bool gains_on(const Product::Job& job) const;
 
-  void run(const Product::Job& job, std::byte* workspace) const;
+  /// Returns the share of a that wasn't zero.
+  double run(const Product::Job& job, std::byte* workspace) const;
 
  private:
   /// Of a group of rows, in a block of the depth.

@@ -39,25 +39,26 @@ class Averaging {
         down_(terms_along(op.window.height, op.input.height, op.counts_padding, backward)),
         across_(terms_along(op.window.width, op.input.width, op.counts_padding, backward)) {}
 
-  void run(Index samples, const float* from, float* to, bool add) const {
+  void run(const Tiles& tiles, Index samples, const float* from, float* to, bool add) const {
     const Index C = to_.channels, row_size = to_.width * C;
-    for_each_range(samples * to_.depth * to_.height, std::max(row_size, from_.width * C), [&](Range rows) {
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        const Index n = row / to_.height / to_.depth;
-        if (!add) std::fill_n(to + row * row_size, row_size, 0.0F);
-        for (const Term& plane : deep_[row / to_.height % to_.depth]) {
-          for (const Term& line : down_[row % to_.height]) {
-            const float* source =
-                from + ((n * from_.depth + plane.pixel) * from_.height + line.pixel) * from_.width * C;
-            for (Index q = 0; q < to_.width; ++q) {
-              for (const Term& column : across_[q])
-                add_scaled(C, plane.weight * line.weight * column.weight, source + column.pixel * C,
-                           to + row * row_size + q * C);
+    for_each_range(
+        tiles, samples * to_.depth * to_.height, std::max(row_size, from_.width * C), [&](Range rows) {
+          for (Index row = rows.begin; row < rows.end; ++row) {
+            const Index n = row / to_.height / to_.depth;
+            if (!add) std::fill_n(to + row * row_size, row_size, 0.0F);
+            for (const Term& plane : deep_[row / to_.height % to_.depth]) {
+              for (const Term& line : down_[row % to_.height]) {
+                const float* source =
+                    from + ((n * from_.depth + plane.pixel) * from_.height + line.pixel) * from_.width * C;
+                for (Index q = 0; q < to_.width; ++q) {
+                  for (const Term& column : across_[q])
+                    add_scaled(C, plane.weight * line.weight * column.weight, source + column.pixel * C,
+                               to + row * row_size + q * C);
+                }
+              }
             }
           }
-        }
-      }
-    });
+        });
   }
 
  private:
@@ -70,10 +71,10 @@ class AverageKernel final : public OpKernel<AveragePool, const Tiles&> {
   using OpKernel::OpKernel;
 
   void forward(const Call& call) override {
-    forward_.run(call.samples, Tensors<float>(call).x, Tensors<float>(call).y, false);
+    forward_.run(engine_, call.samples, Tensors<float>(call).x, Tensors<float>(call).y, false);
   }
   void data_gradient(const Call& call) override {
-    backward_.run(call.samples, Tensors<float>(call).dy, Tensors<float>(call).dx, add_);
+    backward_.run(engine_, call.samples, Tensors<float>(call).dy, Tensors<float>(call).dx, add_);
   }
 
  private:

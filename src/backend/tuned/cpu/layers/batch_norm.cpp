@@ -1,111 +1,88 @@
-// Batch norm's four sweeps, a row of channels at a time.
+// Batch norm's four sweeps, which take in the activation or the sum that follows.
 #include <algorithm>
 
 #include "backend/tuned/cpu/kernels.hpp"
-#include "backend/tuned/cpu/parallel.hpp"
+#include "backend/tuned/cpu/layers/tail.hpp"
 
 namespace pragmanet::cpu {
 namespace {
 
-using Pass = loops::NormPass<float>;
+class NormKernel final : public loops::BatchNormKernel<float> {
+ public:
+  NormKernel(const Tiles& tiles, const BatchNorm& op, const Request& request, const Tail& tail)
+      : BatchNormKernel(host_device().id, op, request,
+                        {[pixels = op.input.pixels()](Index samples) {
+                           return chunks_within(samples * pixels / kFewestRows);
+                         },
+                         sweep_of(Of::sum_values), sweep_of(Of::normalise), sweep_of(Of::sum_gradients),
+                         sweep_of(Of::data_gradient)}),
+        tiles_(tiles),
+        tail_(tail) {}
 
-constexpr Index kMostNormChunks = 256, kFewestNormRows = 64;
+  Needs needs() const override {
+    Needs needs = BatchNormKernel::needs();
+    needs.operations += tail_.operations;
+    needs.backward_reads_outputs = tail_.joins && tail_.has_relu();
+    return needs;
+  }
 
-struct ChannelTerms {
-  explicit ChannelTerms(const Pass& pass)
-      : mean(pass.per_channel + loops::kMean * pass.channels),
-        factor(pass.per_channel + loops::kFactor * pass.channels),
-        shift(pass.per_channel + loops::kShift * pass.channels),
-        offset(pass.per_channel + loops::kOffset * pass.channels),
-        slope(pass.per_channel + loops::kSlope * pass.channels),
-        floor(pass.relu ? 0 : std::numeric_limits<float>::quiet_NaN()) {}
+  void forward(const Call& call) override {
+    joined_ = tail_.joins ? call.input(1) : nullptr;
+    BatchNormKernel::forward(call);
+  }
 
-  float output(Index c, float x) const { return (x - mean[c]) * factor[c] + shift[c]; }
-  float passed(Index c, float x, float dy) const { return output(c, x) <= floor ? 0 : dy; }
+  /// The joined tensor's gradient is written here, before the input's, which may be the same.
+  void begin_backward(const Call& call) override {
+    const Tensors<float> t(call);
+    float* other = tail_.joins && request_.joined_gradient != Write::skip ? call.input_gradient(1) : nullptr;
+    const bool adds = request_.joined_gradient == Write::add;
+    also_ = adds ? other : nullptr;
+    passed_ = other && !adds ? other : tail_.joins && tail_.has_relu() ? t.dy : nullptr;
+    BatchNormKernel::begin_backward(call);
+  }
 
-  const float *mean, *factor, *shift, *offset, *slope;
-  float floor;  ///< Nothing is below NaN, so that stands for no ReLU.
-};
+  void data_gradient(const Call& call) override {
+    if (request_.input_gradient != Write::skip) BatchNormKernel::data_gradient(call);
+  }
 
-/// add_row(where it starts, the chunk's first sums, its second)
-template <class AddRow>
-void sum_chunks(const Pass& pass, const AddRow& add_row) {
-  for_each_piece(pass.chunks, [&](Index chunk, int) {
-    float* sums = pass.sums + 2 * chunk * pass.channels;
-    std::fill_n(sums, 2 * pass.channels, 0.0F);
-    const Range rows = Range{0, pass.rows}.part(chunk, pass.chunks);
-    for (Index row = rows.begin; row < rows.end; ++row)
-      add_row(row * pass.channels, sums, sums + pass.channels);
-  });
-}
+ private:
+  using Of = NormSweep::Of;
+  using Pass = loops::NormPass<float>;
 
-template <class Body>
-void for_each_row(const Pass& pass, const Body& body) {
-  for_each_range(pass.rows, pass.channels, [&](Range rows) {
-    for (Index row = rows.begin; row < rows.end; ++row) body(row * pass.channels);
-  });
-}
+  static constexpr Index kFewestRows = 64;
 
-void sum_values(const Pass& pass) {
-  sum_chunks(pass, [pass](Index at, float* sums, float* squares) {
-    const float *x = pass.x, *guess = ChannelTerms(pass).mean;
-#pragma omp simd
-    for (Index c = 0; c < pass.channels; ++c) {
-      const float d = x[at + c] - guess[c];
-      sums[c] += d;
-      squares[c] += d * d;
-    }
-  });
-}
+  std::function<void(const Pass&)> sweep_of(Of what) {
+    return [this, what](const Pass& pass) { sweep(what, pass); };
+  }
 
-void normalise(const Pass& pass) {
-  for_each_row(pass, [&](Index at) {
-    const ChannelTerms per_channel(pass);
-    const float* x = pass.x + at;
-    float* y = pass.y + at;
-#pragma omp simd
-    for (Index c = 0; c < pass.channels; ++c) {
-      const float value = per_channel.output(c, x[c]);
-      y[c] = value < per_channel.floor ? 0 : value;
-    }
-  });
-}
-
-void sum_gradients(const Pass& pass) {
-  sum_chunks(pass, [&](Index at, float* sums, float* moments) {
-    const ChannelTerms per_channel(pass);
-    const float *x = pass.x + at, *dy = pass.dy + at;
-#pragma omp simd
-    for (Index c = 0; c < pass.channels; ++c) {
-      const float passed = per_channel.passed(c, x[c], dy[c]);
-      sums[c] += passed;
-      moments[c] += passed * (x[c] - per_channel.mean[c]);
-    }
-  });
-}
-
-void data_gradient(const Pass& pass) {
-  for_each_row(pass, [&](Index at) {
-    const ChannelTerms per_channel(pass);
-    const float *x = pass.x + at, *dy = pass.dy + at;
-    float* dx = pass.dx + at;
-    const auto gradient = [&](Index c) {
-      return per_channel.factor[c] * (per_channel.passed(c, x[c], dy[c]) - per_channel.offset[c] -
-                                      (x[c] - per_channel.mean[c]) * per_channel.slope[c]);
+  void sweep(Of what, Pass pass) const {
+    pass.relu = tail_.has_relu();
+    const auto run = [&](Range rows, float* sums) {
+      tiles_.sweep_norm({what, pass, tail_.gate, joined_, passed_, also_,
+                         should_stream(pass.rows, pass.channels), rows, sums});
     };
-    write_or_add(pass.add, pass.channels, dx, gradient);
-  });
-}
+    if (what == Of::normalise || what == Of::data_gradient)
+      return for_each_range(pass.rows, pass.channels, [&](Range rows) { run(rows, nullptr); });
+    for_each_piece(pass.chunks, [&](Index chunk, int) {
+      float* sums = pass.sums + 2 * chunk * pass.channels;
+      std::fill_n(sums, 2 * pass.channels, 0.0F);
+      run(Range{0, pass.rows}.part(chunk, pass.chunks), sums);
+    });
+  }
+
+  const Tiles& tiles_;
+  Tail tail_;
+  const float* joined_ = nullptr;  // These are of the current slice.
+  float *passed_ = nullptr, *also_ = nullptr;
+};
 
 }  // namespace
 
-std::unique_ptr<Kernel> plan_kernel(const Tiles&, const BatchNorm& op, const Request& request) {
-  const auto chunks = [pixels = op.input.pixels()](Index samples) {
-    return std::min(kMostNormChunks, ceil_div(samples * pixels, kFewestNormRows));
-  };
-  return std::make_unique<loops::BatchNormKernel<float>>(
-      host_device().id, op, request,
-      loops::NormSweeps<float>{chunks, sum_values, normalise, sum_gradients, data_gradient});
+std::unique_ptr<Kernel> plan_batch_norm(const Tiles& tiles, std::span<const Operation> run,
+                                        const Request& request) {
+  const auto& op = std::get<BatchNorm>(run.front());
+  return std::make_unique<NormKernel>(
+      tiles, op, request, Tail::after(op.relu, run.subspan(1, request.fuse ? run.size() - 1 : 0)));
 }
 
 }  // namespace pragmanet::cpu

@@ -1,17 +1,17 @@
 // Layers that work element by element. A join takes a piece through all its inputs while that is in the
 // cache.
 #include <algorithm>
+
 #include "backend/tuned/cpu/kernels.hpp"
-#include "backend/tuned/cpu/parallel.hpp"
-#include "backend/tuned/cpu/sweeps.hpp"
+#include "backend/tuned/cpu/layers/tail.hpp"
 
 namespace pragmanet::cpu {
 namespace {
 
 /// body(the place of its first channel) for each pixel.
 template <class Body>
-void for_each_pixel(Index samples, const Shape& shape, const Body& body) {
-  for_each_range(samples * shape.pixels(), shape.channels, [&](Range pixels) {
+void for_each_pixel(const Tiles& tiles, Index samples, const Shape& shape, const Body& body) {
+  for_each_range(tiles, samples * shape.pixels(), shape.channels, [&](Range pixels) {
     for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) body(pixel * shape.channels);
   });
 }
@@ -29,7 +29,22 @@ class ActivateKernel final : public OpKernel<Activate, const Tiles&> {
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    activation_gradients(op_.activation, call.samples * op_.input.size(), t.y, t.dy, t.dx, add_);
+    activation_gradients(engine_, op_.activation, call.samples * op_.input.size(), t.y, t.dy, t.dx, add_);
+  }
+};
+
+class SwishKernel final : public OpKernel<Swish, const Tiles&> {
+ public:
+  using OpKernel::OpKernel;
+
+  void forward(const Call& call) override {
+    const Tensors<float> t(call);
+    apply_gate(engine_, gate_of(op_), outputs(call), t.x, nullptr, t.y, false);
+  }
+
+  void data_gradient(const Call& call) override {
+    const Tensors<float> t(call);
+    apply_gate(engine_, gate_of(op_), outputs(call), t.x, t.dy, t.dx, add_);
   }
 };
 
@@ -40,7 +55,7 @@ class JoinKernel final : public OpKernel<Join, const Tiles&> {
   void forward(const Call& call) override {
     for (Index i = 0; i < op_.count; ++i)
       weights_[i] = static_cast<float>(join_weight(op_, request_.training, call, i));
-    for_each_range(call.samples * op_.input.size(), op_.count, [&](Range piece) {
+    for_each_range(engine_, call.samples * op_.input.size(), op_.count, [&](Range piece) {
       float* y = Tensors<float>(call).y + piece.begin;
       for (Index i = 0; i < op_.count; ++i)
         pass_on(piece.size(), weights_[i], call.input(i) + piece.begin, y, i > 0);
@@ -50,7 +65,7 @@ class JoinKernel final : public OpKernel<Join, const Tiles&> {
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    for_each_range(call.samples * op_.input.size(), op_.count, [&](Range piece) {
+    for_each_range(engine_, call.samples * op_.input.size(), op_.count, [&](Range piece) {
       const float* y = t.y + piece.begin;
       float* dy = t.dy + piece.begin;
       if (op_.relu)
@@ -65,7 +80,7 @@ class JoinKernel final : public OpKernel<Join, const Tiles&> {
   }
 
  private:
-  static void pass_on(Index count, float weight, const float* from, float* to, bool add) {
+  PRAGMANET_INLINE static void pass_on(Index count, float weight, const float* from, float* to, bool add) {
     if (weight != 0) return write_or_add(add, count, to, [&](Index i) { return weight * from[i]; });
     if (!add) std::fill_n(to, count, 0.0F);
   }
@@ -79,7 +94,7 @@ class RescaleKernel final : public OpKernel<Rescale, const Tiles&> {
 
   void forward(const Call& call) override {
     const Tensors<float> t(call);
-    for_each_pixel(call.samples, op_.input, [&](Index at) {
+    for_each_pixel(engine_, call.samples, op_.input, [&](Index at) PRAGMANET_INLINE_LAMBDA {
       const float *scale = op_.scale.data(), *shift = op_.shift.data(), *x = t.x + at, least = op_.least,
                   most = op_.most;
       write_or_add(false, op_.input.channels, t.y + at, [=](Index c) {
@@ -91,7 +106,7 @@ class RescaleKernel final : public OpKernel<Rescale, const Tiles&> {
 
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    for_each_pixel(call.samples, op_.input, [&](Index at) {
+    for_each_pixel(engine_, call.samples, op_.input, [&](Index at) PRAGMANET_INLINE_LAMBDA {
       const float *scale = op_.scale.data(), *y = t.y + at, *dy = t.dy + at, least = op_.least,
                   most = op_.most;
       write_or_add(add_, op_.input.channels, t.dx + at, [=](Index c) {
@@ -117,7 +132,7 @@ class MultiplyKernel final : public OpKernel<Multiply, const Tiles&> {
     const Index C = op_.input.channels, P = pixels_per_factor();
     const bool add = request_.gradient_of(1) == Write::add;
     float* gradient = call.input_gradient(1);
-    for_each_range(call.samples * op_.input.pixels() / P, P * C, [&](Range groups) {
+    for_each_range(engine_, call.samples * op_.input.pixels() / P, P * C, [&](Range groups) {
       for (Index pixel = groups.begin * P; pixel < groups.end * P; ++pixel) {
         const float *x = t.x + pixel * C, *dy = t.dy + pixel * C;
         write_or_add(add || pixel % P > 0, C, gradient + pixel / P * C,
@@ -131,7 +146,7 @@ class MultiplyKernel final : public OpKernel<Multiply, const Tiles&> {
 
   void multiply(const Call& call, const float* from, float* to, bool add) const {
     const Index C = op_.input.channels, group_size = pixels_per_factor() * C;
-    for_each_pixel(call.samples, op_.input, [&](Index at) {
+    for_each_pixel(engine_, call.samples, op_.input, [&](Index at) PRAGMANET_INLINE_LAMBDA {
       const float *x = from + at, *factors = call.input(1) + at / group_size * C;
       write_or_add(add, C, to + at, [=](Index c) { return x[c] * factors[c]; });
     });
@@ -150,6 +165,10 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Multiply& op, cons
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Activate& op, const Request& request) {
   return std::make_unique<ActivateKernel>(tiles, op, request);
+}
+
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Swish& op, const Request& request) {
+  return std::make_unique<SwishKernel>(tiles, op, request);
 }
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Request& request) {

@@ -68,13 +68,11 @@ class LrnKernel final : public OpKernel<Lrn, const Tiles&> {
   /// body(where the pixel starts, rows), with its bases and powers ready.
   template <class Body>
   void for_each_pixel(const Call& call, const Body& body) const {
-    const Index pixels = call.samples * op_.input.pixels(), length = ceil_div(kFloatsPerPiece, channels_);
-    for_each_piece(ceil_div(pixels, length), [&](Index piece, int thread) {
-      float* const scratch = scratch_.of(thread, call.workspace);
+    for_each_range(engine_, call.samples * op_.input.pixels(), channels_, [&](Range mine) {
+      float* const scratch = scratch_.of(omp_get_thread_num(), call.workspace);
       std::fill_n(scratch + 3 * channels_, channels_ + 2 * reach_, 0.0F);
       const Rows rows{scratch, scratch + channels_, scratch + 2 * channels_,
                       scratch + 3 * channels_ + reach_};
-      const Range mine = Range{0, pixels}.block(piece, length);
       for (Index at = mine.begin * channels_; at < mine.end * channels_; at += channels_) {
         raise(Tensors<float>(call).x + at, rows);
         body(at, rows);

@@ -43,11 +43,12 @@ void sweep_cells(const CellPooling& shared_job) {
   constexpr int kLanes = Isa::kLanes;
   const CellPooling job = shared_job;  // A copy that the stores cannot alias.
   float* wide = job.wide;
-  Index place = job.range.begin % job.cells.per_image;
+  Index image = job.range.begin / job.cells.per_image, place = job.range.begin % job.cells.per_image;
   for (Index cell = job.range.begin; cell < job.range.end; ++cell, wide += Pixels * job.pitch) {
-    const std::uint64_t inside = job.cells.of_image[place].inside;
-    const Index at = cell * job.all_channels;
-    if (++place == job.cells.per_image) place = 0;
+    const auto [corner, inside] = job.cells.of_image[place];
+    const Index at = image * job.cells.image_size + corner;
+    if (++place == job.cells.per_image) place = 0, ++image;
+    if (inside == 0) continue;
     Index c = 0;
     for (; c + kLanes <= job.channels; c += kLanes)
       Forward ? pool_cell<kLanes, Pixels>(job, inside, wide, at, c)

@@ -17,6 +17,8 @@ struct Strip {
   }
 
   Index rows;
+  const float *const *ahead = nullptr, *const *ahead_end =
+                                           nullptr;  ///< The lines that the next tile fetches.
   const float* a[kTileRows];
   float* c[kTileRows];
 };
@@ -42,25 +44,39 @@ PRAGMANET_INLINE void multiply_tile(const Block& block, const Strip& strip, cons
     b += block.b.row_step;
   };
   const Index *k = block.a.columns, *const last = k + block.depth;
+  const float* const* ahead = strip.ahead;
   for (const Index* const fours = k + block.depth / 4 * 4; k != fours; k += 4) {
+    if (ahead < strip.ahead_end) __builtin_prefetch(*ahead++, 0, 2);
+    if (ahead < strip.ahead_end) __builtin_prefetch(*ahead++, 0, 2);
 #pragma GCC unroll 4
     for (Index i = 0; i < 4; ++i)
       add_products(kWalk == Walk::any ? k[i] : k[0] + i * static_cast<Index>(kWalk));
   }
 #pragma GCC unroll 1
   for (; k != last; ++k) add_products(*k);
+#pragma GCC unroll 1
+  while (ahead < strip.ahead_end) __builtin_prefetch(*ahead++, 0, 2);
 
   const Epilogue& epilogue = block.epilogue;
   if (strip.rows == kTileRows && block.columns - column >= kWidth) {
     const auto place = [&](Index r, Index v) { return strip.c[r] + column + v * kLanes; };
     if (epilogue.add)
       for_each_sum<Vectors>([&](Index r, Index v) { sums[r][v] += load<kLanes>(place(r, v)); });
+    if (epilogue.scale)
+      for_each_sum<Vectors>(
+          [&](Index r, Index v) { sums[r][v] *= load<kLanes>(epilogue.scale + column + v * kLanes); });
     if (epilogue.bias)
       for_each_sum<Vectors>(
           [&](Index r, Index v) { sums[r][v] += load<kLanes>(epilogue.bias + column + v * kLanes); });
-    if (epilogue.relu) {
+    if (epilogue.joined != 0)
       for_each_sum<Vectors>(
-          [&](Index r, Index v) { store(place(r, v), rectified<kLanes>(sums[r][v], epilogue.slope)); });
+          [&](Index r, Index v) { sums[r][v] += load<kLanes>(place(r, v) + epilogue.joined); });
+    if (epilogue.relu && epilogue.slope == 0)
+      for_each_sum<Vectors>([&](Index r, Index v) { sums[r][v] = between(sums[r][v], 0, epilogue.most); });
+    if (epilogue.relu && epilogue.slope != 0)
+      for_each_sum<Vectors>([&](Index r, Index v) { sums[r][v] = leaking(sums[r][v], epilogue.slope); });
+    if (epilogue.streams) {
+      for_each_sum<Vectors>([&](Index r, Index v) { stream(place(r, v), sums[r][v]); });
     } else {
       for_each_sum<Vectors>([&](Index r, Index v) { store(place(r, v), sums[r][v]); });
     }
@@ -68,13 +84,22 @@ PRAGMANET_INLINE void multiply_tile(const Block& block, const Strip& strip, cons
   }
   float edge[kTileRows][kWidth];
   for_each_sum<Vectors>([&](Index r, Index v) { store(&edge[r][v * kLanes], sums[r][v]); });
-  const Index columns = least(kWidth, block.columns - column);
   for (Index r = 0; r < strip.rows; ++r) {
-    Index i = 0;
-    for (; i + kLanes <= columns; i += kLanes)
-      finish<kLanes>(load<kLanes>(&edge[r][i]), epilogue, column + i, strip.c[r]);
-    for (; i < columns; ++i) finish<1>(load<1>(&edge[r][i]), epilogue, column + i, strip.c[r]);
+    for_lanes<Isa>(least(kWidth, block.columns - column), [&](auto lanes, Index i) PRAGMANET_INLINE_LAMBDA {
+      finish(lanes, load<kLanes>(&edge[r][i]), epilogue, column + i, strip.c[r]);
+    });
   }
+}
+
+/// With the fewest vectors that cover the columns left.
+template <class Isa, int Vectors, Walk kWalk>
+PRAGMANET_INLINE void multiply_narrowest_tile(const Block& block, const Strip& strip, const float* b,
+                                              Index column) {
+  if constexpr (Vectors > 1) {
+    if (block.columns - column <= Index{Vectors - 1} * Isa::kLanes)
+      return multiply_narrowest_tile<Isa, Vectors - 1, kWalk>(block, strip, b, column);
+  }
+  multiply_tile<Isa, Vectors, kWalk>(block, strip, b, column);
 }
 
 /// A strip of a's rows stays in the first-level cache while b's panels stream past it from the second.
@@ -82,19 +107,23 @@ template <class Isa, Walk kWalk>
 [[gnu::flatten, gnu::noinline]] void multiply_strips(const Block& shared_block) {
   constexpr Index kWidth = Index{Isa::kTileVectors} * Isa::kLanes;
   const Block block = shared_block;  // A copy that the stores cannot alias.
-  for (Index row = 0; row < block.rows; row += kTileRows) {
-    const Strip strip(block, row);
+  const Index lines = std::ssize(block.ahead),
+              share =
+                  lines == 0
+                      ? 0
+                      : ceil_div(lines, ceil_div(block.rows, kTileRows) * ceil_div(block.columns, kWidth));
+  for (Index row = 0, fetched = 0; row < block.rows; row += kTileRows) {
+    Strip strip(block, row);
     const float* b = block.b.data;
     for (Index column = 0; column < block.columns; column += kWidth, b += block.b.panel_step) {
-      if (!block.is_cached) {
-        for_each_sum<(kWidth + 15) / 16>(
-            [&](Index r, Index line) { __builtin_prefetch(strip.c[r] + column + 16 * line, 1); });
-      }
-      if (block.columns - column > kWidth / 2) {
-        multiply_tile<Isa, Isa::kTileVectors, kWalk>(block, strip, b, column);
-      } else {
-        multiply_tile<Isa, Isa::kTileVectors / 2, kWalk>(block, strip, b, column);
-      }
+      strip.ahead = block.ahead.data() + fetched;
+      fetched = least(fetched + share, lines);
+      strip.ahead_end = block.ahead.data() + fetched;
+      for (Index first = column;
+           !block.is_cached && !block.epilogue.streams && first < least(column + kWidth, block.columns);
+           first += kLine)
+        for_each_sum<1>([&](Index r, Index) { __builtin_prefetch(strip.c[r] + first, 1); });
+      multiply_narrowest_tile<Isa, Isa::kTileVectors, kWalk>(block, strip, b, column);
     }
   }
 }
@@ -107,6 +136,19 @@ void multiply_block(const Block& block) {
     case Walk::strips: return multiply_strips<Isa, Walk::strips>(block);
     case Walk::scratch_rows: return multiply_strips<Isa, Walk::scratch_rows>(block);
   }
+}
+
+template <class Isa>
+float dot(Index count, const float* streamed, const float* cached) {
+  Vector<float, Isa::kLanes> sum{}, other{};  // They take turns, to hide the latency.
+  for_lanes<Isa>(count, [&](auto lanes, Index i) PRAGMANET_INLINE_LAMBDA {
+    __builtin_prefetch(streamed + i + kSweepAhead);
+    const auto grown = sum + lanes.load(streamed + i) * lanes.load(cached + i);
+    sum = other, other = grown;
+  });
+  float total = 0;
+  for (int lane = 0; lane < Isa::kLanes; ++lane) total += sum[lane] + other[lane];
+  return total;
 }
 
 /// The tile's multiply-adds without its loads: the ceiling of everything here.

@@ -6,16 +6,32 @@
 
 namespace pragmanet::cpu {
 
-template <int N>
-PRAGMANET_INLINE Vector<float, N> rectified(Vector<float, N> sum, float slope) {
-  return sum < 0 ? (slope == 0 ? Vector<float, N>{} : slope * sum) : sum;
+/// Like all that follow, it lets a NaN through.
+template <class V>
+PRAGMANET_INLINE V between(V value, float least, float most) {
+  value = value < least ? V{} + least : value;
+  return value > most ? V{} + most : value;
+}
+
+template <class V>
+PRAGMANET_INLINE V leaking(V value, float slope) {
+  return value < 0 ? slope * value : value;
+}
+
+template <class Lanes, class V>
+PRAGMANET_INLINE void finish(Lanes lanes, V sum, const Epilogue& epilogue, Index column, float* c) {
+  if (epilogue.add) sum += lanes.load(c + column);
+  if (epilogue.scale) sum *= lanes.load(epilogue.scale + column);
+  if (epilogue.bias) sum += lanes.load(epilogue.bias + column);
+  if (epilogue.joined != 0) sum += lanes.load(c + column + epilogue.joined);
+  if (epilogue.relu)
+    sum = epilogue.slope == 0 ? between(sum, 0, epilogue.most) : leaking(sum, epilogue.slope);
+  lanes.store(c + column, sum, epilogue.streams);
 }
 
 template <int N>
 PRAGMANET_INLINE void finish(Vector<float, N> sum, const Epilogue& epilogue, Index column, float* c) {
-  if (epilogue.add) sum += load<N>(c + column);
-  if (epilogue.bias) sum += load<N>(epilogue.bias + column);
-  store(c + column, epilogue.relu ? rectified<N>(sum, epilogue.slope) : sum);
+  finish(Whole<N>{}, sum, epilogue, column, c);
 }
 
 }  // namespace pragmanet::cpu

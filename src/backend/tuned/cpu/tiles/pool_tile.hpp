@@ -53,8 +53,11 @@ void pool_row(const MaxPool& shared_op, const Shape& out, Index row, const float
   const Range planes = inside(op.window.depth, o, op.input.depth),
               rows = inside(op.window.height, p, op.input.height);
   const Index top = op.window.depth.pixel(o) * op.input.height + op.window.height.pixel(p);
+  const Index last_row = top + (planes.end - 1) * op.input.height + rows.end;
+  Scout scout{x + last_row * op.input.width * channels, op.window.height.stride * op.window.width.stride};
   for (Index q = 0; q < width; ++q) {
     const Range columns = inside(op.window.width, q, op.input.width);
+    scout.advance(ceil_div(channels, kLine));
     const Index corner = (top * op.input.width + op.window.width.pixel(q)) * channels,
                 at = (row * width + q) * channels;
     Index c = 0;

@@ -4,16 +4,13 @@
 namespace pragmanet::cpu {
 namespace {
 
-struct Portable {
-  static constexpr int kLanes = 4;
+struct Portable : LaneByLane<4> {
 #ifdef __x86_64__
   static constexpr int kTileVectors = 2;  // 12 sums of 16 registers
 #else
   static constexpr int kTileVectors = 4;  // 24 sums of 32
 #endif
   static constexpr Index kDepthBlock = 384;
-
-  static unsigned lane_bits(Vector<std::int32_t, kLanes> mask) { return collect_lane_bits<kLanes>(mask); }
 };
 
 }  // namespace

@@ -80,7 +80,11 @@ bool compact(const Compaction& job) {
       for (; i + kLanes <= last; i += kLanes) {
         auto keep = load<kLanes>(values + i) != 0;
         if (gates) keep &= ~(load<kLanes>(gates + i) <= 0);
-        kept |= std::uint64_t{Isa::lane_bits(keep)} << (i - first);
+        if constexpr (requires { Isa::list_lanes; }) {
+          count += Isa::list_lanes(Isa::lane_bits(keep), i, values + i, entries + count);
+        } else {
+          kept |= std::uint64_t{Isa::lane_bits(keep)} << (i - first);
+        }
       }
       for (; i < last; ++i) kept |= std::uint64_t{values[i] != 0 && !(gates && gates[i] <= 0)} << (i - first);
       for (; kept != 0; kept &= kept - 1) {

@@ -1,26 +1,28 @@
-// A convolution of 3 taps an axis by Winograd's algorithm, with 4/9 of the multiplications, or 8/27 in a
-// volume. A block of cells is transformed, each of its 16 or 64 points takes one matrix product over the
-// channels, and the result is transformed back, all within the cache.
+// A convolution by Winograd's algorithm, with as little as a quarter of the multiplications for 3 x 3
+// filters, and a sixth for 5 x 5. A block of cells is transformed, each of a cell's points takes one matrix
+// product over the channels, and the result is transformed back, all within the cache.
 #pragma once
 
 #include "backend/tuned/cpu/conv/cells.hpp"
 
 namespace pragmanet::cpu {
 
-inline bool is_volume(const Conv& op) { return op.window.depth.size > 1; }
+/// The form that should be fastest, or nothing if that is a direct convolution.
+std::optional<WinogradForm> choose_winograd(const Conv& op, const Request& request);
 
-/// Whether it can be done, and would pay.
-bool suits_winograd(const Conv& op);
+/// Of a pass whose cells are these.
+Effort winograd_effort(const Conv& op, const WinogradForm& form, const Tiling& tiling);
 
 /// The forward pass; or the data gradient, which is a convolution of dy with the filters flipped.
 class Winograd {
  public:
-  /// The tiling is that of what is written. Its scratch arrays follow whatever `workspace` already holds.
-  Winograd(const Tiles& tiles, const Conv& op, const Tiling& tiling, bool backward, Arena workspace);
+  /// Given the windows of a pooling, it writes only the largest value in each.
+  Winograd(const Tiles& tiles, const Conv& op, const WinogradForm& form, bool backward,
+           const std::optional<Tiling>& windows = {});
 
   Index workspace_bytes() const { return workspace_bytes_; }
 
-  Cells written_cells() const { return writes_.cells(); }
+  Effort effort() const { return effort_; }
 
   Index transformed_size() const { return round_up(columns_, block_columns_) * points_ * depth_; }
   void transform_filters(const float* w, float* transformed, std::byte* workspace) const;
@@ -31,7 +33,7 @@ class Winograd {
     const float* filters;  ///< Transformed.
     float* to;
     Epilogue epilogue;
-    Argmax* argmaxes = nullptr;  ///< If given, only each cell's largest value is written.
+    Argmax* argmaxes = nullptr;  ///< For pooling.
   };
 
   void run(const Job& job, std::byte* workspace) const;
@@ -40,7 +42,9 @@ class Winograd {
   void write(const Job& job, Range cells, Range columns, const float* sums, float* wide) const;
 
   const Tiles& tiles_;
+  WinogradForm form_;
   Tiling tiling_;
+  Effort effort_;
   Index points_, depth_, columns_;  // The last two are the channels that are read, and written.
   Index block_cells_, block_columns_;
   Index input_step_, sum_step_;  // From one point to the next.
@@ -53,7 +57,7 @@ class Winograd {
 /// The weight gradient. Here each point's product sums over the cells.
 class WinogradGradient {
  public:
-  WinogradGradient(const Tiles& tiles, const Conv& op, Index slice);
+  WinogradGradient(const Tiles& tiles, const Conv& op, const WinogradForm& form, Index slice);
 
   Index workspace_bytes() const { return workspace_bytes_; }
 
@@ -64,6 +68,7 @@ class WinogradGradient {
 
   const Tiles& tiles_;
   Conv op_;
+  WinogradForm form_;
   Tiling tiling_;
   Index points_, side_, block_cells_;  // A piece has at most `side_` filters and channels.
   Index blocks_;

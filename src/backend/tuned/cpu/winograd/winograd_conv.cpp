@@ -11,10 +11,11 @@ namespace {
 
 /// The transformed filters follow the scratch arrays; or, with no backward pass, they are the state, and
 /// last.
-class WinogradForward : public ProductKernel<Conv> {
+class WinogradForward : public ConvForward {
  public:
-  WinogradForward(const Tiles& tiles, const Conv& op, const Tiling& tiling, const Request& request)
-      : ProductKernel(tiles, op, request), forward_(tiles, op, tiling, false, {}) {}
+  WinogradForward(const Tiles& tiles, const Conv& op, const WinogradForm& form, const Request& request,
+                  const std::optional<Tiling>& windows = {})
+      : ConvForward(tiles, op, request), form_(form), forward_(tiles, op, form, false, windows) {}
 
   Needs needs() const override {
     const Index filters = bytes_of<float>(forward_.transformed_size());
@@ -22,20 +23,24 @@ class WinogradForward : public ProductKernel<Conv> {
     return {.state_bytes = keeps ? filters : 0,
             .workspace_bytes = forward_.workspace_bytes() + (keeps ? 0 : filters),
             .backward_reads_outputs = op_.activation != Activation::none,
-            .state_lasts = keeps};
+            .state_lasts = keeps,
+            .exact = form_.side() == 4};
   }
 
+  Effort effort() const override { return effort_; }
+
  protected:
-  void convolve(const Call& call, Argmax* argmaxes) const {
+  void run_forward(const Call& call, const Epilogue& epilogue, Argmax* argmaxes) {
+    effort_ = forward_.effort();
     const Tensors<float> t(call);
     float* filters = request_.backward() ? array_at<float>(call.workspace, forward_.workspace_bytes())
                                          : array_at<float>(call.state, 0);
     if (request_.backward() || !call.same_weights) forward_.transform_filters(t.w, filters, call.workspace);
-    forward_.run({call.samples, t.x, filters, t.y, epilogue_for(op_.activation, t.b), argmaxes},
-                 call.workspace);
+    forward_.run({call.samples, t.x, filters, t.y, epilogue, argmaxes}, call.workspace);
   }
 
-  Cells output_cells() const { return forward_.written_cells(); }
+  WinogradForm form_;
+  Effort effort_;
 
  private:
   Winograd forward_;
@@ -43,16 +48,15 @@ class WinogradForward : public ProductKernel<Conv> {
 
 class WinogradKernel final : public WinogradForward {
  public:
-  WinogradKernel(const Tiles& tiles, const Conv& op, const Request& request)
-      : WinogradForward(tiles, op, Tiling::over(op.output(), is_volume(op)), request) {
-    if (request.weight_gradient) weight_gradient_.emplace(tiles, op, request.slice);
-    if (request.data_gradient())
-      data_gradient_.emplace(tiles, op, Tiling::over(op.input, is_volume(op)), true, Arena{});
+  WinogradKernel(const Tiles& tiles, const Conv& op, const WinogradForm& form, const Request& request)
+      : WinogradForward(tiles, op, form, request) {
+    if (request.weight_gradient) weight_gradient_.emplace(tiles, op, form, request.slice);
+    if (request.data_gradient()) data_gradient_.emplace(tiles, op, form, true);
   }
 
   Needs needs() const override {
     Needs needs = WinogradForward::needs();
-    needs.workspace_bytes = std::max({needs.workspace_bytes, bytes_of<float>(kBiasChunks * op_.filters),
+    needs.workspace_bytes = std::max({needs.workspace_bytes, bias_scratch_bytes(),
                                       weight_gradient_ ? weight_gradient_->workspace_bytes() : 0,
                                       data_gradient_ ? data_gradient_->workspace_bytes() +
                                                            bytes_of<float>(data_gradient_->transformed_size())
@@ -60,12 +64,7 @@ class WinogradKernel final : public WinogradForward {
     return needs;
   }
 
-  Shortcut shortcut() const override { return Shortcut::winograd; }
-
-  void forward(const Call& call) override {
-    convolve(call, nullptr);
-    finish_activation(call);
-  }
+  void convolve(const Call& call, const Epilogue& epilogue) override { run_forward(call, epilogue, nullptr); }
 
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
@@ -76,6 +75,7 @@ class WinogradKernel final : public WinogradForward {
   void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
     const Winograd& backward = data_gradient_.value();
+    effort_ = backward.effort();
     float* filters = array_at<float>(call.workspace, backward.workspace_bytes());
     backward.transform_filters(t.w, filters, call.workspace);
     backward.run({call.samples, t.dy, filters, t.dx, {.add = add_}}, call.workspace);
@@ -86,13 +86,15 @@ class WinogradKernel final : public WinogradForward {
   std::optional<Winograd> data_gradient_;
 };
 
-/// The cells are the pooling's windows, so the large activation is never written. Its gradient has one
-/// non-zero a cell at most, and exists only as lists. The argmaxes follow any other state.
+/// The cells are made of the pooling's windows, so the large activation is never written. Its gradient has
+/// one non-zero a window at most, and exists only as lists. The argmaxes follow any other state.
 class PooledWinogradKernel final : public WinogradForward {
  public:
-  PooledWinogradKernel(const Tiles& tiles, const Conv& op, const Tiling& tiling, const Request& request)
-      : WinogradForward(tiles, op, tiling, request),
+  PooledWinogradKernel(const Tiles& tiles, const Conv& op, const WinogradForm& form, const Tiling& tiling,
+                       const Request& request)
+      : WinogradForward(tiles, op, form, request, tiling),
         tiling_(tiling),
+        windows_(CellGrid::windows(op.output(), tiling, 1)),
         argmaxes_(WinogradForward::needs().state_bytes) {
     if (!request.backward()) return;
     sparse_.emplace(tiles, op, request, corners_by_cell(op, tiling), pooled_size());
@@ -108,24 +110,19 @@ class PooledWinogradKernel final : public WinogradForward {
     return needs;
   }
 
-  Shortcut shortcut() const override { return shortcut_; }
-
-  void forward(const Call& call) override {
-    shortcut_ = Shortcut::winograd;
-    convolve(call, array_at<Argmax>(call.state, argmaxes_));
+  void convolve(const Call& call, const Epilogue& epilogue) override {
+    run_forward(call, epilogue, array_at<Argmax>(call.state, argmaxes_));
   }
 
   void begin_backward(const Call& call) override {
-    shortcut_ = Shortcut::sparse;
     const Tensors<float> t(call);
     const Epilogue epilogue = epilogue_for(op_.activation, nullptr);
     for_each_piece(call.samples, [&](Index n, int thread) {
       float* wide = wide_.of(thread, call.workspace);
-      engine_.unpool_cells({output_cells(),
+      engine_.unpool_cells({windows_.cells(),
                             {n * tiling_.count(), (n + 1) * tiling_.count()},
                             tiling_.pixels_of(2),
                             wide,
-                            op_.filters,
                             op_.filters,
                             op_.filters,
                             t.y,
@@ -134,6 +131,7 @@ class PooledWinogradKernel final : public WinogradForward {
                             epilogue});
       sparse_.value().list(call, n, wide, nullptr);
     });
+    effort_ = sparse_.value().effort(call);
   }
 
   void weight_gradient(const Call& call) override { sparse_.value().weight_gradient(call); }
@@ -143,27 +141,29 @@ class PooledWinogradKernel final : public WinogradForward {
   Index pooled_size() const { return tiling_.count() * op_.filters; }
 
   Tiling tiling_;
+  CellGrid windows_;
   Index argmaxes_;
   std::optional<SparseGradient> sparse_;
   Arena workspace_;
   PerThread<float> wide_;
-  Shortcut shortcut_ = Shortcut::none;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request) {
-  return suits_winograd(op) ? std::make_unique<WinogradKernel>(tiles, op, request) : nullptr;
+std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request) {
+  const std::optional<WinogradForm> form = choose_winograd(op, request);
+  return form ? std::make_unique<WinogradKernel>(tiles, op, *form, request) : nullptr;
 }
 
 std::unique_ptr<Kernel> plan_pooled_winograd_conv(const Tiles& tiles, const Conv& op, const MaxPool& pool,
                                                   const Request& request) {
   const std::optional<Tiling> tiling = tiling_of(pool);
-  if (!tiling || tiling->volume != is_volume(op) || !suits_winograd(op) || !fits_an_epilogue(op.activation) ||
+  const std::optional<WinogradForm> form = choose_winograd(op, request);
+  if (!tiling || !form || tiling->volume != form->volume || !fits_an_epilogue(op.activation) ||
       (request.backward() && !SparseGradient::suits(op))) {
     return nullptr;
   }
-  return std::make_unique<PooledWinogradKernel>(tiles, op, *tiling, request);
+  return std::make_unique<PooledWinogradKernel>(tiles, op, *form, *tiling, request);
 }
 
 }  // namespace pragmanet::cpu

@@ -1,0 +1,66 @@
+// The register tiles of a depthwise convolution: a few pixels, or a few taps, by one vector of channels.
+#pragma once
+
+#include "backend/tuned/cpu/tiles/finish.hpp"
+
+namespace pragmanet::cpu {
+
+/// The stretch's pixels from `pixel` on: `Pixels` at a time, and the rest by halves.
+template <class Isa, int Pixels>
+PRAGMANET_INLINE void apply_to_pixels(Stencil& job, const Stretch& stretch, Index pixel) {
+  for (; pixel + Pixels <= stretch.pixels; pixel += Pixels) {
+    const Index from = stretch.from + pixel * job.from_step;
+    float* const to = job.to + stretch.to + pixel * job.to_step;
+    for_lanes<Isa>(job.channels, [&](auto lanes, Index channel) PRAGMANET_INLINE_LAMBDA {
+      Vector<float, Isa::kLanes> sums[Pixels] = {};
+      if (channel % kLine == 0) job.scout.advance(Pixels);
+      for (Index i = stretch.taps.begin; i < stretch.taps.end; ++i) {
+        const auto weight = lanes.load(job.weights + job.taps[i].weight + channel);
+        const float* x = job.from + (from + job.taps[i].from + channel);
+#pragma GCC unroll 8
+        for (Index p = 0; p < Pixels; ++p) sums[p] += lanes.load(x + p * job.from_step) * weight;
+      }
+#pragma GCC unroll 8
+      for (Index p = 0; p < Pixels; ++p) finish(lanes, sums[p], job.epilogue, channel, to + p * job.to_step);
+    });
+  }
+  if constexpr (Pixels > 1) apply_to_pixels<Isa, Pixels / 2>(job, stretch, pixel);
+}
+
+template <class Isa>
+void apply_stencil(const Stencil& shared_job) {
+  Stencil job = shared_job;  // A copy that the stores cannot alias.
+  for (const Stretch stretch : job.stretches) apply_to_pixels<Isa, 8>(job, stretch, 0);
+}
+
+/// The stretch's taps from `tap` on: `Taps` at a time, and the rest by thirds.
+template <class Isa, int Taps>
+PRAGMANET_INLINE void sum_over_pixels(Stencil& job, const Stretch& stretch, Index tap) {
+  for (; tap + Taps <= stretch.taps.end; tap += Taps) {
+    const Stretch::Tap* taps = job.taps + tap;
+    for_lanes<Isa>(job.channels, [&](auto lanes, Index channel) PRAGMANET_INLINE_LAMBDA {
+      Vector<float, Isa::kLanes> sums[Taps] = {};
+      const bool fetches = tap == stretch.taps.begin && channel % kLine == 0;
+      for (Index p = 0; p < stretch.pixels; ++p) {
+        const float* pixel = job.to + stretch.to + p * job.to_step + channel;
+        if (fetches) job.scout.advance(1), __builtin_prefetch(pixel + kLongestStretch * job.to_step);
+        const auto dy = lanes.load(pixel);
+        const Index from = stretch.from + p * job.from_step + channel;
+#pragma GCC unroll 9
+        for (Index i = 0; i < Taps; ++i) sums[i] += lanes.load(job.from + (from + taps[i].from)) * dy;
+      }
+#pragma GCC unroll 9
+      for (Index i = 0; i < Taps; ++i)
+        finish(lanes, sums[i], {.add = true}, channel, job.weights + taps[i].weight);
+    });
+  }
+  if constexpr (Taps > 1) sum_over_pixels<Isa, Taps / 3>(job, stretch, tap);
+}
+
+template <class Isa>
+void stencil_gradient(const Stencil& shared_job) {
+  Stencil job = shared_job;  // A copy that the stores cannot alias.
+  for (const Stretch stretch : job.stretches) sum_over_pixels<Isa, 9>(job, stretch, stretch.taps.begin);
+}
+
+}  // namespace pragmanet::cpu
