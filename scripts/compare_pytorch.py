@@ -19,8 +19,9 @@ PARTS = {
     "agreement": "three steps of each network",
     "speed": "a step of the paper's network",
     "race": "the time to 99 per cent on MNIST",
-    "inference": "resnet18 beside ONNX Runtime",
-    "imports": "torchvision's networks, through ONNX",
+    "imports": "torchvision's networks agree, through ONNX",
+    "training": "a step of three of them",
+    "inference": "three of them beside ONNX Runtime and OpenVINO",
 }
 
 
@@ -31,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", choices=list(PARTS), help="; ".join(f"{name}: {part}" for name, part in PARTS.items()))
     add("--program", type=shlex.split, default=shlex.quote(str(ROOT / "main-omp-cpu")), help="with any launcher")
     add("--models", nargs="+", choices=list(catalogue.FOR_AGREEMENT), metavar="NAME", help="for agreement, if not all")
-    add("--imports", nargs="+", metavar="NAME", help="torchvision's names, for --only imports")
+    add("--imports", nargs="+", metavar="NAME", help="torchvision's names, for the parts that take its networks")
     add("--backends", nargs="+", default=["loops", "tuned"], help="for agreement")
     add("--devices", nargs="+", type=count, default=[1, 3], help="for agreement")
     add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files of real images")
@@ -56,7 +57,7 @@ def main() -> int:
     if not arguments.record and not (arguments.program and shutil.which(arguments.program[0])):
         raise RuntimeError(f"cannot run {shlex.join(arguments.program)}; build it first")
     if "PRAGMANET_PEER" not in os.environ:
-        python = launch.python(with_onnx=arguments.only in ("imports", "inference"))
+        python = launch.python(with_onnx=arguments.only in ("imports", "training", "inference"))
         settings = {**launch.tuned_environment(arguments.threads, arguments.isa), "PRAGMANET_PEER": "1"}
         os.execve(python, [python, *sys.argv], settings)
 
@@ -70,10 +71,10 @@ def main() -> int:
 
         race(arguments)
         return 0
-    if arguments.only == "inference":
-        from peer.inference import compare_inference
+    if arguments.only in ("training", "inference"):
+        from peer import vision
 
-        compare_inference(arguments)
+        (vision.compare_training if arguments.only == "training" else vision.compare_inference)(arguments)
         return 0
     if arguments.only == "imports":
         from peer.imports import check_imports

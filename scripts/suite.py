@@ -107,7 +107,7 @@ class Suite:
     def measure(self, row: Row) -> tuple[Timing, Timing | None]:
         """The sides take turns, and each counts at its best. PyTorch keeps the layout that won its first."""
         ours, theirs = [], []
-        layouts = ["first"] if row.model in ONE_LAYOUT else ["first", "last"]
+        layouts = ["first", "compiled"] if row.model in ONE_LAYOUT else ["first", "last", "compiled"]
         for _ in range(self.arguments.rounds):
             timing, steps = self.ours(row)
             ours.append(timing)

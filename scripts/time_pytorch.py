@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--steps", type=int, default=20)
     add("--device", default="cuda")
     add("--precisions", nargs="+", choices=["fp32", "tf32"], default=["fp32", "tf32"])
-    add("--channels", nargs="+", choices=["first", "last"], default=["first", "last"])
+    add("--channels", nargs="+", choices=["first", "last", "compiled"], default=["first", "last"])
     add("--layers", action="store_true")
     return parser.parse_args()
 
@@ -41,12 +41,12 @@ def main() -> None:
         inputs, truth = network.data.draw(batch, np.random.RandomState(1))
         slices = [size for size in (125, 250) if 2 * size <= batch and device == "cpu" and not network.has_batch_norm()]
         ms, channels = min(
-            (steps.time_step(network, inputs, truth, channels == "last", size, count, device), channels)
+            (steps.time_step(network, inputs, truth, channels, size, count, device), channels)
             for channels, size in itertools.product(arguments.channels, [batch, *slices])
         )
         print(f"step {precision} {batch} {ms:.3f} ms, channels {channels}")
         if arguments.layers:
-            for name, times in steps.time_layers(network, inputs, channels == "last", count, device).items():
+            for name, times in steps.time_layers(network, inputs, channels != "first", count, device).items():
                 print(f"  {name:12} forward {times[0]:8.3f}  backward {times[1]:8.3f}")
 
 

@@ -97,8 +97,8 @@ def bench(arguments: Namespace, folder: Path, threads: int) -> dict[str, Any]:
 
 
 def compare_speed(arguments: Namespace) -> None:
-    """Rounds alternate between the two sides. Each figure is the best of its rounds' medians. After two
-    rounds, only PyTorch's two best settings go on."""
+    """Rounds alternate between the two sides. Each figure is the best of its rounds' medians. After one
+    round, only PyTorch's two best settings go on."""
     batch, threads = arguments.batch, arguments.threads
     images, labels = (idx.read(arguments.data, f"train-{content}")[:batch] for content in ("images", "labels"))
     network = NETWORKS["pmam23"]()
@@ -106,7 +106,8 @@ def compare_speed(arguments: Namespace) -> None:
     steps.set_weights(network, weights)
     samples = images[..., None].copy(), labels.astype("int64")
     slices = sorted({min(size, batch) for size in (125, 250, batch)})
-    theirs: dict[tuple[bool, int], list[float]] = {(last, size): [] for last in (False, True) for size in slices}
+    ways = ("first", "last", "compiled")
+    theirs: dict[tuple[str, int], list[float]] = {(way, size): [] for way in ways for size in slices}
     ours: dict[int, list[dict[str, Any]]] = {1: [], threads: []}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -115,8 +116,8 @@ def compare_speed(arguments: Namespace) -> None:
         for turn in range(arguments.rounds):
             for count, results in ours.items():
                 results.append(bench(arguments, folder, count))
-            for last, size in sorted(theirs, key=lambda key: min(theirs[key], default=0))[: 2 if turn > 1 else None]:
-                theirs[last, size].append(steps.time_step(network, *samples, last, size, arguments.steps))
+            for way, size in sorted(theirs, key=lambda key: min(theirs[key], default=0))[: 2 if turn > 0 else None]:
+                theirs[way, size].append(steps.time_step(network, *samples, way, size, arguments.steps))
 
     best = {count: min(results, key=lambda result: result["ms_per_batch"]) for count, results in ours.items()}
     peak = {count: max(result["peak_gflops"] for result in results) for count, results in ours.items()}
@@ -125,8 +126,8 @@ def compare_speed(arguments: Namespace) -> None:
         f"\na step at batch {batch} on {best[threads]['devices'][0]}, {threads} threads, images from {arguments.data}"
     )
     print(f"PyTorch {torch.__version__} ({torch.backends.cpu.get_cpu_capability()})")
-    for (last, size), times in theirs.items():
-        print(f"  {'channels last' if last else 'channels first':14}, slices of {size:5}: {min(times):8.1f} ms")
+    for (way, size), times in theirs.items():
+        print(f"  {way if way == 'compiled' else f'channels {way}':14}, slices of {size:5}: {min(times):8.1f} ms")
     print(f"PragmaNet {best[threads]['backend']}, --fuse {arguments.fuse}: {ms:.1f} ms")
     for layer in best[threads]["layers"]:
         share = f"{100 * layer['gflops'] / peak[threads]:5.0f}% of the FMA peak" if layer["gflops"] else ""

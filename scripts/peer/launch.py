@@ -20,7 +20,7 @@ HELD_TO = {
 def python(with_onnx: bool = False) -> str:
     """One that has PyTorch, which is installed into .deps/pytorch if this one hasn't."""
     names = ["torch", "numpy", "safetensors"]
-    names += ["torchvision", "timm", "onnx", "onnxscript", "onnxruntime"] * with_onnx
+    names += ["torchvision", "timm", "onnx", "onnxscript", "onnxruntime", "openvino"] * with_onnx
     return python_with({name: name for name in names}, "pytorch")
 
 

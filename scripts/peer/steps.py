@@ -79,14 +79,15 @@ def time_step(
     network: Network,
     inputs: Array,
     truth: Array,
-    channels_last: bool,
+    way: str,
     slice_size: int,
     steps: int,
     device: str = "cpu",
 ) -> float:
     """The median ms of a step, after one that warms up. At a rate of 0 each starts, as in `bench`, from the
-    first weights."""
-    slices = laid_out(network, inputs, channels_last, device).split(slice_size)
+    first weights. The way has its channels "first" or "last"; or it is "compiled", and has them last."""
+    loss = torch.compile(network.loss, dynamic=False) if way == "compiled" else network.loss
+    slices = laid_out(network, inputs, way != "first", device).split(slice_size)
     truths = torch.tensor(truth, device=device).split(slice_size)
     optimizer = network.optimizer(network.parameters(), lr=0.0, weight_decay=agreement.DECAY)
     times = []
@@ -94,7 +95,7 @@ def time_step(
         start = clock(device)
         optimizer.zero_grad()
         for x, y in zip(slices, truths, strict=True):
-            (network.loss(x, y) * (len(x) / len(inputs))).backward()
+            (loss(x, y) * (len(x) / len(inputs))).backward()
         optimizer.step()
         times.append(clock(device) - start)
     return statistics.median(times[1:])

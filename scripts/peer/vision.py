@@ -1,0 +1,114 @@
+"""The speed of torchvision's networks, imported through ONNX: beside PyTorch in training, and beside ONNX Runtime and
+OpenVINO in inference."""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+
+from peer import exporting
+from peer.agreement import DECAY, Array
+from peer.program import output_of
+
+FOR_TRAINING, TRAINING_BATCH = ["resnet50", "mobilenet_v2", "efficientnet_b0"], 16
+FOR_INFERENCE, STEPS_BY_BATCH = ["resnet18", "resnet50", "mobilenet_v2"], {1: 50, 64: 2}
+
+Timer = Callable[[], float]
+
+
+def median_ms(step: Callable[[], object], steps: int) -> float:
+    """After a step that warms up."""
+    times = []
+    for _ in range(steps + 1):
+        start = time.perf_counter()
+        step()
+        times.append(1000 * (time.perf_counter() - start))
+    return statistics.median(times[1:])
+
+
+def exported(names: list[str]) -> Iterator[tuple[str, exporting.Source, Path]]:
+    """Stochastic depth is left out of the file, and so of the module."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            source, path = exporting.load(f"torchvision/{name}", None, pretrained=False), Path(folder) / "model.onnx"
+            exporting.export(source, path)
+            for part in source.module.modules():
+                part.training = type(part).__name__ != "StochasticDepth"
+            yield name, source, path
+
+
+def our_timer(arguments: Namespace, model: Path, batch: int, steps: int, *options: str) -> Timer:
+    command = [*arguments.program, "bench", model, "--json", "--on=cpu", "--timers=off", *options]
+    return lambda: float(json.loads(output_of([*command, f"--batch={batch}", f"--steps={steps}"]))["ms_per_batch"])
+
+
+def training_timer(source: exporting.Source, steps: int, compiled: bool) -> Timer:
+    module = source.module.to(memory_format=torch.channels_last)
+    x = torch.randn(TRAINING_BATCH, *source.shape).to(memory_format=torch.channels_last)
+    labels = torch.randint(1000, (TRAINING_BATCH,))
+    optimizer = torch.optim.SGD(module.parameters(), 0.0, 0.9, weight_decay=DECAY, fused=True)
+    forward = torch.compile(module) if compiled else module
+
+    def step() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(forward(x), labels).backward()
+        optimizer.step()
+
+    return lambda: median_ms(step, steps)
+
+
+# A runtime ends with its turn, so that its threads stop spinning.
+def time_onnx_runtime(model: Path, x: Array, steps: int, threads: int) -> float:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return median_ms(lambda: session.run(None, {"input": x}), steps)
+
+
+def time_openvino(model: Path, x: Array, steps: int, threads: int) -> float:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or the import would report home.
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape(list(x.shape))
+    # Left to itself, it takes bf16 where the processor has that.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "ENABLE_HYPER_THREADING": True}
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    return median_ms(lambda: request.infer([x], share_inputs=True), steps)
+
+
+def print_heading(title: str, peers: list[str]) -> None:
+    print(f"\n{title}\n{'':18}{'batch':>6}{''.join(f'{name:>16}' for name in ['ms', *peers, 'speed'])}")
+
+
+def print_row(name: str, batch: int, timers: list[Timer], rounds: int) -> None:
+    """The sides take turns, ours first, and each counts at the best of its rounds."""
+    best = np.min([[timer() for timer in timers] for _ in range(rounds)], axis=0)
+    print(f"{name:18}{batch:6}{''.join(f'{x:16.2f}' for x in [*best, best[1:].min() / best[0]])}", flush=True)
+
+
+def compare_training(arguments: Namespace) -> None:
+    print_heading(f"a step on {arguments.threads} threads, and PyTorch {torch.__version__}", ["eager", "compiled"])
+    for name, source, path in exported(arguments.imports or FOR_TRAINING):
+        theirs = [training_timer(source, arguments.steps, compiled) for compiled in (False, True)]
+        ours = our_timer(arguments, path, TRAINING_BATCH, arguments.steps)
+        print_row(name, TRAINING_BATCH, [ours, *theirs], arguments.rounds)
+
+
+def compare_inference(arguments: Namespace) -> None:
+    print_heading(f"inference on {arguments.threads} threads", ["ONNX Runtime", "OpenVINO"])
+    for name, source, path in exported(arguments.imports or FOR_INFERENCE):
+        for batch, steps in STEPS_BY_BATCH.items():
+            x = np.random.RandomState(1).standard_normal((batch, *source.shape)).astype(np.float32)
+            theirs = [partial(timer, path, x, steps, arguments.threads) for timer in (time_onnx_runtime, time_openvino)]
+            print_row(name, batch, [our_timer(arguments, path, batch, steps, "--inference"), *theirs], arguments.rounds)
