@@ -50,15 +50,16 @@ check::Case random_convolution(std::uint64_t seed) {
   return test;
 }
 
-/// Of 3 taps an axis and enough channels, before a pooling that may be fused.
+/// Of 3 or 5 taps an axis and enough channels, before a pooling that may be fused.
 check::Case random_winograd(std::uint64_t seed) {
   auto draw = [random = Random(seed, Random::Purpose::check), counter = 0](Index least, Index most) mutable {
     return least + random.below(most - least + 1, counter++);
   };
   const bool volume = draw(0, 3) == 0;
-  const auto slide = [&] { return Slide{3, 1, draw(0, 3), draw(0, 3)}; };
+  const Index taps = volume || draw(0, 3) ? 3 : 5;
+  const auto slide = [&] { return Slide{taps, 1, draw(0, 3), draw(0, 3)}; };
   const auto halving = [&] { return Slide{2, 2, draw(0, 1), draw(0, 1)}; };
-  const Conv conv{{draw(16, 35), draw(4, 9), draw(4, 9), volume ? draw(4, 5) : 1},
+  const Conv conv{{draw(16, 35), taps + draw(1, 6), taps + draw(1, 6), volume ? draw(4, 5) : 1},
                   draw(16, 70),
                   {volume ? slide() : Slide{}, slide(), slide()},
                   draw(0, 1) ? Activation::relu : Activation::none,
@@ -69,23 +70,49 @@ check::Case random_winograd(std::uint64_t seed) {
   return test;
 }
 
-TEST(CpuKernels, AreExactOnRandomConvolutions) {
+/// What the back end says of the kernel that `run_chain` will get.
+bool is_exact(const check::Case& test, const check::Trial& trial) {
+  return make_backend(chosen_tiles())
+      ->plan(test.chain, {.slice = test.samples + (trial.add ? check::kSpareSamples : 0),
+                          .fuse = trial.fuse,
+                          .weight_gradient = trial.backward,
+                          .training = trial.backward})
+      ->needs()
+      .exact;
+}
+
+TEST(CpuKernels, AreExactOnRandomConvolutionsButForWinogradsLargerCells) {
   const Planner oracle(loops::make_backend<double>(host_device()), host_device());
   std::vector<const Tiles*> all_tiles = runnable_tiles();
   all_tiles.push_back(&kSixteenLanes);
-  for (std::uint64_t seed = 0; seed < 260; ++seed) {
+  Index rounded = 0;
+  for (std::uint64_t seed = 0; seed < 280; ++seed) {
     const check::Case test = seed < 200 ? random_convolution(seed) : random_winograd(seed);
-    const check::Inputs inputs(test, check::Numbers::integers, seed);
     const check::Trial trial{.backward = seed % 7 != 0, .add = seed % 2 == 0, .fuse = seed % 3 != 0};
+    const bool exact = is_exact(test, trial);
+    rounded += exact ? 0 : 1;
+    const check::Inputs inputs(test, exact ? check::Numbers::integers : check::Numbers::reals, seed);
     const auto expected = check::run_chain(test, inputs, trial, oracle, host_device(), Scalar::float64);
     for (const Tiles* tiles : all_tiles) {
       const Planner tuned(make_backend(*tiles), host_device());
-      EXPECT_NO_THROW(check::compare(
-          check::run_chain(test, inputs, trial, tuned, host_device(), Scalar::float32), expected, 0))
+      EXPECT_NO_THROW(
+          check::compare(check::run_chain(test, inputs, trial, tuned, host_device(), Scalar::float32),
+                         expected, exact ? 0 : check::tolerance_for(Precision::fp32, false)))
           << tiles->name << ", seed " << seed;
     }
   }
+  EXPECT_THAT(rounded, testing::AllOf(testing::Ge(10), testing::Le(70)));
 }
+
+#ifdef __x86_64__
+TEST(CpuKernels, FlushSubnormalsAndLeaveTheCallersModeAlone) {
+  const volatile float tiny = std::numeric_limits<float>::min();
+  std::vector<float> halves(64, 1);
+  for_each_piece(std::ssize(halves), [&](Index piece, int) { halves[piece] = tiny / 2; });
+  EXPECT_THAT(halves, testing::Each(0));
+  EXPECT_GT(tiny / 2, 0);
+}
+#endif
 
 TEST(CpuKernels, BatchNormKeepsItsDigitsBesideALargeMeanAndAFirstPixelThatStandsOut) {
   const check::Case test{"", {BatchNorm{{3, 61, 67}}}, 5};

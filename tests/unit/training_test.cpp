@@ -85,15 +85,15 @@ TEST(Subset, HasEveryClassHoweverRareOrLate) {
 }
 
 TEST(Workers, RunEveryTaskAndHandOnAFailure) {
-  for (const bool threaded : {false, true}) {
-    Workers workers(3, threaded);
-    const auto fail_on_last = [](Index worker) {
-      if (worker == 2) throw Error("failed");
+  for (const Index count : {2, host_threads() + 1}) {  // At once, if there are two threads; and in turn.
+    Workers workers(std::vector(count, host_device()));
+    const auto fail_on_last = [&](Index worker) {
+      if (worker == count - 1) throw Error("failed");
     };
     EXPECT_THROW(workers.run(fail_on_last), Error);
     std::atomic<Index> sum = 0;
     workers.run([&](Index worker) { sum += worker + 1; });
-    EXPECT_EQ(sum, 6);
+    EXPECT_EQ(sum, count * (count + 1) / 2);
   }
 }
 

@@ -90,3 +90,11 @@ def test_gelu_trains_and_goes_out_and_comes_back(main, form):
     (gelu,) = (node for node in onnx.load("out.onnx").graph.node if node.op_type == "Gelu")
     assert gelu.attribute[0].s.decode() == form
     np.testing.assert_allclose(predictions(main("predict", "out.onnx", "x.npy", "--json")), ours, atol=1e-6)
+
+
+@pytest.mark.parametrize("gate", ["silu", "hard_swish"])
+def test_a_swish_trains_and_goes_out_and_comes_back(main, gate):
+    layers = ["name: a, type: conv, filters: 5, size: 3", f"name: b, type: {gate}", "name: c, type: dense, outputs: 10"]
+    main("train", write_model(layers), "--data=synthetic", "--lr=0.1", "--out", "run")
+    ours = assert_runtime_agrees(main, "run")
+    np.testing.assert_allclose(predictions(main("predict", "out.onnx", "x.npy", "--json")), ours, atol=1e-6)

@@ -34,6 +34,43 @@ def test_each_shortcut_is_named_in_its_row(main):
     assert shortcuts["d+e", "data_gradient"] == shortcuts["g", "forward"] == "sparse"
 
 
+def test_a_row_that_skips_arithmetic_is_held_to_what_it_does(main):
+    model = write_model(["name: a, type: conv, filters: 19, size: 3, padding: 1", LAYERS[-1]], (17, 12, 8))
+    rows = main.json("bench", model, "--batch", 6, "--steps", 1)["kernels"]
+    assert (rows[0]["name"], rows[0]["share_done"]) == ("a", pytest.approx(6 * 6 / (4 * 4 * 3 * 3)))
+    assert all(row["of_ceiling"] <= 1 + 1e-9 for row in rows)
+
+
+BLOCK = [
+    "name: a, type: conv, filters: 7, size: 3, padding: 1",
+    "name: b, type: conv, filters: 7, size: 3, padding: 1, groups: 7, bias: false",
+    "name: c, type: batchnorm",
+    "name: d, type: sigmoid",
+    "name: e, type: multiply, from: [c, d]",
+    "name: f, type: conv, filters: 7, size: 1",
+    "name: g, type: batchnorm",
+    "name: h, type: add, from: [a, g], activation: relu",
+    "name: i, type: dense, outputs: 10",
+]
+
+
+@pytest.mark.parametrize(
+    ("options", "fused"), [([], ["b", "c+d+e", "f", "g+h"]), (["--inference"], ["b+c+d+e", "f+g+h"])]
+)
+def test_batch_norm_is_fused_with_a_gate_or_a_sum(main, options, fused):
+    rows = main.json("bench", write_model(BLOCK, (1, 15, 14)), "--steps", 1, *options)["kernels"]
+    assert set(fused) <= {row["name"] for row in rows}
+
+
+@pytest.mark.parametrize("options", [[], ["--freeze=[abc]"], ["--map=per-kernel"]], ids=str)
+def test_a_fused_block_trains_and_tests_as_loops_does(main, options):
+    arguments = ["train", write_model(BLOCK, (1, 15, 14)), "--data", write_digits(Path("data"), (15, 14))]
+    for backend in ("tuned", "loops"):
+        main(*arguments, "--epochs=2", "--batch=23", "--backend", backend, "--out", backend, *options)
+    tuned, loops = ([epoch["test_loss"] for epoch in events(run, "epoch")] for run in ("tuned", "loops"))
+    np.testing.assert_allclose(tuned, loops, atol=1e-4)
+
+
 def test_they_give_the_same_bits_on_any_number_of_threads(train):
     for threads in (1, 2, 19):
         train("--out", threads, "--timers=off", env={"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"})

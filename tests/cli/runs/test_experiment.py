@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import DATA, events, needs_fashion, notices, write_pictures
+from support import DATA, events, needs_fashion, notices, weights_bytes, write_pictures
 
 
 def without_figures(log):
@@ -46,11 +46,24 @@ def test_makes_exactly_the_batches_asked_for(main, mnist):
 
 
 def test_each_device_prints_its_whole_block_with_a_reduction(main, mnist):
-    log = main(14, 10, 2, 1, 3).stdout
+    log = main(14, 10, 2, 1, 3, env={"OMP_NUM_THREADS": "2"}).stdout
     places = re.findall(r"batch# (\d) device# (\d)", log)
     assert places == [(batch, device) for batch in "01" for device in "012" for _ in range(26)]
     assert len(re.findall(r"(?m)^backward .*\nreduce epoch# .*\nconv1     update ", log)) == 6
     assert "as 3 replicas in turn" in log.splitlines()[-1]
+
+
+@pytest.mark.parametrize("backend", ["tuned", "loops"])
+def test_replicas_with_a_thread_each_run_at_once_and_give_the_same_bits(main, mnist, backend):
+    for threads, how in [(1, "in turn"), (2, "at once"), (5, "at once")]:
+        log = main(14, 10, 2, 1, 2, "--backend", backend, "--out", threads, env={"OMP_NUM_THREADS": str(threads)})
+        assert f"as 2 replicas {how}" in log.stdout.splitlines()[-1]
+    assert weights_bytes("1") == weights_bytes("2") == weights_bytes("5")
+
+
+def test_replicas_run_in_turn_if_the_user_binds_the_threads(main, mnist):
+    log = main(14, 10, 2, 1, 2, env={"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "close"}).stdout
+    assert "as 2 replicas in turn" in log.splitlines()[-1]
 
 
 def test_a_fused_update_is_on_the_update_line_alone(main, mnist):

@@ -19,14 +19,26 @@ def test_the_roofline_has_each_kernels_work_beside_its_ceiling(main):
     ceilings, dense = result["ceilings"], kernels["connect1", "forward"]
     flops, moved = 2 * 7 * 192 * 20, 4 * (7 * (192 + 20) + 192 * 20 + 20)
     assert (dense["gflops"] * dense["ms"], dense["gbs"] * dense["ms"]) == pytest.approx((flops / 1e6, moved / 1e6))
-    least_us = max(flops / ceilings["fma_gflops"] / 1e3, moved / ceilings["memory_gbs"] / 1e3, ceilings["launch_us"])
-    assert dense["of_ceiling"] == pytest.approx(least_us / 1000 / dense["ms"])
+    ms = {"compute": flops / ceilings["fma_gflops"] / 1e6, "memory": moved / ceilings["memory_gbs"] / 1e6}
+    ms["launch"] = min(ceilings["launch_us"] / 1000, *(kernel["ms"] for kernel in kernels.values()))
+    assert dense["of_ceiling"] == pytest.approx(ms[dense["ceiling"]] / dense["ms"])
+    assert ms[dense["ceiling"]] == max(least for least in ms.values() if least <= dense["ms"])
     assert sum(kernel["share"] for kernel in kernels.values()) == pytest.approx(1)
     assert ("conv1", "data_gradient") not in kernels and ceilings["tf32_gflops"] == 0
     assert [key for key, kernel in kernels.items() if kernel["shortcut"] == "sparse"] == [
         ("conv2", "weight_gradient"),
         ("conv2", "data_gradient"),
     ]
+
+
+def test_no_row_passes_its_ceiling_though_that_was_measured_on_a_busy_machine(main, digits):
+    cache = {"XDG_CACHE_HOME": str(Path("cache").resolve())}
+    main("bench", TWIN, "--steps", 1, env=cache)
+    (stored,) = (path for path in Path("cache").rglob("*") if path.is_file())
+    stored.write_text(re.sub(r'("(fma_gflops|memory_gbs)": ?)[^,}]+', r"\g<1>0.001", stored.read_text()))
+    printed = main("train", TWIN, "--data", digits, "--batch", 25, env=cache).stdout
+    assert max(map(int, re.findall(r"(\d+)% +(?:compute|memory|launch)", printed))) == 100
+    assert "the machine was busy when its ceilings were measured" in printed
 
 
 def test_train_ends_on_the_roofline_and_keeps_the_warm_up_apart(main, digits):
