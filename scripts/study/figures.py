@@ -64,7 +64,7 @@ def scaling(grid: Rows) -> Figure:
         points[name] = [(row["devices"], row["images_per_second"] / first["images_per_second"]) for row in rows]
     figure, (axes,) = new_figure()
     entries = {
-        f"{name}, batch {series[name][0]['batch']:,}" + ("\n(replicas in turn)" if name.startswith("CPU") else ""): line
+        f"{name}, batch {series[name][0]['batch']:,}" + ("\n(the same cores)" if name.startswith("CPU") else ""): line
         for name, line in lines(axes, points, STYLES).items()
     }
     if any(name.startswith("GPU") for name in series):

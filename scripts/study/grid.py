@@ -130,7 +130,7 @@ def experiment(program: Program, backend: str, batches: int, devices: int, quick
 
 
 def rank_a_socket(program: Program, options: Namespace, absent: list[str]) -> list[Job]:
-    """Replicas on the host run in turn, so only ranks can put a second socket to work."""
+    """The other way to put a second socket to work, beside a replica on each."""
     if program.on_gpu or program.sockets < 2 or "tuned" not in options.backends:
         return []
     if program.says("MPI") != ["on"] or not shutil.which("mpirun"):

@@ -28,7 +28,7 @@ FIGURES: list[tuple[Callable[[tables.Rows], Figure], str, str]] = [
     (figures.layers, "kernels", "Medians, with fusion off. Names in parentheses are work that belongs to no layer."),
     (figures.roofline, "kernels", "Bytes count each tensor once a pass. The ceilings were measured in the same run."),
     (figures.throughput, "grid", "The median step of the five-number command, without its first."),
-    (figures.scaling, "grid", "On a CPU, devices are replicas that take turns, so the ideal there is a flat line."),
+    (figures.scaling, "grid", "On a CPU, devices are replicas that share the cores out, so the ideal is flat."),
     (figures.curves, "curves", "At the paper's constant rate of 1e-4, which is meant for timing and not for accuracy."),
 ]
 
