@@ -29,7 +29,7 @@ double objective(const Case& test, const Inputs& inputs) {
 /// In the order of their gradients. A running statistic is null, since what it gets is no derivative.
 std::vector<Values*> variables_of(const Case& test, Inputs& inputs) {
   std::vector<Values*> variables;
-  const std::vector<TensorSpec> specs = inputs_of(test.chain.front());
+  const std::vector<TensorSpec> specs = inputs_of(test.chain);
   for (std::size_t i = 0; i < specs.size(); ++i) {
     if (specs[i].type == TensorSpec::Type::real)
       variables.push_back(i == 0 ? &inputs.x : &inputs.others[i - 1]);

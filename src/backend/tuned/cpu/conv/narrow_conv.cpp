@@ -64,7 +64,7 @@ class NarrowConvKernel final : public ConvKernel {
     ahead.add(framed + read, corners_[next.end - 1] + taps_.back() - read);
 
     if (undoes_late_ || pitch > filters) {
-      const float below_zero = undoes_late_ ? epilogue_for(op_.activation, nullptr).slope : 1;
+      const float below_zero = undoes_late_ ? slope_ : 1;
       const float* y = undoes_late_ ? t.y + band.begin * filters : dy;
       vectorised(engine_, [=] {
         for (Index row = 0, at = 0; row < band.size(); ++row, at += filters) {
@@ -94,6 +94,7 @@ class NarrowConvKernel final : public ConvKernel {
   TurnedSums sums_;
   Offsets sum_rows_;
   PerThread<float> band_;
+  float slope_ = epilogue_for(op_.activation, nullptr).slope;
 };
 
 }  // namespace

@@ -75,7 +75,7 @@ class PooledFirstConvKernel final : public OpKernel<Conv, const Tiles&> {
             weights,
             pooled + n * windows_ * op_.filters,
             array_at<Argmax>(call.state, argmaxes_) + n * windows_ * sums_.pitch(),
-            epilogue_for(op_.activation, nullptr)};
+            activation_};
   }
 
   Frame frame_;
@@ -84,6 +84,7 @@ class PooledFirstConvKernel final : public OpKernel<Conv, const Tiles&> {
   Arena state_, workspace_;
   TurnedSums sums_;
   Index framed_, argmaxes_;
+  Epilogue activation_ = epilogue_for(op_.activation, nullptr);
 };
 
 }  // namespace
