@@ -7,7 +7,7 @@
 #include "backend/step.hpp"
 #include "backend/tuned/cpu/backend.hpp"
 #include "backend/tuned/gpu/backend.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/memory.hpp"
 #include "device/queue.hpp"
 #include "device/stopwatch.hpp"

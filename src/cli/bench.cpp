@@ -7,7 +7,7 @@
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "report/profiling/baseline.hpp"
 #include "report/profiling/profile.hpp"
 #include "report/profiling/roofline.hpp"

@@ -10,7 +10,7 @@
 #include "cli/options.hpp"
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
-#include "device/cores.hpp"
+#include "device/host/cores.hpp"
 #include "run/training/stopping.hpp"
 
 namespace {

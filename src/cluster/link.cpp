@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/plug_in.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/memory.hpp"
 #include "device/nvidia/driver.hpp"
 

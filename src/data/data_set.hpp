@@ -10,7 +10,7 @@
 #include "data/discovery/named_files.hpp"
 #include "data/ranks.hpp"
 #include "data/samples.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet {
 

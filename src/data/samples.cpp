@@ -11,7 +11,7 @@
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "device/device.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet {
 namespace {

@@ -10,8 +10,8 @@
 #include "core/error.hpp"
 #include "core/spec/bounds.hpp"
 #include "core/text.hpp"
-#include "device/cores.hpp"
-#include "device/host.hpp"
+#include "device/host/cores.hpp"
+#include "device/host/host.hpp"
 #include "device/nvidia/driver.hpp"
 #include "device/runtime.hpp"
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/memory.hpp"
 #include "device/runtime.hpp"
 

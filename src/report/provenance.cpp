@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/nvidia/driver.hpp"
 #include "device/runtime.hpp"
 #include "report/build.hpp"

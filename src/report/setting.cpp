@@ -7,7 +7,7 @@
 #include "cluster/cluster.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "device/cores.hpp"
+#include "device/host/cores.hpp"
 #include "pragmanet/version.hpp"
 #include "report/provenance.hpp"
 

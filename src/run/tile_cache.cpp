@@ -6,7 +6,7 @@
 #include "core/checksum.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/nvidia/driver.hpp"
 #include "device/queue.hpp"
 #include "device/runtime.hpp"

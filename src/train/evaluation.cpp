@@ -8,7 +8,7 @@
 #include "cluster/cluster.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet {
 namespace {

@@ -1,4 +1,4 @@
-#include "device/cores.hpp"
+#include "device/host/cores.hpp"
 
 #include <gmock/gmock.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

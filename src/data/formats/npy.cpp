@@ -8,7 +8,7 @@
 #include "core/text.hpp"
 #include "data/discovery/packed.hpp"
 #include "data/formats/npy_file.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet {
 namespace {

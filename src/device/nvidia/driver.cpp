@@ -8,7 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/nvidia/calls.hpp"
 
 namespace pragmanet::nvidia {

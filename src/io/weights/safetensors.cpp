@@ -11,7 +11,7 @@
 #include "core/half.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet {
 namespace {

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "report/table.hpp"
 
 namespace pragmanet {

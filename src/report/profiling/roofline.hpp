@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "backend/ceilings.hpp"
-#include "device/cores.hpp"
+#include "device/host/cores.hpp"
 #include "report/profiling/step_times.hpp"
 #include "train/execution.hpp"
 

@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "train/identity.hpp"
 
 namespace pragmanet {

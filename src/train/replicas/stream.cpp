@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet {

@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "device/cores.hpp"
 #include "device/device.hpp"
+#include "device/host/cores.hpp"
 
 namespace pragmanet {
 

@@ -37,7 +37,8 @@ def test_each_shortcut_is_named_in_its_row(main):
 def test_a_row_that_skips_arithmetic_is_held_to_what_it_does(main):
     model = write_model(["name: a, type: conv, filters: 19, size: 3, padding: 1", LAYERS[-1]], (17, 12, 8))
     rows = main.json("bench", model, "--batch", 6, "--steps", 1)["kernels"]
-    assert (rows[0]["name"], rows[0]["share_done"]) == ("a", pytest.approx(6 * 6 / (4 * 4 * 3 * 3)))
+    forward = next(row for row in rows if row["name"] == "a")
+    assert forward["share_done"] == pytest.approx(6 * 6 / (4 * 4 * 3 * 3))
     assert all(row["of_ceiling"] <= 1 + 1e-9 for row in rows)
 
 

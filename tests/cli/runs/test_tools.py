@@ -28,7 +28,7 @@ def test_check_covers_every_tile_and_can_be_narrowed(main):
     assert all(f" {backend} " in printed for backend in ("loops", "tuned (portable)"))
     assert re.search(r"back ends: loops, (.*)", main("info").stdout)[1] in printed
     assert " conv " not in printed and printed.endswith(" 0 failed\n")
-    assert "nothing was checked" in main.error("check", "--only", "batch", "--backend", "tuned")
+    assert "nothing was checked" in main.error("check", "--only", "pad", "--backend", "tuned")
 
 
 @pytest.mark.parametrize(("threads", "seed"), [(1, 1), (3, 1001), (8, 2001)])

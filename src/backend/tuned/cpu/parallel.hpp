@@ -9,8 +9,8 @@
 
 #include "backend/tuned/cpu/tiles.hpp"
 #include "backend/tuned/cpu/vector.hpp"
-#include "device/cores.hpp"
 #include "device/device.hpp"
+#include "device/host/cores.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet::cpu {

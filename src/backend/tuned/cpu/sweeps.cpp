@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet::cpu {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 namespace pragmanet::onnx_io {
 namespace {

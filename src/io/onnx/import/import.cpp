@@ -4,7 +4,7 @@
 
 #include <cmath>
 #include "core/limits.hpp"
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 #include "io/onnx/import/walk.hpp"
 #include "io/onnx/onnx.hpp"
 #include "io/weights/weights_file.hpp"

@@ -1,4 +1,4 @@
-#include "device/host.hpp"
+#include "device/host/host.hpp"
 
 #include <omp.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-#include "device/cores.hpp"
+#include "device/host/cores.hpp"
 
 #include <omp.h>
 #include <sched.h>
