@@ -26,7 +26,8 @@ using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation
 struct Matmul {
   template <class T>
   void set(cublasLtMatmulDescAttributes_t name, T value) const {
-    CHECKED(cublasLtMatmulDescSetAttribute, operation.get(), name, &value, sizeof(T));
+    CHECKED(cublasLtMatmulDescSetAttribute, operation.get(), name, static_cast<const void*>(&value),
+            sizeof(T));
   }
 
   static cublasStatus_t run(cublasLtHandle_t handle, cudaStream_t stream, const Matmul* matmul, const void* a,

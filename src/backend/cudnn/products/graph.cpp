@@ -20,13 +20,14 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
-    CHECKED(cudnnBackendSetAttribute, get(), name, type, 1, &value);
+    CHECKED(cudnnBackendSetAttribute, get(), name, type, 1, static_cast<const void*>(&value));
     return *this;
   }
 
   template <class T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, std::vector<T> values) {
-    CHECKED(cudnnBackendSetAttribute, get(), name, type, std::ssize(values), values.data());
+    CHECKED(cudnnBackendSetAttribute, get(), name, type, std::ssize(values),
+            static_cast<const void*>(values.data()));
     return *this;
   }
 
@@ -49,7 +50,8 @@ class Descriptor {
   std::vector<T> read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                       std::vector<T> values) const {
     std::int64_t count = 0;
-    CHECKED(cudnnBackendGetAttribute, get(), name, type, std::ssize(values), &count, values.data());
+    CHECKED(cudnnBackendGetAttribute, get(), name, type, std::ssize(values), &count,
+            static_cast<void*>(values.data()));
     values.resize(std::min(count, std::ssize(values)));
     return values;
   }

@@ -78,6 +78,7 @@ struct Block {
   Epilogue epilogue;
   bool is_cached = false;  ///< c is scratch that lies in the cache.
   Walk walk = Walk::any;
+  // NOLINTNEXTLINE(readability-redundant-member-init): the braces let a caller leave it out.
   std::span<const float* const> ahead{};  ///< Lines that are fetched into the cache meanwhile.
 };
 

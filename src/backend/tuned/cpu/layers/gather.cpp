@@ -30,7 +30,7 @@ void gather_whole(const Tiles& tiles, const GatherCall& call) {
               blocks = ceil_div(size, length);
   const float* table = stored.logarithm && std::is_integral_v<Stored> ? logarithms() : nullptr;
   for_each_range(tiles, call.samples * blocks, length, [&](Range piece) {
-    float centres[kBlock], scales[kBlock];
+    float centres[kBlock] = {}, scales[kBlock] = {};
     for (Index i = piece.begin, ready_for = -1; i < piece.end; ++i) {
       const Index n = i / blocks;
       const Range block = Range{0, size}.block(i % blocks, length);

@@ -60,7 +60,9 @@ std::optional<WinogradForm> choose_winograd(const Conv& op, const Request& reque
   constexpr double kMostShare = 0.75;
   // A transformed weight that outgrows the cache takes as long to fetch as so many cells do, and longer to
   // make.
-  const double weight_cost = op.input.channels * op.filters <= 64 * 64 ? 0 : request.backward() ? 48 : 16;
+  const double weight_cost = op.input.channels * op.filters <= Index{64} * 64 ? 0
+                             : request.backward()                             ? 48
+                                                                              : 16;
   std::optional<WinogradForm> best;
   double least = 0;
   for (const WinogradForm& form : kWinogradForms) {
