@@ -3,11 +3,12 @@
 set -euo pipefail
 scripts=$(dirname "$(realpath "$0")")
 
-"$scripts/compare_pytorch.py" --only speed --batch 32 --rounds 3 --steps 20 "$@"
+"$scripts/compare_pytorch.py" --only speed --batch 32 --rounds 7 --steps 20 "$@"
 "$scripts/compare_pytorch.py" --only speed --batch 1000 --rounds 7 --steps 3 "$@"
-"$scripts/compare_pytorch.py" --only speed --batch 7500 --rounds 5 --steps 1 "$@"
+"$scripts/compare_pytorch.py" --only speed --batch 7500 --rounds 3 --steps 1 "$@"
 "$scripts/compare_pytorch.py" --only race "$@"
-"$scripts/compare_pytorch.py" --only inference --rounds 2 "$@"
+"$scripts/compare_pytorch.py" --only inference --rounds 3 "$@"
+"$scripts/compare_pytorch.py" --only training --rounds 3 --steps 2 "$@"
 suite=("$scripts/suite.sh" --quick --program "$(printf %q "$scripts/../main-omp-cpu")")
-"${suite[@]}" --rounds 5 --models smallnet lstm candle-autoencoder
+"${suite[@]}" --rounds 3 --models smallnet lstm candle-autoencoder
 "${suite[@]}" --rounds 1 --models alexnet googlenet resnet18 crescendonet cosmoflow
