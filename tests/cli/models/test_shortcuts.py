@@ -42,6 +42,14 @@ def test_a_row_that_skips_arithmetic_is_held_to_what_it_does(main):
     assert all(row["of_ceiling"] <= 1 + 1e-9 for row in rows)
 
 
+def test_training_takes_the_cell_that_rounds_less_before_a_batch_norm(main):
+    conv = "name: a, type: conv, filters: 19, size: 3, padding: 1"
+    model = write_model([conv, "name: b, type: batchnorm", LAYERS[-1]], (17, 12, 8))
+    rows = main.json("bench", model, "--batch", 6, "--steps", 1)["kernels"]
+    shares = {row["pass"]: row["share_done"] for row in rows if row["name"] == "a"}
+    assert shares == pytest.approx({"forward": 4 * 4 / (2 * 2 * 3 * 3), "weight_gradient": 6 * 6 / (4 * 4 * 3 * 3)})
+
+
 BLOCK = [
     "name: a, type: conv, filters: 7, size: 3, padding: 1",
     "name: b, type: conv, filters: 7, size: 3, padding: 1, groups: 7, bias: false",

@@ -47,6 +47,8 @@ class CpuBackend final : public Backend {
         return kernel;
     }
     std::unique_ptr<ConvForward> kernel;
+    if (request.training && run.size() > 1 && std::holds_alternative<BatchNorm>(run[1]))
+      kernel = plan_careful_winograd_conv(tiles_, op, request);
     for (const auto plan : {plan_depthwise_conv, plan_winograd_conv, plan_narrow_conv, plan_conv}) {
       if (!kernel) kernel = plan(tiles_, op, request);
     }

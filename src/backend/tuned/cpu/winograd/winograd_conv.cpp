@@ -48,8 +48,9 @@ class WinogradForward : public ConvForward {
 
 class WinogradKernel final : public WinogradForward {
  public:
-  WinogradKernel(const Tiles& tiles, const Conv& op, const WinogradForm& form, const Request& request)
-      : WinogradForward(tiles, op, form, request) {
+  WinogradKernel(const Tiles& tiles, const Conv& op, const WinogradForm& forward, const WinogradForm& form,
+                 const Request& request)
+      : WinogradForward(tiles, op, forward, request) {
     if (request.weight_gradient) weight_gradient_.emplace(tiles, op, form, request.slice);
     if (request.data_gradient()) data_gradient_.emplace(tiles, op, form, true);
   }
@@ -152,7 +153,14 @@ class PooledWinogradKernel final : public WinogradForward {
 
 std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request) {
   const std::optional<WinogradForm> form = choose_winograd(op, request);
-  return form ? std::make_unique<WinogradKernel>(tiles, op, *form, request) : nullptr;
+  return form ? std::make_unique<WinogradKernel>(tiles, op, *form, *form, request) : nullptr;
+}
+
+std::unique_ptr<ConvForward> plan_careful_winograd_conv(const Tiles& tiles, const Conv& op,
+                                                        const Request& request) {
+  const std::optional<WinogradForm> form = choose_winograd(op, request);
+  if (form != WinogradForm{4, 3}) return nullptr;
+  return std::make_unique<WinogradKernel>(tiles, op, WinogradForm{2, 3}, *form, request);
 }
 
 std::unique_ptr<Kernel> plan_pooled_winograd_conv(const Tiles& tiles, const Conv& op, const MaxPool& pool,
