@@ -50,13 +50,14 @@ class WinogradKernel final : public WinogradForward {
  public:
   WinogradKernel(const Tiles& tiles, const Conv& op, const WinogradForm& forward, const WinogradForm& form,
                  const Request& request)
-      : WinogradForward(tiles, op, forward, request) {
+      : WinogradForward(tiles, op, forward, request), backward_form_(form) {
     if (request.weight_gradient) weight_gradient_.emplace(tiles, op, form, request.slice);
     if (request.data_gradient()) data_gradient_.emplace(tiles, op, form, true);
   }
 
   Needs needs() const override {
     Needs needs = WinogradForward::needs();
+    needs.exact = needs.exact && backward_form_.side() == 4;
     needs.workspace_bytes = std::max({needs.workspace_bytes, bias_scratch_bytes(),
                                       weight_gradient_ ? weight_gradient_->workspace_bytes() : 0,
                                       data_gradient_ ? data_gradient_->workspace_bytes() +
@@ -69,6 +70,7 @@ class WinogradKernel final : public WinogradForward {
 
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
+    effort_ = winograd_effort(op_, backward_form_, Tiling::over(op_.output(), backward_form_));
     weight_gradient_.value().run(call.samples, t.x, t.dy, t.dw, !call.first_slice, call.workspace);
     bias_gradient(call);
   }
@@ -83,6 +85,7 @@ class WinogradKernel final : public WinogradForward {
   }
 
  private:
+  WinogradForm backward_form_;
   std::optional<WinogradGradient> weight_gradient_;
   std::optional<Winograd> data_gradient_;
 };
