@@ -14,7 +14,27 @@
 namespace pragmanet::cluster {
 namespace {
 
-/// A rank adds up its own devices' buckets on the host, and MPI does the rest.
+/// Sums `own` over the ranks, in place. Each part goes once round the ring to be added up, and once more to
+/// be handed out. (Open MPI's own nonblocking sum takes twice as long.) False if it gave up.
+bool sum_round_the_ring(std::span<float> own, float* scratch, const Link::Pause& pause) {
+  const Index ranks = place().size;
+  const auto part = [&](Index turn) {
+    const Range range = Range{0, std::ssize(own)}.part((place().rank + 2 * ranks - turn) % ranks, ranks);
+    return own.subspan(range.begin, range.size());
+  };
+  for (Index turn = 0; turn < 2 * (ranks - 1); ++turn) {
+    const bool adds = turn < ranks - 1;
+    const std::span<float> coming = part(turn + 1);
+    transport().start_passing(part(turn), adds ? std::span(scratch, coming.size()) : coming);
+    while (!transport().has_passed()) {
+      if (!pause()) return false;
+    }
+    if (adds) std::transform(coming.begin(), coming.end(), scratch, coming.begin(), std::plus{});
+  }
+  return true;
+}
+
+/// A rank adds up its own devices' buckets on the host, and then joins the ring.
 class MpiLink final : public Link {
  public:
   explicit MpiLink(std::vector<Device> devices) : devices_(std::move(devices)) {
@@ -29,18 +49,16 @@ class MpiLink final : public Link {
   bool is_pinned() const { return pinned_; }
 
   void sum(std::span<float* const> buckets, Index count, const Pause& pause) override {
-    float *const own = memory_.get(), *const other = own + count;
-    const Index bytes = bytes_of<float>(count);
-    for (std::size_t i = 0; i < buckets.size(); ++i) {
-      copy_bytes(host_device(), i == 0 ? own : other, devices_[i], buckets[i], bytes);
-      if (i > 0) std::transform(own, own + count, other, own, std::plus{});
+    const bool in_place = devices_.front().is_host();
+    float *const scratch = memory_.get(), *const own = in_place ? buckets.front() : scratch + count;
+    const Index bytes = bytes_of<float>(count), first = in_place ? 1 : 0;
+    for (Index i = first; i < std::ssize(buckets); ++i) {
+      copy_bytes(host_device(), i == 0 ? own : scratch, devices_[i], buckets[i], bytes);
+      if (i > 0) std::transform(own, own + count, scratch, own, std::plus{});
     }
-    transport().start_sum(memory_, static_cast<int>(count));
-    while (!transport().sum_is_done()) {
-      if (!pause()) return;
-    }
-    for (std::size_t i = 0; i < buckets.size(); ++i)
-      copy_bytes(devices_[i], buckets[i], host_device(), other, bytes);
+    if (!sum_round_the_ring({own, own + count}, scratch, pause)) return keep_for_good(memory_);
+    for (Index i = first; i < std::ssize(buckets); ++i)
+      copy_bytes(devices_[i], buckets[i], host_device(), own, bytes);
   }
 
  private:

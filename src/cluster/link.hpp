@@ -28,6 +28,13 @@ class Link {
   virtual void sum(std::span<float* const> buckets, Index count, const Pause& pause) = 0;
 };
 
+/// For memory that a link was using when it gave up, and that a transfer may still reach.
+template <class Owner>
+void keep_for_good(Owner memory) {
+  static auto* const kept = new std::vector<Owner>;
+  kept->push_back(std::move(memory));
+}
+
 enum class Reduction : std::uint8_t { automatic, mpi, nccl };
 
 /// Collective. `devices` are where this rank's gradients lie. Says which link it chose, and why.

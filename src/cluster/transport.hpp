@@ -21,10 +21,10 @@ class Transport {
   virtual std::vector<std::string> gather(std::string_view own, bool on_all) = 0;
   virtual void broadcast(std::span<std::byte> bytes) = 0;
 
-  /// Sums the first `count` floats over the ranks, into the next `count`. It keeps the memory until it is
-  /// done, since MPI can't be told to drop it.
-  virtual void start_sum(std::shared_ptr<float> memory, int count) = 0;
-  virtual bool sum_is_done() = 0;
+  /// Sends to the next rank round a ring, and receives from the one before. MPI can't be told to drop a
+  /// transfer, so the memory of one that is given up must never be freed.
+  virtual void start_passing(std::span<const float> out, std::span<float> in) = 0;
+  virtual bool has_passed() = 0;
 
   /// For a rank that has failed, whatever the others are doing. Returns every rank's cause if all fail within
   /// a second. Otherwise it returns nothing, and at once only on the lowest that failed.

@@ -63,16 +63,14 @@ class Mpi final : public Transport {
                 MPI_COMM_WORLD);
   }
 
-  void start_sum(std::shared_ptr<float> memory, int count) override {
-    summed_ = std::move(memory);
-    // In place, Open MPI would take a tree and not its faster ring.
-    MPI_Iallreduce(summed_.get(), summed_.get() + count, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &sum_);
+  void start_passing(std::span<const float> out, std::span<float> in) override {
+    MPI_Irecv(in.data(), static_cast<int>(in.size()), MPI_FLOAT, (rank_ + size_ - 1) % size_, 0,
+              MPI_COMM_WORLD, &receiving_);
+    MPI_Isend(out.data(), static_cast<int>(out.size()), MPI_FLOAT, (rank_ + 1) % size_, 0, MPI_COMM_WORLD,
+              &sending_);
   }
 
-  bool sum_is_done() override {
-    if (is_done(sum_)) summed_.reset();
-    return !summed_;
-  }
+  bool has_passed() override { return is_done(receiving_) && is_done(sending_); }
 
   std::vector<std::string> compare_failures(std::string_view cause) override {
     MPI_Ibarrier(failures_, &all_failed_);
@@ -92,7 +90,7 @@ class Mpi final : public Transport {
   }
 
   void finish() override {
-    if (!summed_) MPI_Finalize();
+    if (receiving_ == MPI_REQUEST_NULL && sending_ == MPI_REQUEST_NULL) MPI_Finalize();
   }
 
   void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
@@ -123,8 +121,7 @@ class Mpi final : public Transport {
 
   int rank_ = 0, size_ = 1;
   MPI_Comm failures_ = MPI_COMM_NULL;
-  MPI_Request sum_ = MPI_REQUEST_NULL, all_failed_ = MPI_REQUEST_NULL;
-  std::shared_ptr<float> summed_;
+  MPI_Request receiving_ = MPI_REQUEST_NULL, sending_ = MPI_REQUEST_NULL, all_failed_ = MPI_REQUEST_NULL;
 };
 
 }  // namespace

@@ -9,13 +9,15 @@ Exchange::Exchange(cluster::Link& link, Index flat_size)
 
 Exchange::~Exchange() {
   const std::scoped_lock lock(mutex_);
+  if (memory_.data()) cluster::keep_for_good(memory_);
   stopping_ = true;
   changed_.notify_all();
 }
 
-void Exchange::begin(std::vector<float*> gradients) {
+void Exchange::begin(std::vector<float*> gradients, Buffer memory) {
   const std::scoped_lock lock(mutex_);
   gradients_ = std::move(gradients);
+  memory_ = std::move(memory);
   final_.assign(gradients_.size(), 0);
   track_.clear();
   summed_ = 0;
@@ -54,6 +56,7 @@ void Exchange::run() {
     lock.lock();
     failure_ = failure;
     summed_ = bucket.end;
+    if (summed_ == flat_size_ && !failure_) memory_ = {};
     changed_.notify_all();
   }
 }

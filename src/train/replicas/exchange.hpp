@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cluster/link.hpp"
+#include "device/memory.hpp"
 #include "device/track.hpp"
 
 namespace pragmanet {
@@ -19,8 +20,8 @@ class Exchange {
   Exchange(cluster::Link& link, Index flat_size);
   ~Exchange();
 
-  /// A flat buffer for each of this rank's replicas.
-  void begin(std::vector<float*> gradients);
+  /// A flat buffer for each of this rank's replicas. The link may work in the first, which lies in `memory`.
+  void begin(std::vector<float*> gradients, Buffer memory);
 
   /// The replica's gradients are final up to `end`.
   void announce(Index replica, Index end);
@@ -38,6 +39,7 @@ class Exchange {
   cluster::Link& link_;
   Index flat_size_;
   std::vector<float*> gradients_;
+  Buffer memory_;  // Until the sum is complete.
   Track track_;
 
   std::mutex mutex_;

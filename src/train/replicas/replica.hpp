@@ -39,6 +39,7 @@ class Replica {
   std::vector<float> weights() const;
   void set_optimizer_state(const OptimizerState& state);
   OptimizerState optimizer_state() const;
+  const Buffer& memory() const { return memory_; }
   float* gradients() const { return floats(gradients_); }
 
   /// Of the flat buffer's end, from `first` on. Returns what was there.

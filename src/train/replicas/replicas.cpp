@@ -185,7 +185,7 @@ const StepResult& Replicas::step(Range batch, Index step, double rate) {
   whole_.clear();
   const Recording recording(whole_);
   record({"step", Span::Kind::step}, [&] {
-    if (exchange) exchange->begin(gradients);
+    if (exchange) exchange->begin(gradients, front().memory());
     phase("compute", true, [&](Replica& replica, Index number) {
       replica.compute(share_of(batch, number), batch, step, exchange);
       if (execution_.inference) replica.finish();
