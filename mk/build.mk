@@ -31,13 +31,14 @@ CODEC_SOURCES := $(wildcard src/data/images/codec/*.cpp)
 MPI_SOURCE := src/cluster/mpi/mpi.cpp
 NCCL_SOURCE := src/cluster/nccl/nccl.cpp
 CATCHER_SOURCE := src/device/nvidia/regions_llvm.cpp
-X86_TILE_SOURCES := $(wildcard src/backend/tuned/cpu/tiles/avx*.cpp)
+CPU_TILES := src/backend/tuned/cpu/tiles
 API_SOURCES := $(wildcard src/api/*.cpp)
 VARIANTS ?= $(wildcard src/backend/variants/*.cpp)
 # A folder whose library wasn't found gives only its absent.cpp.
 WITHOUT_LIBRARY := $(if $(NVTX_FLAGS),,src/device/nvtx) $(if $(WITH_TABLES),,src/data/formats/table) $(if $(WITH_TFRECORD),,src/data/formats/tfrecord) \
   $(if $(WITH_ONNX),,src/io/onnx) $(if $(WITH_PROTOBUF),,src/io/lbann) $(if $(WITH_ZIP),,src/data/formats/zip) $(if $(WITH_UNICODE),,src/data/unicode)
-ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(X86_TILE_SOURCES)) $(addsuffix /%,$(WITHOUT_LIBRARY)),$(sort $(shell find src -name '*.cpp')))
+ALL_SOURCES := $(filter-out $(if $(IS_X86),,$(CPU_TILES)/x86/%) $(if $(IS_ARM),,$(CPU_TILES)/arm/%) \
+  $(addsuffix /%,$(WITHOUT_LIBRARY)),$(sort $(shell find src -name '*.cpp')))
 SHARED_SOURCES := $(filter-out $(LOOPS_SOURCES) $(TILE_SOURCES) $(TILE_PLAN_SOURCES) $(CUDNN_SOURCES) $(CODEC_SOURCES) \
   $(API_SOURCES) $(MPI_SOURCE) $(NCCL_SOURCE) $(CATCHER_SOURCE) %/absent.cpp src/device/runtime_%.cpp src/backend/variants/%,$(ALL_SOURCES)) $(addsuffix /absent.cpp,$(WITHOUT_LIBRARY))
 
@@ -50,7 +51,7 @@ WHOLE_FOLDERS := $(addprefix src/,api check cli cluster core data device io nn o
   backend/cudnn backend/tuned/cpu backend/tuned/gpu) tests/unit
 # These stay apart: the program's entry, plug-ins, what has flags of its own, and what changes with every commit or model.
 APART := src/cli/main.cpp src/io/built_in_models.cpp src/report/build.cpp %/absent.cpp $(CODEC_SOURCES) $(MPI_SOURCE) $(NCCL_SOURCE) \
-  $(CATCHER_SOURCE) src/device/runtime_%.cpp src/device/nvtx/% src/backend/tuned/cpu/tiles/% $(TILE_SOURCES)
+  $(CATCHER_SOURCE) src/device/runtime_%.cpp src/device/nvtx/% $(CPU_TILES)/% $(TILE_SOURCES)
 parts_of = $(filter-out $(APART),$(filter $1/%,$(ALL_SOURCES) $(wildcard tests/unit/*.cpp tests/gpusim/*/*.cpp)))
 # $(call joined,sources,folders)
 joined = $(sort $(filter $(APART),$1) $(filter-out $(addsuffix /%,$2),$1) \
@@ -101,9 +102,12 @@ $(OUT)/host/%/$(WHOLE:.cpp=.o): $(OUT)/host/%/$(WHOLE) $(OUT)/host.stamp
 
 # Or a square root, and a choice between two products, would keep a loop out of vectors.
 $(OUT)/host/src/backend/tuned/cpu/%.o: FILE_FLAGS = -fno-math-errno -fno-trapping-math
-$(call objects,host,src/backend/tuned/cpu/tiles/avx2.cpp): FILE_FLAGS = -ffp-contract=fast -mavx2 -mfma
-$(call objects,host,src/backend/tuned/cpu/tiles/avx512.cpp): FILE_FLAGS = -ffp-contract=fast -mavx512f -mfma
-$(call objects,host,src/backend/tuned/cpu/tiles/portable.cpp): FILE_FLAGS = -ffp-contract=fast
+$(OUT)/host/$(CPU_TILES)/%.o: FILE_FLAGS = -ffp-contract=fast $(INSTRUCTIONS_$(basename $(@F)))
+INSTRUCTIONS_avx2 := -mavx2 -mfma
+INSTRUCTIONS_avx512 := -mavx512f -mfma
+INSTRUCTIONS_bf16 := -mavx512f -mavx512bw -mavx512bf16 -mfma
+INSTRUCTIONS_sve256 := -march=armv8.2-a+sve -msve-vector-bits=256
+INSTRUCTIONS_emulated := -Wno-psabi
 $(foreach kind,host fuzz,$(call objects,$(kind),$(CODEC_SOURCES))): FILE_FLAGS = $(OPENCV_FLAGS)
 $(call objects,host,src/device/nvtx/nvtx.cpp): FILE_FLAGS = $(NVTX_FLAGS)
 # Nothing in these folders is hot, and their libraries' templates are slow to optimise.
@@ -112,7 +116,7 @@ $(addprefix $(OUT)/host/src/,api/%.o cli/%.o io/%.o report/%.o run/%.o): FILE_FL
 # minutes to compile, and AddressSanitizer still watches each access.
 ifdef SMOKE
 $(patsubst %,$(OUT)/host/src/%/$(WHOLE:.cpp=.o),api cli cluster core data io nn ops report run train): LAST_FLAGS = -O0
-$(OUT)/host/src/backend/tuned/cpu/tiles/%.o: LAST_FLAGS = -fno-sanitize=alignment,null,object-size,pointer-overflow
+$(OUT)/host/$(CPU_TILES)/%.o: LAST_FLAGS = -fno-sanitize=alignment,null,object-size,pointer-overflow
 endif
 
 $(OUT)/host/src/io/built_in_models.o: $(OUT)/built_in_models.inc
@@ -254,6 +258,9 @@ $(OUT)/unit-tests: private LIBRARIES += $(GTEST_LIBS)
 $(OUT)/unit-tests: $(TEST_OBJECTS) $(PARTS_main-omp-cpu) $(LIBRARY_OBJECTS)
 	$(link_program)
 
+$(OUT)/balance: $(call objects,host,tests/balance/balance.cpp) $(PARTS_main-omp-cpu) $(WITHOUT_CLI)
+	$(link_program)
+
 # Only the readers are instrumented for libFuzzer. They come first, so that theirs are the inline functions used.
 FUZZED_OBJECTS := $(filter $(addprefix $(OUT)/host/src/,core/% data/% io/% nn/% ops/%),$(filter-out %/built_in_models.o,$(SHARED_OBJECTS)))
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
@@ -274,7 +281,7 @@ include mk/gpusim.mk
 TIDY_SOURCES := $(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCE)) \
   $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp)) $(if $(IS_X86),$(SIMULATOR_SOURCES) $(STAND_IN_SOURCES))
 run_tidy = @clang-tidy-19 --quiet --config-file=.clang-tidy $< -- -iquote . -Itests/gpusim $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) \
-  $(NVTX_FLAGS) $(MPI_FLAGS) $(NCCL_FLAGS) $(if $(IS_X86),-mavx512f -mf16c) -fno-caret-diagnostics \
+  $(NVTX_FLAGS) $(MPI_FLAGS) $(NCCL_FLAGS) $(if $(IS_X86),-mavx512f -mavx512bw -mavx512bf16 -mf16c) -fno-caret-diagnostics \
   -DPRAGMANET_OFFLOAD_TARGETS='""' -DPRAGMANET_OFFLOAD_FLAGS='""' -DPRAGMANET_LAUNCH_BOUNDS=1 -DPRAGMANET_TEAM_KIB=48
 .PHONY: tidy tidy-alone
 tidy: $(addprefix tidy/,$(call joined,$(TIDY_SOURCES),$(WHOLE_FOLDERS) tests/gpusim/driver tests/gpusim/ptx))

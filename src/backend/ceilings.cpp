@@ -76,7 +76,7 @@ double Spinner::gflops() const {
 
 Spinner spinner_for(const Device& device) {
   if (device.kind != Device::Kind::gpu)
-    return Spinner([](Index rounds) { return cpu::spin(cpu::chosen_tiles(), rounds); });
+    return Spinner([](Index rounds) { return cpu::spin(cpu::chosen_tiles().spin, rounds); });
   return Spinner([id = device.id, sink = Buffer(device, sizeof(float))](Index rounds) {
     return loops::spin(id, rounds, sink.data<float>());
   });
@@ -93,6 +93,10 @@ Ceilings measure_ceilings(const Device& device, int attempts) {
     };
     ceilings.tf32_gflops = tensor_cores(Precision::tf32);
     ceilings.bf16_gflops = tensor_cores(Precision::bf16);
+  } else if (const auto units = cpu::bf16_units(); device.is_host() && !units.empty()) {
+    const Spinner spinner([&](Index rounds) { return cpu::spin(units.front()->spin, rounds); });
+    // The kernels that stay in fp32 can outrun a slow unit.
+    ceilings.bf16_gflops = std::max(ceilings.fma_gflops, best_gflops(attempts, spinner));
   }
   ceilings.memory_gbs = best_gbs(attempts, device);
   constexpr int kLaunches = 10;

@@ -11,7 +11,7 @@ namespace pragmanet {
 
 struct Ceilings {
   double fma_gflops = 0;
-  double tf32_gflops = 0, bf16_gflops = 0;  ///< 0 without tensor cores, or without the tiles that use them.
+  double tf32_gflops = 0, bf16_gflops = 0;  ///< 0 without such a unit, or without the tiles that use it.
   double memory_gbs = 0;                    ///< Over arrays too large for the caches.
   double launch_us = 0;                     ///< A region that does nothing.
 

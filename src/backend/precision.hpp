@@ -6,7 +6,7 @@
 
 namespace pragmanet {
 
-/// How the operands of matrix products are rounded. In bf16, activations are stored so too. Sums and
+/// How the operands of matrix products are rounded. In bf16, a GPU stores activations so too. Sums and
 /// parameters stay fp32.
 enum class Precision : std::uint8_t { fp32, tf32, bf16 };
 

@@ -17,7 +17,10 @@ std::shared_ptr<Backend> make_loops(const Device& device, const BackendOptions&)
 }
 
 std::shared_ptr<Backend> make_tuned(const Device& device, const BackendOptions& options) {
-  return device.is_host() ? cpu::make_backend(cpu::chosen_tiles()) : gpu::make_backend(device, options);
+  if (!device.is_host()) return gpu::make_backend(device, options);
+  const auto units =
+      options.precision == Precision::bf16 ? cpu::bf16_units() : std::vector<const cpu::Bf16Unit*>{};
+  return cpu::make_backend(cpu::chosen_tiles(), units.empty() ? nullptr : units.front());
 }
 
 struct Entry {
@@ -56,6 +59,8 @@ std::vector<std::shared_ptr<Backend>> make_every_form(const std::string& name, c
   std::vector<std::shared_ptr<Backend>> forms;
   if (name == "tuned" && device.is_host()) {
     for (const cpu::Tiles* tiles : cpu::runnable_tiles()) forms.push_back(cpu::make_backend(*tiles));
+    for (const cpu::Bf16Unit* unit : cpu::bf16_units())
+      forms.push_back(cpu::make_backend(cpu::chosen_tiles(), unit));
   } else {
     forms.push_back(make_backend(name, device, {precision}));
   }

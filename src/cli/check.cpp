@@ -27,9 +27,10 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
                    Tally& tally) {
   for (const std::string& kernel : options.only ? std::vector{*options.only} : check::kernel_names()) {
     const Precision precision = backend->arithmetic().precision;
-    if (precision == Precision::tf32 && kernel != Conv::kName && kernel != Dense::kName &&
-        kernel != Lstm::kName)
-      continue;  // Only products round.
+    const bool only_products_round =
+        precision == Precision::tf32 || (precision == Precision::bf16 && device.is_host());
+    if (only_products_round && kernel != Conv::kName && kernel != Dense::kName && kernel != Lstm::kName)
+      continue;
     const std::optional<check::Outcome> outcome = check::check_kernel(kernel, backend, device, options.quick);
     if (!outcome) continue;
     const Index failed = std::ssize(outcome->failures);

@@ -22,8 +22,8 @@ void require_kernels(const Execution& execution, bool by_name) {
     notice(fmt::format("{}, so {} runs instead", lack, backend.name()));
   }
   const Precision precision = execution.options.precision;
-  if (precision != Precision::fp32 &&
-      (device.kind != Device::Kind::gpu || backend.arithmetic().precision != precision)) {
+  if (precision != Precision::fp32 && ((device.kind != Device::Kind::gpu && !device.is_host()) ||
+                                       backend.arithmetic().precision != precision)) {
     throw Error("{} has no {} on {}; use --precision fp32", backend.name(), name_of(precision),
                 device.label());
   }

@@ -10,6 +10,9 @@
 #include "core/random.hpp"
 
 namespace pragmanet::cpu {
+
+extern const Bf16Unit kEmulatedAmx, kEmulatedAvx512Bf16;
+
 namespace {
 
 /// AVX-512's geometry in portable code, for processors that can't run the real thing.
@@ -104,7 +107,40 @@ TEST(CpuKernels, AreExactOnRandomConvolutionsButForWinogradsLargerCells) {
   EXPECT_THAT(rounded, testing::AllOf(testing::Ge(10), testing::Le(70)));
 }
 
-#ifdef __x86_64__
+TEST(CpuKernels, AreExactInBf16OnRandomConvolutionsOfSmallIntegers) {
+  const Planner oracle(loops::make_backend<double>(host_device()), host_device());
+  std::vector<const Bf16Unit*> units = bf16_units();
+  units.insert(units.end(), {&kEmulatedAmx, &kEmulatedAvx512Bf16});
+  for (std::uint64_t seed = 0; seed < 80; ++seed) {
+    const check::Case test = random_convolution(seed);
+    const check::Trial trial{.backward = seed % 7 != 0, .add = seed % 2 == 0, .fuse = seed % 3 != 0};
+    if (!is_exact(test, trial)) continue;
+    const check::Inputs inputs(test, check::Numbers::integers, seed);
+    const auto expected = check::run_chain(test, inputs, trial, oracle, host_device(), Scalar::float64);
+    for (const Bf16Unit* unit : units) {
+      const Planner tuned(make_backend(chosen_tiles(), unit), host_device());
+      EXPECT_NO_THROW(check::compare(
+          check::run_chain(test, inputs, trial, tuned, host_device(), Scalar::float32), expected, 0))
+          << unit->name << ", seed " << seed;
+    }
+  }
+}
+
+TEST(Product, RoundsEachOperandToTheNearestBf16AndSumsInFp32) {
+  constexpr Index kDepth = 1301;
+  Tiles tiles = chosen_tiles();
+  tiles.bf16 = &kEmulatedAmx;
+  const Product product(tiles, {{0}, offsets({{kDepth, 0}}), offsets({{kDepth, 0}}), {0, 1, 2}, {0}},
+                        Product::ReadA::in_place, {});
+  const check::GuardedArray workspace(host_device(), product.workspace_bytes());
+  const float a = 1 + 0x1p-9F;
+  const std::array b{1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x3p-9F};  // Two ties, which go to even.
+  std::array<float, 3> c{};
+  product.run({&a, b.data(), c.data(), 1, kDepth, {}}, workspace.data());
+  EXPECT_THAT(c, testing::ElementsAre(kDepth, kDepth * (1 + 0x1p-6F), kDepth * (1 + 0x1p-7F)));
+}
+
+#if defined(__x86_64__) || defined(__aarch64__)
 TEST(CpuKernels, FlushSubnormalsAndLeaveTheCallersModeAlone) {
   const volatile float tiny = std::numeric_limits<float>::min();
   std::vector<float> halves(64, 1);

@@ -45,12 +45,13 @@ Json by_layer(const std::vector<KernelTime>& kernels) {
 }
 
 void print_ceilings(const Ceilings& ceilings, const char* when) {
+  const auto unit = [](const char* name, double gflops) {
+    return gflops > 0 ? fmt::format("{:.0f} in {}, ", gflops, name) : "";
+  };
   fmt::print("ceilings, measured {}: {:.0f} GFLOP/s in fp32, {}{:.1f} GB/s from memory, {:.1f} us a launch\n",
              when, ceilings.fma_gflops,
-             ceilings.tf32_gflops > 0
-                 ? fmt::format("{:.0f} in tf32, {:.0f} in bf16, ", ceilings.tf32_gflops, ceilings.bf16_gflops)
-                 : "",
-             ceilings.memory_gbs, ceilings.launch_us);
+             unit("tf32", ceilings.tf32_gflops) + unit("bf16", ceilings.bf16_gflops), ceilings.memory_gbs,
+             ceilings.launch_us);
 }
 
 void print_waits(const StepTimes& times) {
@@ -88,7 +89,8 @@ Roofline Roofline::stored(const Execution& execution, bool may_measure) {
 
 Ceilings Roofline::own_ceilings() const {
   Ceilings ceilings = ceilings_.value_or(Ceilings{});
-  for (double* rate : {&ceilings.fma_gflops, &ceilings.memory_gbs}) *rate /= std::max<Index>(groups_, 1);
+  for (double* rate : {&ceilings.fma_gflops, &ceilings.bf16_gflops, &ceilings.memory_gbs})
+    *rate /= std::max<Index>(groups_, 1);
   return ceilings;
 }
 

@@ -23,9 +23,10 @@ Path ceilings_file(const Execution& execution) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   const Device& device = execution.devices.front();
-  const std::string setting = fmt::format("{} {} {} {} {} {} {}", host.data(), device.label(),
-                                          make_backend("tuned", host_device())->description(), host_threads(),
-                                          cluster::place().local_size, build::kCompiler, build::kFlags);
+  const std::string setting =
+      fmt::format("{} {} {} {} {} {} {}", host.data(), device.label(),
+                  make_backend("tuned", host_device(), {Precision::bf16})->description(), host_threads(),
+                  cluster::place().local_size, build::kCompiler, build::kFlags);
   return cache_file(fmt::format("ceilings-{:08x}.json", checksum(setting)));
 }
 

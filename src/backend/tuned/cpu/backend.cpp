@@ -13,12 +13,18 @@ namespace {
 /// Dropout, padding and the losses are left to `loops`, where they take no time to speak of.
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const Tiles& tiles) : tiles_(tiles) {}
+  CpuBackend(const Tiles& tiles, const Bf16Unit* unit) : tiles_(tiles) { tiles_.bf16 = unit; }
 
   std::string name() const override { return "tuned"; }
-  std::string description() const override { return fmt::format("{} ({})", name(), tiles_.name); }
+  std::string description() const override {
+    return tiles_.bf16 ? fmt::format("{} ({}, bf16 on {})", name(), tiles_.name, tiles_.bf16->name)
+                       : fmt::format("{} ({})", name(), tiles_.name);
+  }
+
+  Arithmetic arithmetic() const override { return {tiles_.bf16 ? Precision::bf16 : Precision::fp32}; }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
+    if (request.scalar != Scalar::float32) return nullptr;
     if (std::holds_alternative<Conv>(run.front())) return choose_conv(run, request);
     if (std::holds_alternative<BatchNorm>(run.front())) return plan_batch_norm(tiles_, run, request);
     return std::visit([&](const auto& op) { return plan_one(op, request); }, run.front());
@@ -46,14 +52,17 @@ class CpuBackend final : public Backend {
       if (auto kernel = pool && request.fuse ? plan_fused(tiles_, op, *pool, request) : nullptr)
         return kernel;
     }
-    std::unique_ptr<ConvForward> kernel;
-    if (request.training && run.size() > 1 && std::holds_alternative<BatchNorm>(run[1]))
-      kernel = plan_careful_winograd_conv(tiles_, op, request);
-    for (const auto plan : {plan_depthwise_conv, plan_winograd_conv, plan_narrow_conv, plan_conv}) {
-      if (!kernel) kernel = plan(tiles_, op, request);
-    }
-    return pool ? with_sparse_gradients(std::move(kernel), tiles_, op, request)
-                : with_what_follows(std::move(kernel), tiles_, run, request);
+    // The shortcuts are in fp32, and a matrix unit outruns them.
+    const bool direct = tiles_.bf16 && tiles_.bf16->is_matrix_unit;
+    std::unique_ptr<ConvForward> kernel = plan_depthwise_conv(tiles_, op, request);
+    if (!kernel && !direct)
+      kernel = plan_winograd_conv(tiles_, op, request,
+                                  run.size() > 1 && std::holds_alternative<BatchNorm>(run[1]));
+    if (!kernel && (!tiles_.bf16 || op.input.channels < kLine))
+      kernel = plan_narrow_conv(tiles_, op, request);
+    if (!kernel) kernel = plan_conv(tiles_, op, request);
+    return pool && !direct ? with_sparse_gradients(std::move(kernel), tiles_, op, request)
+                           : with_what_follows(std::move(kernel), tiles_, run, request);
   }
 
   std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {
@@ -64,17 +73,18 @@ class CpuBackend final : public Backend {
     });
   }
 
-  const Tiles& tiles_;
+  Tiles tiles_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(const Tiles& tiles) { return std::make_shared<CpuBackend>(tiles); }
+std::shared_ptr<Backend> make_backend(const Tiles& tiles, const Bf16Unit* unit) {
+  return std::make_shared<CpuBackend>(tiles, unit);
+}
 
-double spin(const Tiles& tiles, Index rounds) {
+double spin(double (*tile)(Index), Index rounds) {
   std::vector<double> operations(Index{16} * host_threads());  // In pieces, as a kernel's work is.
-  for_each_piece(std::ssize(operations),
-                 [&](Index piece, int) { operations[piece] = tiles.spin(64 * rounds); });
+  for_each_piece(std::ssize(operations), [&](Index piece, int) { operations[piece] = tile(64 * rounds); });
   return std::reduce(operations.begin(), operations.end());
 }
 

@@ -44,11 +44,8 @@ std::unique_ptr<ConvForward> plan_depthwise_conv(const Tiles& tiles, const Conv&
 std::unique_ptr<ConvForward> plan_narrow_conv(const Tiles& tiles, const Conv& op, const Request& request);
 
 /// Null unless Winograd's algorithm suits it.
-std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request);
-/// F(4, 3) backward only, and F(2, 3) forward, which rounds less. Rounding can tip a ReLU, and in training
-/// batch norm spreads that over the batch.
-std::unique_ptr<ConvForward> plan_careful_winograd_conv(const Tiles& tiles, const Conv& op,
-                                                        const Request& request);
+std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request,
+                                                bool before_batch_norm);
 
 /// Wraps a convolution whose output gradient is mostly zeros, if its shape would gain.
 std::unique_ptr<Kernel> with_sparse_gradients(std::unique_ptr<Kernel> dense, const Tiles& tiles,

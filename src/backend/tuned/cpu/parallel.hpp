@@ -1,53 +1,38 @@
 #pragma once
 
-#include <omp.h>
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
 #include <algorithm>
+#include <vector>
 
 #include "backend/tuned/cpu/tiles.hpp"
 #include "backend/tuned/cpu/vector.hpp"
 #include "device/device.hpp"
-#include "device/host/cores.hpp"
 #include "device/memory.hpp"
 
 namespace pragmanet::cpu {
 
-/// While it lives, its thread takes subnormal numbers for zeros. Some processors need a hundred times as long
-/// for them.
-class FlushingSubnormals {
- public:
-#ifdef __x86_64__
-  FlushingSubnormals() { _mm_setcsr(callers_ | kFlushResults | kFlushOperands); }
-  ~FlushingSubnormals() {
-    _mm_setcsr(callers_);
-    _mm_sfence();  // For streamed stores, which a barrier need not wait for.
-  }
+using PieceBody = void (*)(const void* closure, Index piece, int thread);
+void run_pieces(Index pieces, PieceBody body, const void* closure);
 
- private:
-  static constexpr unsigned kFlushResults = 1 << 15, kFlushOperands = 1 << 6;
-  unsigned callers_ = _mm_getcsr();
-#endif
-};
-
-/// The target region in which every kernel of this folder runs: body(piece, thread) for each piece.
+/// body(piece, thread) for each piece, in the target region that every kernel of this folder runs in.
 /// A piece owns its outputs and sums are cut by shape alone, so it doesn't matter which thread takes one.
 template <class Body>
 void for_each_piece(Index pieces, const Body& body) {
-  const Body* work = &body;
-  const CoreGroup* cores = CoreGroup::current();
-  const int host = host_device().id, threads = host_threads();
-#pragma omp target parallel if (parallel : pieces > 1) num_threads(threads) device(host) \
-    is_device_ptr(work, cores)
-  {
-    if (cores) cores->seat(omp_get_thread_num());
-    [[maybe_unused]] const FlushingSubnormals flushing;
-#pragma omp for schedule(dynamic) nowait
-    for (Index piece = 0; piece < pieces; ++piece) (*work)(piece, omp_get_thread_num());
-  }
+  run_pieces(
+      pieces,
+      [](const void* closure, Index piece, int thread) {
+        (*static_cast<const Body*>(closure))(piece, thread);
+      },
+      &body);
 }
+
+struct RehearsedRegion {
+  Index start_ns;
+  std::vector<double> piece_ms;
+};
+
+/// Until it is given null, this thread takes every piece itself and records the times. They show how work
+/// would be shared on a larger machine.
+void rehearse_pieces(std::vector<RehearsedRegion>* regions);
 
 /// How finely to share out work whose bits don't depend on the cut, if each piece has a cost of its own.
 inline Index pieces_for_threads() { return Index{4} * host_threads(); }

@@ -1,5 +1,9 @@
 #include "backend/tuned/cpu/tiles.hpp"
 
+#ifdef __aarch64__
+#include <sys/prctl.h>
+#endif
+
 #include <cstdlib>
 #include <string>
 
@@ -10,6 +14,8 @@ namespace pragmanet::cpu {
 
 extern const Tiles kAvx512Tiles;
 extern const Tiles kAvx2Tiles;
+extern const Tiles kSve256Tiles;
+extern const Tiles kNeonTiles;
 extern const Tiles kPortableTiles;
 
 std::vector<const Tiles*> runnable_tiles() {
@@ -18,6 +24,10 @@ std::vector<const Tiles*> runnable_tiles() {
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (avx2 && __builtin_cpu_supports("avx512f")) tiles.push_back(&kAvx512Tiles);
   if (avx2) tiles.push_back(&kAvx2Tiles);
+#elif defined(__aarch64__)
+  if (const int sve = prctl(PR_SVE_GET_VL); sve > 0 && (sve & PR_SVE_VL_LEN_MASK) == 256 / 8)
+    tiles.push_back(&kSve256Tiles);
+  tiles.push_back(&kNeonTiles);
 #endif
   tiles.push_back(&kPortableTiles);
   return tiles;

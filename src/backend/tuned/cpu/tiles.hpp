@@ -246,6 +246,8 @@ struct PooledPatches {
   Epilogue activation;
 };
 
+struct Bf16Unit;
+
 struct Tiles {
   /// The widest vectors that a plain loop may be compiled for.
   enum class Level : std::uint8_t { baseline, avx2, avx512 };
@@ -289,6 +291,8 @@ struct Tiles {
   void (*lstm_cells)(const loops::LstmStep<float>&, Index sample, bool forward);
   /// Does nothing but multiply-adds in registers, and returns the number of operations.
   double (*spin)(Index rounds);
+
+  const Bf16Unit* bf16 = nullptr;  ///< If it is given, every `Product` runs on it.
 };
 
 /// The tiles that this processor can run, fastest first.

@@ -41,7 +41,8 @@ class PlainProduct {
   PlainProduct(const Tiles& tiles, const Mapping& mapping, Product::ReadA read_a, bool keeps_b,
                bool has_zeros)
       : dense_(tiles, mapping, read_a, {}), keeps_b_(keeps_b) {
-    if (has_zeros && !keeps_b && SparseProduct::suits(mapping)) sparse_.emplace(tiles, mapping);
+    if (has_zeros && !keeps_b && !tiles.bf16 && SparseProduct::suits(mapping))
+      sparse_.emplace(tiles, mapping);
   }
 
   Product dense_;

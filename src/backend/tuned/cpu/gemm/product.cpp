@@ -34,20 +34,21 @@ Range part_in_fours(Range range, Index which, Index parts) {
 /// Rows and columns are cut for the threads: as coarsely as keeps them all busy, since each piece reads its
 /// own part of both operands.
 struct Cut {
-  Cut(Index rows, Index columns, Index depth, const Tiles& tiles, bool is_packed)
+  Cut(Index rows, Index columns, Index depth, const Product::Grain& grain, bool is_packed)
       : chunks(is_packed ? 1 : chunks_for(rows, columns, depth)) {
     constexpr double kRowsForB = 24, kColumnsForA = 12;  // What an operand costs, in the other's terms.
-    const Index strips = ceil_div(rows, kTileRows), panels = ceil_div(columns, tiles.width),
+    const Index strips = ceil_div(rows, grain.rows), panels = ceil_div(columns, grain.columns),
                 threads = host_threads(), fewest_down = ceil_div(rows, kPieceRows),
-                fewest_across =
-                    is_packed && rows <= kFewRows ? panels : ceil_div(columns, tiles.column_block);
+                fewest_across = is_packed && rows <= kFewRows && grain.rows == kTileRows
+                                    ? panels
+                                    : ceil_div(columns, grain.column_block);
     double least = std::numeric_limits<double>::infinity();
     for (Index across = fewest_across; across <= std::min(panels, fewest_across + 2 * threads); ++across) {
       const Index first_turn = ceil_div(chunks * across * fewest_down, threads);
       for (Index turns = first_turn; turns < first_turn + 4; ++turns) {
         const Index down = std::clamp(turns * threads / (chunks * across), fewest_down, strips);
-        const double piece = (ceil_div(strips, down) * kTileRows + kRowsForB) *
-                             (ceil_div(panels, across) * tiles.width + kColumnsForA);
+        const double piece = (ceil_div(strips, down) * grain.rows + kRowsForB) *
+                             (ceil_div(panels, across) * grain.columns + kColumnsForA);
         const double time = time_for(chunks * across * down, piece);
         if (time < least) least = time, row_blocks = down, column_blocks = across;
       }
@@ -97,6 +98,8 @@ Walk walk_of(const Offsets& depth) {
 
 Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace)
     : tiles_(tiles),
+      grain_(tiles.bf16 ? Grain{kBand, kBand, 512, 512}
+                        : Grain{kTileRows, tiles.width, tiles.depth_block, tiles.column_block}),
       mapping_(std::move(mapping)),
       pack_a_(read_a == ReadA::packed),
       walk_(pack_a_ ? Walk::strips : walk_of(mapping_.a_depth)) {
@@ -104,8 +107,9 @@ Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena worksp
     packed_rows_ = offsets({{kGroupRows / kStripRows, kStripRows * tiles.depth_block}, {kStripRows, 1}});
     packed_depth_ = offsets({{tiles.depth_block, kStripRows}});
   }
-  packed_a_ = PerThread<float>(workspace, pack_a_ ? kGroupRows * tiles.depth_block : 0);
-  packed_b_ = PerThread<float>(workspace, tiles.depth_block * tiles.column_block);
+  packed_a_ = PerThread<float>(workspace, pack_a_ || tiles.bf16 ? kGroupRows * grain_.depth_block : 0);
+  packed_b_ =
+      PerThread<float>(workspace, panel_size(grain_.depth_block) * grain_.column_block / grain_.columns);
   Index partial_rows = 0;  // A job with fewer rows may have more chunks.
   for (Index rows = std::ssize(mapping_.a_rows); rows > 0; rows = (rows - 1) / kPieceRows * kPieceRows) {
     const Index chunks = std::max(chunks_for(rows, columns(), depth()),
@@ -119,15 +123,18 @@ Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena worksp
 
 void Product::pack_b(const float* b, float* packed) const {
   const MappedMatrix whole{b, mapping_.b_depth.data(), mapping_.b_columns.data()};
-  for_each_piece(ceil_div(columns(), tiles_.width), [&](Index panel, int) {
-    const Range own = Range{0, columns()}.block(panel, tiles_.width);
-    pack_panels(whole.from(0, own.begin), depth(), own.size(),
-                {packed + own.begin * depth(), tiles_.width, depth()});
+  for_each_piece(ceil_div(columns(), grain_.columns), [&](Index panel, int) {
+    const Range own = Range{0, columns()}.block(panel, grain_.columns);
+    float* const to = packed + panel * panel_size(depth());
+    if (tiles_.bf16)
+      return tiles_.bf16->pack_b(whole.from(0, own.begin).transposed(), own.size(), depth(),
+                                 reinterpret_cast<Pair*>(to));
+    pack_panels(whole.from(0, own.begin), depth(), own.size(), {to, tiles_.width, depth()});
   });
 }
 
 Index Product::depth_blocks(const Piece& piece) const {
-  return std::max<Index>(ceil_div(piece.depth.size(), tiles_.depth_block), 1);
+  return std::max<Index>(ceil_div(piece.depth.size(), grain_.depth_block), 1);
 }
 
 /// A block of b stays in the second-level cache while groups of a's rows pass it.
@@ -186,22 +193,24 @@ void Product::run_piece(const Job& job, const Piece& piece, const Piece& next, f
 }
 
 void Product::run(const Job& job, std::byte* workspace) const {
-  const Cut cut(job.rows, columns(), job.depth, tiles_, job.packed_b != nullptr);
+  const Cut cut(job.rows, columns(), job.depth, grain_, job.packed_b != nullptr);
   const bool chunked = cut.chunks > 1;
   float* partial_sums = array_at<float>(workspace, partial_sums_);
   const Index pieces = cut.chunks * cut.row_blocks * cut.column_blocks;
   const auto piece_at = [&](Index piece) -> Piece {
     const Index chunk = piece / (cut.row_blocks * cut.column_blocks);
-    return {.rows = part_in(kTileRows, job.rows, piece / cut.column_blocks % cut.row_blocks, cut.row_blocks),
-            .columns = part_in(tiles_.width, columns(), piece % cut.column_blocks, cut.column_blocks),
-            .depth = part_in_fours({0, job.depth}, chunk, cut.chunks),
-            .c = chunked ? partial_sums : job.c,
-            .c_rows = chunked ? &partial_rows_[chunk * job.rows] : mapping_.c_rows.data(),
-            .epilogue = chunked ? Epilogue{} : job.epilogue};
+    return {
+        .rows = part_in(grain_.rows, job.rows, piece / cut.column_blocks % cut.row_blocks, cut.row_blocks),
+        .columns = part_in(grain_.columns, columns(), piece % cut.column_blocks, cut.column_blocks),
+        .depth = part_in_fours({0, job.depth}, chunk, cut.chunks),
+        .c = chunked ? partial_sums : job.c,
+        .c_rows = chunked ? &partial_rows_[chunk * job.rows] : mapping_.c_rows.data(),
+        .epilogue = chunked ? Epilogue{} : job.epilogue};
   };
   for_each_piece(pieces, [&](Index piece, int thread) {
-    run_piece(job, piece_at(piece), piece_at(std::min(piece + 1, pieces - 1)),
-              packed_a_.of(thread, workspace), packed_b_.of(thread, workspace));
+    float *a_scratch = packed_a_.of(thread, workspace), *b_scratch = packed_b_.of(thread, workspace);
+    if (tiles_.bf16) return run_piece_in_bf16(job, piece_at(piece), a_scratch, b_scratch);
+    run_piece(job, piece_at(piece), piece_at(std::min(piece + 1, pieces - 1)), a_scratch, b_scratch);
   });
   if (!chunked) return;
 

@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <vector>
 
+#include "backend/tuned/cpu/bf16.hpp"
 #include "backend/tuned/cpu/parallel.hpp"
-#include "backend/tuned/cpu/tiles.hpp"
 
 namespace pragmanet::cpu {
 
@@ -59,8 +59,14 @@ class Product {
   Index workspace_bytes() const { return workspace_bytes_; }
 
   /// For a b that serves many jobs.
-  Index packed_b_size() const { return round_up(columns(), tiles_.width) * depth(); }
+  Index packed_b_size() const { return ceil_div(columns(), grain_.columns) * panel_size(depth()); }
   void pack_b(const float* b, float* packed) const;
+
+  /// The sides of a tile, and the most of b that is packed at a time.
+  struct Grain {
+    Index rows, columns;
+    Index depth_block, column_block;
+  };
 
  private:
   /// c [rows][columns] gets the sum over a part of the depth.
@@ -71,14 +77,17 @@ class Product {
     Epilogue epilogue;
   };
 
+  Index panel_size(Index depth) const { return tiles_.bf16 ? band_size(depth) : tiles_.width * depth; }
   Index depth_blocks(const Piece& piece) const;
   Index columns() const { return std::ssize(mapping_.b_columns); }
   Index depth() const { return std::ssize(mapping_.b_depth); }
   /// `next` is what this thread will most likely take afterwards.
   void run_piece(const Job& job, const Piece& piece, const Piece& next, float* a_scratch,
                  float* b_scratch) const;
+  void run_piece_in_bf16(const Job& job, const Piece& piece, float* a_scratch, float* b_scratch) const;
 
   const Tiles& tiles_;
+  Grain grain_;
   Mapping mapping_;
   bool pack_a_;
   Walk walk_;

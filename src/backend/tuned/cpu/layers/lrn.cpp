@@ -1,5 +1,7 @@
 // Local response normalisation, a pixel at a time. The backward pass computes the powers again, which costs
 // less than storing them.
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
 

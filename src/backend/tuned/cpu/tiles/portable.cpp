@@ -1,4 +1,4 @@
-// 128-bit vectors, which the compiler turns into SSE2, NEON or VSX.
+// 128-bit vectors, which the compiler turns into SSE2, VSX or whatever else the processor has.
 #include "backend/tuned/cpu/tiles/make_tiles.hpp"
 
 namespace pragmanet::cpu {

@@ -61,6 +61,8 @@ class WinogradGradient {
 
   Index workspace_bytes() const { return workspace_bytes_; }
 
+  Effort effort() const { return winograd_effort(op_, form_, tiling_); }
+
   void run(Index samples, const float* x, const float* dy, float* dw, bool add, std::byte* workspace) const;
 
  private:

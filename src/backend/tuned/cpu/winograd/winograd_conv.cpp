@@ -70,7 +70,7 @@ class WinogradKernel final : public WinogradForward {
 
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    effort_ = winograd_effort(op_, backward_form_, Tiling::over(op_.output(), backward_form_));
+    effort_ = weight_gradient_.value().effort();
     weight_gradient_.value().run(call.samples, t.x, t.dy, t.dw, !call.first_slice, call.workspace);
     bias_gradient(call);
   }
@@ -154,16 +154,13 @@ class PooledWinogradKernel final : public WinogradForward {
 
 }  // namespace
 
-std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request) {
+std::unique_ptr<ConvForward> plan_winograd_conv(const Tiles& tiles, const Conv& op, const Request& request,
+                                                bool before_batch_norm) {
   const std::optional<WinogradForm> form = choose_winograd(op, request);
-  return form ? std::make_unique<WinogradKernel>(tiles, op, *form, *form, request) : nullptr;
-}
-
-std::unique_ptr<ConvForward> plan_careful_winograd_conv(const Tiles& tiles, const Conv& op,
-                                                        const Request& request) {
-  const std::optional<WinogradForm> form = choose_winograd(op, request);
-  if (form != WinogradForm{4, 3}) return nullptr;
-  return std::make_unique<WinogradKernel>(tiles, op, WinogradForm{2, 3}, *form, request);
+  if (!form) return nullptr;
+  // Rounding can tip a ReLU, and in training batch norm spreads that over the batch. F(2, 3) rounds less.
+  const bool careful = before_batch_norm && request.training && form == WinogradForm{4, 3};
+  return std::make_unique<WinogradKernel>(tiles, op, careful ? WinogradForm{2, 3} : *form, *form, request);
 }
 
 std::unique_ptr<Kernel> plan_pooled_winograd_conv(const Tiles& tiles, const Conv& op, const MaxPool& pool,
