@@ -73,33 +73,40 @@ void sum_chunks(const Tiles& tiles, const float* first, Index chunks, Index stri
 
 void bias_gradient(const Tiles& tiles, Index rows, Index columns, const float* dy, float* scratch, float* db,
                    bool add) {
-  const Index chunks = bias_chunks(rows);
-  for_each_piece(chunks, [&](Index chunk, int) {
-    const Range mine = Range{0, rows}.part(chunk, chunks);
-    tiles.add_chunks(dy + mine.begin * columns, mine.size(), columns, columns, {}, scratch + chunk * columns);
+  const Index chunks = bias_chunks(rows), lines = ceil_div(columns, kLine),
+              parts = std::min(ceil_div(pieces_for_threads(), chunks), ceil_div(lines, 4));
+  for_each_piece(chunks * parts, [&](Index piece, int) {
+    const Range down = Range{0, rows}.part(piece / parts, chunks),
+                across = Range{0, lines}.part(piece % parts, parts);
+    const Index first = across.begin * kLine;
+    tiles.add_chunks(dy + down.begin * columns + first, down.size(), columns,
+                     std::min(across.end * kLine, columns) - first, {},
+                     scratch + piece / parts * columns + first);
   });
   sum_chunks(tiles, scratch, chunks, columns, columns, db, add);
 }
 
-void frame_plane(const Frame& frame, Index outer_plane, const float* image, float* framed) {
+void frame_rows(const Frame& frame, Range outer_rows, const float* image, float* framed) {
   const Shape& inner = frame.inner;
-  const Index plane = outer_plane - frame.front, row_size = inner.width * inner.channels;
-  float* done = framed + outer_plane * frame.plane_stride();
-  float* const end = done + frame.plane_stride();
-  for (Index row = 0; plane >= 0 && plane < inner.depth && row < inner.height; ++row) {
+  const Index row_size = inner.width * inner.channels;
+  float* done = framed + outer_rows.begin * frame.row_stride();
+  for (Index i = outer_rows.begin; i < outer_rows.end; ++i) {
+    const Index plane = i / frame.outer.height - frame.front, row = i % frame.outer.height - frame.top;
+    if (plane < 0 || plane >= inner.depth || row < 0 || row >= inner.height) continue;
     float* const start = framed + frame.row_start(plane, row);
     std::fill(done, start, 0.0F);
     done = std::copy_n(image + (plane * inner.height + row) * row_size, row_size, start);
   }
-  std::fill(done, end, 0.0F);
+  std::fill(done, framed + outer_rows.end * frame.row_stride(), 0.0F);
 }
 
 void frame_images(const Frame& frame, Index samples, const float* images, float* framed) {
-  const Shape &inner = frame.inner, &outer = frame.outer;
-  for_each_range(samples * outer.depth, frame.plane_stride(), [&](Range planes) {
-    for (Index i = planes.begin; i < planes.end; ++i) {
-      const Index n = i / outer.depth;
-      frame_plane(frame, i % outer.depth, images + n * inner.size(), framed + n * outer.size());
+  const Index height = frame.outer.depth * frame.outer.height;
+  for_each_range(samples * height, frame.row_stride(), [&](Range rows) {
+    for (Index n = rows.begin / height; n * height < rows.end; ++n) {
+      frame_rows(frame,
+                 {std::max<Index>(rows.begin - n * height, 0), std::min(rows.end - n * height, height)},
+                 images + n * frame.inner.size(), framed + n * frame.outer.size());
     }
   });
 }

@@ -102,8 +102,8 @@ struct Frame {
   }
 };
 
-/// Runs on one thread. The pointers are to whole images.
-void frame_plane(const Frame& frame, Index outer_plane, const float* image, float* framed);
+/// Runs on one thread. The rows are counted through all planes, and the pointers are to whole images.
+void frame_rows(const Frame& frame, Range outer_rows, const float* image, float* framed);
 
 void frame_images(const Frame& frame, Index samples, const float* images, float* framed);
 

@@ -50,7 +50,7 @@ inline constexpr Index kStripRows = 2 * kTileRows;  ///< Of a packed a, which is
 inline constexpr Index kScratchPitch = 144;         ///< No power of two, or the rows would share cache sets.
 
 /// The distance between a's columns within each four, if it is known. It saves the tile three look-ups in
-/// four.
+/// four. The rows of b then lie a tile's width apart, or with `scratch_rows` as a's columns do.
 enum class Walk : std::uint8_t { any = 0, adjacent = 1, strips = kStripRows, scratch_rows = kScratchPitch };
 
 /// A matrix in panels of Tiles::width columns: (k, j) is data[j / width * panel_step + k * row_step + j %

@@ -75,7 +75,8 @@ void SparseGradient::weight_gradient(const Call& call) const {
     std::fill_n(dw + filters.begin * taps_, filters.size() * taps_, 0.0F);
     std::fill_n(db + filters.begin, filters.size(), 0.0F);
     for (Index n = images.begin; n < images.end; ++n) {
-      frame_plane(frame_, 0, t.x + n * op_.input.size(), framed_.of(thread, call.workspace));
+      frame_rows(frame_, {0, frame_.outer.height}, t.x + n * op_.input.size(),
+                 framed_.of(thread, call.workspace));
       for (Index band = 0; band < ceil_div(rows_, kBandRows); ++band)
         add_band(call, thread, n, Range{0, rows_}.block(band, kBandRows), filters, dw, db);
     }

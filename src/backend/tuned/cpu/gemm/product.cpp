@@ -31,33 +31,6 @@ Range part_in_fours(Range range, Index which, Index parts) {
   return {range.begin + 4 * fours.begin, std::min(range.begin + 4 * fours.end, range.end)};
 }
 
-/// Rows and columns are cut for the threads: as coarsely as keeps them all busy, since each piece reads its
-/// own part of both operands.
-struct Cut {
-  Cut(Index rows, Index columns, Index depth, const Product::Grain& grain, bool is_packed)
-      : chunks(is_packed ? 1 : chunks_for(rows, columns, depth)) {
-    constexpr double kRowsForB = 24, kColumnsForA = 12;  // What an operand costs, in the other's terms.
-    const Index strips = ceil_div(rows, grain.rows), panels = ceil_div(columns, grain.columns),
-                threads = host_threads(), fewest_down = ceil_div(rows, kPieceRows),
-                fewest_across = is_packed && rows <= kFewRows && grain.rows == kTileRows
-                                    ? panels
-                                    : ceil_div(columns, grain.column_block);
-    double least = std::numeric_limits<double>::infinity();
-    for (Index across = fewest_across; across <= std::min(panels, fewest_across + 2 * threads); ++across) {
-      const Index first_turn = ceil_div(chunks * across * fewest_down, threads);
-      for (Index turns = first_turn; turns < first_turn + 4; ++turns) {
-        const Index down = std::clamp(turns * threads / (chunks * across), fewest_down, strips);
-        const double piece = (ceil_div(strips, down) * grain.rows + kRowsForB) *
-                             (ceil_div(panels, across) * grain.columns + kColumnsForA);
-        const double time = time_for(chunks * across * down, piece);
-        if (time < least) least = time, row_blocks = down, column_blocks = across;
-      }
-    }
-  }
-
-  Index chunks, row_blocks = 1, column_blocks = 1;
-};
-
 /// Part `which` of `parts` of [0, count), in whole units.
 Range part_in(Index unit, Index count, Index which, Index parts) {
   const Range units = Range{0, ceil_div(count, unit)}.part(which, parts);
@@ -192,8 +165,34 @@ void Product::run_piece(const Job& job, const Piece& piece, const Piece& next, f
   }
 }
 
+/// Rows and columns are cut for the threads: as coarsely as keeps them all busy, since each piece reads its
+/// own part of both operands.
+const Product::Cut& Product::cut_for(const Job& job) const {
+  constexpr double kRowsForB = 24, kColumnsForA = 12;  // What an operand costs, in the other's terms.
+  const auto [place, is_new] = cuts_.try_emplace({job.rows, job.depth, job.packed_b != nullptr});
+  Cut& cut = place->second;
+  if (!is_new) return cut;
+  cut.chunks = job.packed_b ? 1 : chunks_for(job.rows, columns(), job.depth);
+  const bool by_panel = job.packed_b && job.rows <= kFewRows && !tiles_.bf16;
+  const Index strips = ceil_div(job.rows, grain_.rows), panels = ceil_div(columns(), grain_.columns),
+              threads = host_threads(), fewest_down = ceil_div(job.rows, kPieceRows),
+              fewest_across = by_panel ? panels : ceil_div(columns(), grain_.column_block);
+  double least = std::numeric_limits<double>::infinity();
+  for (Index across = fewest_across; across <= std::min(panels, fewest_across + 2 * threads); ++across) {
+    const Index first_turn = ceil_div(cut.chunks * across * fewest_down, threads);
+    for (Index turns = first_turn; turns < first_turn + 4; ++turns) {
+      const Index down = std::clamp(turns * threads / (cut.chunks * across), fewest_down, strips);
+      const double piece = (ceil_div(strips, down) * grain_.rows + kRowsForB) *
+                           (ceil_div(panels, across) * grain_.columns + kColumnsForA);
+      const double time = time_for(cut.chunks * across * down, piece);
+      if (time < least) least = time, cut.row_blocks = down, cut.column_blocks = across;
+    }
+  }
+  return cut;
+}
+
 void Product::run(const Job& job, std::byte* workspace) const {
-  const Cut cut(job.rows, columns(), job.depth, grain_, job.packed_b != nullptr);
+  const Cut cut = cut_for(job);
   const bool chunked = cut.chunks > 1;
   float* partial_sums = array_at<float>(workspace, partial_sums_);
   const Index pieces = cut.chunks * cut.row_blocks * cut.column_blocks;

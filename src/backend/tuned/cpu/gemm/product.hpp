@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <map>
 #include <vector>
 
 #include "backend/tuned/cpu/bf16.hpp"
@@ -62,13 +63,17 @@ class Product {
   Index packed_b_size() const { return ceil_div(columns(), grain_.columns) * panel_size(depth()); }
   void pack_b(const float* b, float* packed) const;
 
+ private:
   /// The sides of a tile, and the most of b that is packed at a time.
   struct Grain {
     Index rows, columns;
     Index depth_block, column_block;
   };
 
- private:
+  struct Cut {
+    Index chunks = 1, row_blocks = 1, column_blocks = 1;
+  };
+
   /// c [rows][columns] gets the sum over a part of the depth.
   struct Piece {
     Range rows, columns, depth;
@@ -77,6 +82,7 @@ class Product {
     Epilogue epilogue;
   };
 
+  const Cut& cut_for(const Job& job) const;
   Index panel_size(Index depth) const { return tiles_.bf16 ? band_size(depth) : tiles_.width * depth; }
   Index depth_blocks(const Piece& piece) const;
   Index columns() const { return std::ssize(mapping_.b_columns); }
@@ -95,6 +101,7 @@ class Product {
   Index partial_sums_ = 0;
   PerThread<float> packed_a_, packed_b_;
   Index workspace_bytes_ = 0;
+  mutable std::map<std::array<Index, 3>, Cut> cuts_;  // By a job's rows and depth, and whether b is packed.
 };
 
 /// [any number][rows][width]

@@ -1,6 +1,7 @@
 #include "backend/tuned/cpu/gemm/sparse_product.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "backend/tuned/cpu/gemm/ahead.hpp"
 #include "backend/tuned/cpu/sweeps.hpp"
@@ -14,10 +15,18 @@ constexpr Index kShortestSide = 48, kFewestColumns = 256;  // To repay packing b
 constexpr Index kMostListed = 8 << 20;
 constexpr Index kSampleSide = 32;
 
+/// Each group packs b for itself.
 Index rows_in_group(const Mapping& mapping, Index width) {
-  const Index rows = std::ssize(mapping.a_rows),
-              wanted = ceil_div(pieces_for_threads(), ceil_div(std::ssize(mapping.b_columns), width));
-  return std::clamp(ceil_div(rows, wanted), kShortestSide / 2, kMostGroupRows);
+  constexpr double kRowsForB = 12;
+  const Index rows = std::ssize(mapping.a_rows), panels = ceil_div(std::ssize(mapping.b_columns), width);
+  const auto time = [&](Index groups) {
+    return time_for(groups * panels, ceil_div(rows, groups) + kRowsForB);
+  };
+  Index best = ceil_div(rows, kMostGroupRows);
+  for (Index groups = best + 1; groups <= rows / (kShortestSide / 2); ++groups) {
+    if (time(groups) < time(best)) best = groups;
+  }
+  return ceil_div(rows, best);
 }
 
 }  // namespace
@@ -44,12 +53,14 @@ SparseProduct::SparseProduct(const Tiles& tiles, Mapping mapping)
 
 bool SparseProduct::gains_on(const Product::Job& job) const {
   if (std::min(job.rows, job.depth) < kShortestSide) return false;
-  Index non_zeros = 0;
-  for (Index i = 0; i < kSampleSide; ++i) {
+  std::atomic<Index> non_zeros = 0;
+  for_each_piece(kSampleSide, [&](Index i, int) {
     const float* row = job.a + mapping_.a_rows[i * job.rows / kSampleSide];
+    Index own = 0;
     for (Index k = 0; k < kSampleSide; ++k)
-      non_zeros += row[mapping_.a_depth[(k * job.depth / kSampleSide + i * 37) % job.depth]] != 0 ? 1 : 0;
-  }
+      own += row[mapping_.a_depth[(k * job.depth / kSampleSide + i * 37) % job.depth]] != 0 ? 1 : 0;
+    non_zeros += own;
+  });
   // Each multiplication here costs a load, which the widest vectors can afford least.
   return non_zeros <= (tiles_.lanes > 8 ? 0.5 : 0.62) * kSampleSide * kSampleSide;
 }
@@ -66,8 +77,8 @@ SparseProduct::Lists SparseProduct::lists(Index group, Index block, std::byte* w
 
 /// One more list takes every row of b times zero. Its sums are NaN where b isn't finite, and go into all the
 /// others, so that a diverged weight shows even if only zeros meet it.
-void SparseProduct::list(const Product::Job& job, Index group, Index block, float* scratch,
-                         std::byte* workspace) const {
+Index SparseProduct::list(const Product::Job& job, Index group, Index block, float* scratch,
+                          std::byte* workspace) const {
   const Range rows = rows_of(job, group), k = Range{0, job.depth}.block(block, kListDepth);
   const Index width = round_up(k.size(), 4);
   const auto [entries, starts] = lists(group, block, workspace);
@@ -77,6 +88,7 @@ void SparseProduct::list(const Product::Job& job, Index group, Index block, floa
   std::int32_t end = starts[rows.size()];
   for (std::int32_t i = 0; i < k.size(); ++i) entries[end++] = {i, 0};
   starts[rows.size() + 1] = end;
+  return starts[rows.size()];
 }
 
 void SparseProduct::run_piece(const Product::Job& job, Index group, Range columns, int thread,
@@ -115,16 +127,14 @@ void SparseProduct::run_piece(const Product::Job& job, Index group, Range column
 
 double SparseProduct::run(const Product::Job& job, std::byte* workspace) const {
   const Index groups = ceil_div(job.rows, group_rows_), blocks = ceil_div(job.depth, kListDepth);
+  std::atomic<Index> listed = 0;
   for_each_piece(groups * blocks, [&](Index piece, int thread) {
-    list(job, piece / blocks, piece % blocks, panel_.of(thread, workspace), workspace);
+    listed += list(job, piece / blocks, piece % blocks, panel_.of(thread, workspace), workspace);
   });
   const Range columns{0, std::ssize(places_)};
   for_each_piece(groups * ceil_div(columns.size(), tiles_.sparse_width), [&](Index piece, int thread) {
     run_piece(job, piece % groups, columns.block(piece / groups, tiles_.sparse_width), thread, workspace);
   });
-  Index listed = 0;
-  for (Index i = 0; i < groups * blocks; ++i)
-    listed += lists(i / blocks, i % blocks, workspace).starts[rows_of(job, i / blocks).size()];
   return 1.0 * listed / job.rows / job.depth;
 }
 

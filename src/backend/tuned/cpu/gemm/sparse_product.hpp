@@ -30,7 +30,8 @@ class SparseProduct {
 
   Range rows_of(const Product::Job& job, Index group) const;
   Lists lists(Index group, Index block, std::byte* workspace) const;
-  void list(const Product::Job& job, Index group, Index block, float* scratch, std::byte* workspace) const;
+  /// Returns the number of non-zeros.
+  Index list(const Product::Job& job, Index group, Index block, float* scratch, std::byte* workspace) const;
   void run_piece(const Product::Job& job, Index group, Range columns, int thread, std::byte* workspace) const;
 
   const Tiles& tiles_;

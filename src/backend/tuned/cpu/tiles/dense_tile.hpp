@@ -23,67 +23,47 @@ struct Strip {
   float* c[kTileRows];
 };
 
-/// body(row, vector), unrolled in full, because a run-time index would move the sums out of registers.
-template <int Vectors, class Body>
-PRAGMANET_INLINE void for_each_sum(const Body& body) {
-#pragma GCC unroll 16
-  for (Index r = 0; r < kTileRows; ++r) {
-#pragma GCC unroll 16
-    for (Index v = 0; v < Vectors; ++v) body(r, v);
-  }
-}
-
 template <class Isa, int Vectors, Walk kWalk>
 PRAGMANET_INLINE void multiply_tile(const Block& block, const Strip& strip, const float* b, Index column) {
   constexpr int kLanes = Isa::kLanes;
   constexpr Index kWidth = Index{Vectors} * kLanes;
   Vector<float, kLanes> sums[kTileRows][Vectors] = {};
-  const auto add_products = [&](Index offset) {
-    for_each_sum<Vectors>(
-        [&](Index r, Index v) { sums[r][v] += strip.a[r][offset] * load<kLanes>(b + v * kLanes); });
-    b += block.b.row_step;
+  const Index b_step = kWalk == Walk::any            ? block.b.row_step
+                       : kWalk == Walk::scratch_rows ? kScratchPitch
+                                                     : Index{Isa::kTileVectors} * kLanes;
+  const auto add_products = [&](Index offset) PRAGMANET_INLINE_LAMBDA {
+    for_each_sum<kTileRows, Vectors>([&](Index r, Index v) PRAGMANET_INLINE_LAMBDA {
+      sums[r][v] += strip.a[r][offset] * load<kLanes>(b + v * kLanes);
+    });
+    b += b_step;
   };
-  const Index *k = block.a.columns, *const last = k + block.depth;
-  const float* const* ahead = strip.ahead;
-  for (const Index* const fours = k + block.depth / 4 * 4; k != fours; k += 4) {
-    if (ahead < strip.ahead_end) __builtin_prefetch(*ahead++, 0, 2);
-    if (ahead < strip.ahead_end) __builtin_prefetch(*ahead++, 0, 2);
+  const Index *k = block.a.columns, *const fours = k + block.depth / 4 * 4, *const last = k + block.depth;
+  const auto add_four = [&]() PRAGMANET_INLINE_LAMBDA {
 #pragma GCC unroll 4
     for (Index i = 0; i < 4; ++i)
       add_products(kWalk == Walk::any ? k[i] : k[0] + i * static_cast<Index>(kWalk));
-  }
+  };
+  const float* const* ahead = strip.ahead;
 #pragma GCC unroll 1
-  for (; k != last; ++k) add_products(*k);
+  for (const Index* const busy = k + 4 * least((strip.ahead_end - ahead) / 2, block.depth / 4); k != busy;
+       k += 4) {
+    __builtin_prefetch(*ahead++, 0, 2), __builtin_prefetch(*ahead++, 0, 2);
+    add_four();
+  }
 #pragma GCC unroll 1
   while (ahead < strip.ahead_end) __builtin_prefetch(*ahead++, 0, 2);
+#pragma GCC unroll 1
+  for (; k != fours; k += 4) add_four();
+#pragma GCC unroll 1
+  for (; k != last; ++k) add_products(*k);
 
   const Epilogue& epilogue = block.epilogue;
-  if (strip.rows == kTileRows && block.columns - column >= kWidth) {
-    const auto place = [&](Index r, Index v) { return strip.c[r] + column + v * kLanes; };
-    if (epilogue.add)
-      for_each_sum<Vectors>([&](Index r, Index v) { sums[r][v] += load<kLanes>(place(r, v)); });
-    if (epilogue.scale)
-      for_each_sum<Vectors>(
-          [&](Index r, Index v) { sums[r][v] *= load<kLanes>(epilogue.scale + column + v * kLanes); });
-    if (epilogue.bias)
-      for_each_sum<Vectors>(
-          [&](Index r, Index v) { sums[r][v] += load<kLanes>(epilogue.bias + column + v * kLanes); });
-    if (epilogue.joined != 0)
-      for_each_sum<Vectors>(
-          [&](Index r, Index v) { sums[r][v] += load<kLanes>(place(r, v) + epilogue.joined); });
-    if (epilogue.relu && epilogue.slope == 0)
-      for_each_sum<Vectors>([&](Index r, Index v) { sums[r][v] = between(sums[r][v], 0, epilogue.most); });
-    if (epilogue.relu && epilogue.slope != 0)
-      for_each_sum<Vectors>([&](Index r, Index v) { sums[r][v] = leaking(sums[r][v], epilogue.slope); });
-    if (epilogue.streams) {
-      for_each_sum<Vectors>([&](Index r, Index v) { stream(place(r, v), sums[r][v]); });
-    } else {
-      for_each_sum<Vectors>([&](Index r, Index v) { store(place(r, v), sums[r][v]); });
-    }
-    return;
-  }
+  if (strip.rows == kTileRows && block.columns - column >= kWidth)
+    return finish_tile(Whole<kLanes>{}, sums, epilogue, column,
+                       [&](Index r) PRAGMANET_INLINE_LAMBDA { return strip.c[r]; });
   float edge[kTileRows][kWidth];
-  for_each_sum<Vectors>([&](Index r, Index v) { store(&edge[r][v * kLanes], sums[r][v]); });
+  for_each_sum<kTileRows, Vectors>([&](Index r, Index v)
+                                       PRAGMANET_INLINE_LAMBDA { store(&edge[r][v * kLanes], sums[r][v]); });
   for (Index r = 0; r < strip.rows; ++r) {
     for_lanes<Isa>(least(kWidth, block.columns - column), [&](auto lanes, Index i) PRAGMANET_INLINE_LAMBDA {
       finish(lanes, load<kLanes>(&edge[r][i]), epilogue, column + i, strip.c[r]);
@@ -122,7 +102,7 @@ template <class Isa, Walk kWalk>
       for (Index first = column;
            !block.is_cached && !block.epilogue.streams && first < least(column + kWidth, block.columns);
            first += kLine)
-        for_each_sum<1>([&](Index r, Index) { __builtin_prefetch(strip.c[r] + first, 1); });
+        for_each_sum<kTileRows, 1>([&](Index r, Index) { __builtin_prefetch(strip.c[r] + first, 1); });
       multiply_narrowest_tile<Isa, Isa::kTileVectors, kWalk>(block, strip, b, column);
     }
   }

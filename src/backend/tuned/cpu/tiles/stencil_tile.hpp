@@ -12,16 +12,16 @@ PRAGMANET_INLINE void apply_to_pixels(Stencil& job, const Stretch& stretch, Inde
     const Index from = stretch.from + pixel * job.from_step;
     float* const to = job.to + stretch.to + pixel * job.to_step;
     for_lanes<Isa>(job.channels, [&](auto lanes, Index channel) PRAGMANET_INLINE_LAMBDA {
-      Vector<float, Isa::kLanes> sums[Pixels] = {};
+      Vector<float, Isa::kLanes> sums[Pixels][1] = {};
       if (channel % kLine == 0) job.scout.advance(Pixels);
       for (Index i = stretch.taps.begin; i < stretch.taps.end; ++i) {
         const auto weight = lanes.load(job.weights + job.taps[i].weight + channel);
         const float* x = job.from + (from + job.taps[i].from + channel);
 #pragma GCC unroll 8
-        for (Index p = 0; p < Pixels; ++p) sums[p] += lanes.load(x + p * job.from_step) * weight;
+        for (Index p = 0; p < Pixels; ++p) sums[p][0] += lanes.load(x + p * job.from_step) * weight;
       }
-#pragma GCC unroll 8
-      for (Index p = 0; p < Pixels; ++p) finish(lanes, sums[p], job.epilogue, channel, to + p * job.to_step);
+      finish_tile(lanes, sums, job.epilogue, channel,
+                  [&](Index p) PRAGMANET_INLINE_LAMBDA { return to + p * job.to_step; });
     });
   }
   if constexpr (Pixels > 1) apply_to_pixels<Isa, Pixels / 2>(job, stretch, pixel);

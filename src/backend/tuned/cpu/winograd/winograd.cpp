@@ -114,22 +114,27 @@ Winograd::Winograd(const Tiles& tiles, const Conv& op, const WinogradForm& form,
 
 /// To [block of columns][point][panel][depth][width], which is the order of use.
 void Winograd::transform_filters(const float* w, float* transformed, std::byte* workspace) const {
-  const Index width = tiles_.width, rows = std::ssize(filter_rows_);
-  for_each_piece(ceil_div(columns_, width), [&](Index piece, int thread) {
-    const Range own = Range{0, columns_}.block(piece, width);
+  const Index width = tiles_.width, panels = ceil_div(columns_, width),
+              taps = std::ssize(filter_rows_) / depth_,
+              parts = std::min(ceil_div(pieces_for_threads(), panels), ceil_div(depth_, kLine));
+  for_each_piece(panels * parts, [&](Index piece, int thread) {
+    const Range own = Range{0, columns_}.block(piece / parts, width),
+                k = Range{0, depth_}.part(piece % parts, parts);
     const Index in_block = own.begin % block_columns_;
     float* panel = panel_.of(thread, workspace);
-    pack_panels({w, filter_rows_.data(), &filter_columns_[own.begin]}, rows, own.size(),
-                {panel, width, rows});
+    for (Index tap = 0; tap < taps; ++tap) {
+      pack_panels({w, &filter_rows_[tap * depth_ + k.begin], &filter_columns_[own.begin]}, k.size(),
+                  own.size(), {panel + tap * depth_ * width, width, k.size()});
+    }
     tiles_.transform({Transform::Of::filter,
                       form_,
                       panel,
-                      transformed + ((own.begin - in_block) * points_ + in_block) * depth_,
+                      transformed + ((own.begin - in_block) * points_ + in_block) * depth_ + k.begin * width,
                       filter_.cells(),
                       {0, 1},
                       block_columns_ * depth_,
                       0,
-                      depth_ * width});
+                      k.size() * width});
   });
 }
 
