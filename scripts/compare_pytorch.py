@@ -19,8 +19,8 @@ PARTS = {
     "agreement": "three steps of each network",
     "speed": "a step of the paper's network",
     "race": "the time to 99 per cent on MNIST",
-    "imports": "torchvision's networks agree, through ONNX",
-    "training": "a step of three of them",
+    "imports": "a network of each of torchvision's families, and twenty of timm's, agree through ONNX",
+    "training": "a step of torchvision's networks",
     "inference": "three of them beside ONNX Runtime and OpenVINO",
 }
 
@@ -32,7 +32,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", choices=list(PARTS), help="; ".join(f"{name}: {part}" for name, part in PARTS.items()))
     add("--program", type=shlex.split, default=shlex.quote(str(ROOT / "main-omp-cpu")), help="with any launcher")
     add("--models", nargs="+", choices=list(catalogue.FOR_AGREEMENT), metavar="NAME", help="for agreement, if not all")
-    add("--imports", nargs="+", metavar="NAME", help="torchvision's names, for the parts that take its networks")
+    add("--imports", nargs="+", metavar="NAME", help="such as timm/convnext_atto, for the parts that import")
+    add("--exporters", nargs="+", default=["dynamo", "TorchScript", "export_onnx.py"], help="for imports")
     add("--backends", nargs="+", default=["loops", "tuned"], help="for agreement")
     add("--devices", nargs="+", type=count, default=[1, 3], help="for agreement")
     add("--data", type=Path, default=ROOT / "MNIST" if own_data else FASHION, help="IDX files of real images")

@@ -1,5 +1,6 @@
 """What export_onnx.py does."""
 
+import copy
 import io
 import json
 import runpy
@@ -8,6 +9,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -91,12 +93,34 @@ def load(model: str, weights: Path | None, pretrained: bool) -> Source:
     return source
 
 
+WHOLE_SAMPLES = "pragmanet: whole samples"
+
+
+class DropSamples(torch.autograd.Function):
+    """Stands in for stochastic depth in a trace, and becomes a Dropout node with a remark."""
+
+    @staticmethod
+    def forward(_: Any, x: torch.Tensor, __: float) -> torch.Tensor:
+        return x.clone()
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, rate: float) -> Any:
+        return graph.op("pragmanet::DropSamples", x, graph.op("Constant", value_t=torch.tensor(rate))).setType(x.type())
+
+
+def drop_rate(part: torch.nn.Module) -> float | None:
+    """Of timm's and torchvision's stochastic depth."""
+    return getattr(part, {"DropPath": "drop_prob", "StochasticDepth": "p"}.get(type(part).__name__, ""), None)
+
+
 def trace(source: Source) -> onnx.ModelProto:
     """In training, so that dropout shows. Batch norm rests, or the trace itself would move its statistics."""
-    module = source.module.train()
+    module = copy.deepcopy(source.module).train()
     for part in module.modules():
-        if hasattr(part, "running_mean") or type(part).__name__ in ("DropPath", "StochasticDepth"):
+        if hasattr(part, "running_mean") or drop_rate(part) is not None:
             part.training = False
+        if rate := drop_rate(part):
+            part.register_forward_hook(lambda _, __, result, rate=rate: DropSamples.apply(result, rate))
     file = io.BytesIO()
     first_output = module.register_forward_hook(
         lambda _, __, result: result[0] if isinstance(result, tuple) else result
@@ -125,9 +149,13 @@ def export(source: Source, out: Path) -> list[str]:
         raise RuntimeError(f"--mean and --deviation need one number, or one for each of {source.shape[0]} channels")
     model = trace(source)
     for node in model.graph.node:
+        if node.op_type == "DropSamples":
+            node.op_type, node.domain, node.doc_string = "Dropout", "", WHOLE_SAMPLES
         if node.op_type == "Dropout":
             del node.input[2:]  # Without its `training_mode`, other runtimes infer.
+    del model.opset_import[1:]
     metadata = {"resize": source.resize, "fit": source.fit, "filter": source.filter}
+    metadata["parameters"] = "\n".join(name for name, _ in source.module.named_parameters())
     if source.classes:
         metadata["classes"] = json.dumps(source.classes)
     if source.mean or source.deviation:  # Nothing is recorded that nobody has said.

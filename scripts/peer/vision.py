@@ -36,13 +36,12 @@ def median_ms(step: Callable[[], object], steps: int) -> float:
 
 
 def exported(names: list[str]) -> Iterator[tuple[str, exporting.Source, Path]]:
-    """Stochastic depth is left out of the file, and so of the module."""
+    """With random weights."""
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
-            source, path = exporting.load(f"torchvision/{name}", None, pretrained=False), Path(folder) / "model.onnx"
+            source, path = exporting.load(name if "/" in name or ":" in name else f"torchvision/{name}", None, pretrained=False), Path(folder) / "model.onnx"
             exporting.export(source, path)
-            for part in source.module.modules():
-                part.training = type(part).__name__ != "StochasticDepth"
+            source.module.train()
             yield name, source, path
 
 

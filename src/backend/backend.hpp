@@ -72,6 +72,9 @@ class Backend {
   std::unique_ptr<Kernel> plan_lstm(
       int device, const Lstm& op, const Request& request,
       std::function<void(const loops::LstmStep<float>&, bool forward)> cells = {});
+
+  /// Likewise from its convolution.
+  std::unique_ptr<Kernel> plan_transposed(int device, const TransposedConv& op, const Request& request);
 };
 
 }  // namespace pragmanet

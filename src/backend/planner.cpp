@@ -16,6 +16,16 @@ std::unique_ptr<Kernel> Backend::plan_lstm(int device, const Lstm& op, const Req
   return kernel->has_all_products() ? std::move(kernel) : nullptr;
 }
 
+std::unique_ptr<Kernel> Backend::plan_transposed(int device, const TransposedConv& op,
+                                                 const Request& request) {
+  if (request.scalar != Scalar::float32) return nullptr;
+  auto kernel = std::make_unique<loops::TransposedConvKernel<float>>(
+      device, op, request,
+      [this](const Operation& conv, const Request& its) { return plan({&conv, 1}, its); },
+      [this] { wait(); });
+  return kernel->has_convolution() ? std::move(kernel) : nullptr;
+}
+
 Planner::Planner(const std::string& backend, const Device& device, const BackendOptions& options)
     : home_(options.map_per_kernel ? host_device().id : device.id) {
   std::vector<std::string> names{backend};

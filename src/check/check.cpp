@@ -45,7 +45,7 @@ class Comparison {
 
   double run() const {
     const Operation& first = test_.chain.front();
-    const bool conv = std::holds_alternative<Conv>(first);
+    const bool conv = std::holds_alternative<Conv>(first) || std::holds_alternative<TransposedConv>(first);
     const bool exact =
         plans_exact_kernels() && (arithmetic_.exact || !(conv || std::holds_alternative<MaxPool>(first)));
     const bool direct = exact || !conv,

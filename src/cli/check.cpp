@@ -29,8 +29,8 @@ void check_backend(const std::shared_ptr<Backend>& backend, const Device& device
     const Precision precision = backend->arithmetic().precision;
     const bool only_products_round =
         precision == Precision::tf32 || (precision == Precision::bf16 && device.is_host());
-    if (only_products_round && kernel != Conv::kName && kernel != Dense::kName && kernel != Lstm::kName)
-      continue;
+    constexpr std::array kProducts{Conv::kName, Dense::kName, Lstm::kName, TransposedConv::kName};
+    if (only_products_round && std::ranges::count(kProducts, kernel) == 0) continue;
     const std::optional<check::Outcome> outcome = check::check_kernel(kernel, backend, device, options.quick);
     if (!outcome) continue;
     const Index failed = std::ssize(outcome->failures);

@@ -56,7 +56,7 @@ void print_model(const Model& model) {
   for (const Layer& layer : graph.layers()) {
     Index parameters = 0;
     for (const Parameter& parameter : layer.parameters)
-      parameters += parameter.spec.is_statistic() ? 0 : parameter.spec.size();
+      parameters += parameter.spec.is_trained() ? parameter.spec.size() : 0;
     const Shape& output = graph.tensors()[layer.outputs.front()].shape;
     const double flops = flops_per_pass(layer.operation);
     table.add({layer.name, std::string(name_of(layer.operation)), to_string(output),

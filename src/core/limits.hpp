@@ -27,7 +27,7 @@ inline constexpr Index kAxes = 32;
 inline constexpr Index kSafetensorsHeader = 100'000'000;             ///< The format's own.
 inline constexpr Index kOnnxFile = std::numeric_limits<int>::max();  ///< Protobuf's own.
 inline constexpr Index kOnnxNodes = 100'000;
-inline constexpr Index kOnnxComputed = 1 << 16;  ///< Elements of a constant that a node makes up.
+inline constexpr Index kOnnxComputed = 1 << 22;  ///< Elements of a constant that a node makes up.
 /// The nodes may together read and make so many times the elements that the file stores, and some more.
 inline constexpr Index kOnnxReuse = 16, kOnnxSpareElements = 1 << 24;
 inline constexpr Index kBaselineFile = 64 << 20;

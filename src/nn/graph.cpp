@@ -12,7 +12,7 @@ Graph::Graph(const Shape& input, Index dimensions)
 Index Graph::append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs,
                     const std::vector<std::string>& parameter_names) {
   Layer layer{name, operation, inputs, {}, {}};
-  for (const Index input : inputs) ++readers_[input];
+  for (const Index input : inputs) readers_[input] += std::holds_alternative<FreeTensor>(operation) ? 0 : 1;
   if (inputs.back() == kTruth) tensors_[kTruth] = pragmanet::inputs_of(operation).back();
   for (const TensorSpec& output : outputs_of(operation)) {
     layer.outputs.push_back(std::ssize(tensors_));
@@ -66,13 +66,13 @@ std::vector<Parameter> Graph::parameters() const {
 
 const Layer& Graph::head() const {
   return *std::find_if(layers_.rbegin(), layers_.rend(),
-                       [](const Layer& layer) { return !layer.parameters.empty(); });
+                       [](const Layer& layer) { return layer.can_learn(); });
 }
 
 Index Graph::parameter_count() const {
   Index count = 0;
   for (const Parameter& parameter : parameters())
-    count += parameter.spec.is_statistic() ? 0 : parameter.spec.size();
+    count += parameter.spec.is_trained() ? parameter.spec.size() : 0;
   return count;
 }
 
@@ -99,6 +99,7 @@ Run Graph::run_from(Index first) const {
        next = run.ends.back()) {
     const Index link = layers_[next - 1].outputs.front();
     const Layer& layer = layers_[next];
+    if (pragmanet::inputs_of(layer.operation).front().shape != tensors_[link].shape) break;
     const auto* join = std::get_if<Join>(&layer.operation);
     const bool adds = join && join->count == 2 && !join->mean && inputs_of({first, next}).size() == 1 &&
                       std::ranges::count(layer.inputs, link) == 1;

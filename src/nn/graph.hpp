@@ -27,6 +27,8 @@ struct Layer {
   std::vector<Index> inputs;   ///< Positions in Graph::tensors.
   std::vector<Index> outputs;  ///< Likewise.
   std::vector<Parameter> parameters;
+
+  bool can_learn() const { return !parameters.empty() && parameters.front().spec.is_trained(); }
 };
 
 /// Consecutive layers, as one kernel might cover them.
@@ -71,7 +73,7 @@ class Graph {
   /// The last layer that has weights. There must be one.
   const Layer& head() const;
 
-  /// Without the running statistics, which aren't trained.
+  /// Without the running statistics and the constants, which aren't trained.
   Index parameter_count() const;
 
   /// The length of a flat buffer. The last layer lies first, in the order in which gradients become final,

@@ -46,7 +46,7 @@ Write joined_gradient(const Graph& graph, const std::vector<std::vector<Write>>&
 bool is_narrow(const Graph& graph, Index layer, Scalar input) {
   const std::span later = std::span(graph.layers()).subspan(layer + 1);
   return (input == Scalar::bfloat16 || flops_per_pass(graph.layers()[layer].operation) > 0) &&
-         std::ranges::any_of(later, [](const Layer& other) { return !other.parameters.empty(); });
+         std::ranges::any_of(later, &Layer::can_learn);
 }
 
 /// Every pass touches the layers' input, output and parameters once, or else the gradient of one of them.
@@ -68,6 +68,10 @@ Cost cost_of(const Graph& graph, Range covered, Pass pass, const Request& reques
     const double walk = lstm->recurrent_flops();
     cost.flops_per_sample += pass == Pass::weight_gradient ? walk : -walk;
   }
+  if (std::holds_alternative<FreeTensor>(layers.front().operation))
+    cost.bytes_per_sample -= bytes_of(request.scalar, graph.input().size());
+  // A product of two inputs has two gradients.
+  if (pass == Pass::data_gradient && layers.front().parameters.empty()) cost.flops_per_sample *= 2;
   // An embedding reads only the rows that it needs.
   if (std::holds_alternative<Embedding>(layers.front().operation) && pass == Pass::forward)
     cost.bytes_per_call = 0;

@@ -15,15 +15,18 @@ std::string name_in(const std::map<std::string, T>& names, T value) {
   return std::ranges::find(names, value, [](const auto& entry) { return entry.second; })->first;
 }
 
-/// `scale` times N(0, 1) or U(-1, 1).
+/// `scale` times N(0, 1) or U(-1, 1), round the mean.
 struct Distribution {
   bool normal;
   double scale;
+  double mean = 0;
 };
 
 std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Layer& layer,
                                             const Recipe& recipe) {
   using Role = ParameterSpec::Role;
+  if (const auto* free = std::get_if<FreeTensor>(&layer.operation))
+    return Distribution{true, free->deviation, free->start};
   if (spec.role == Role::table) return Distribution{true, 1};
   if (spec.role == Role::recurrent) return Distribution{false, 1 / std::sqrt(spec.count / 4.0)};
   if (spec.role != Role::conv_weight && spec.role != Role::dense_weight) return std::nullopt;
@@ -99,7 +102,8 @@ std::vector<bool> Recipe::frozen_in(Index epoch, const Graph& graph) const {
   for (const Layer& layer : graph.layers()) {
     const bool rests =
         path_wise && matches(paths, layer.name) && !matches({paths[epoch % paths.size()]}, layer.name);
-    layers.push_back(rests || matches(frozen, layer.name));
+    layers.push_back(rests || matches(frozen, layer.name) ||
+                     (!layer.parameters.empty() && !layer.can_learn()));
   }
   return layers;
 }
@@ -122,8 +126,9 @@ std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe) {
       const Distribution distribution = *drawn;
 #pragma omp parallel for
       for (Index i = 0; i < count; ++i)
-        values[i] = static_cast<float>(distribution.scale *
-                                       (distribution.normal ? random.normal(i) : random.uniform(i)));
+        values[i] = static_cast<float>(distribution.mean +
+                                       distribution.scale *
+                                           (distribution.normal ? random.normal(i) : random.uniform(i)));
     }
   }
   return weights;
@@ -132,7 +137,7 @@ std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe) {
 double decay_penalty(const Graph& graph, const Recipe& recipe, const std::vector<float>& weights) {
   double squares = 0;
   for (const auto& [name, spec, offset] : graph.parameters()) {
-    if (spec.is_statistic() || !matches(recipe.decayed, name)) continue;
+    if (!spec.is_trained() || !matches(recipe.decayed, name)) continue;
     for (const double weight : std::span(weights).subspan(offset, spec.size())) squares += weight * weight;
   }
   return recipe.decay * squares / 2;

@@ -112,7 +112,16 @@ std::vector<Index> LayerReader::per_axis(const std::string& key, const Bounds<In
   return values;
 }
 
-Window LayerReader::window(bool pools) const {
+Shape LayerReader::shape(const std::string& key) const {
+  std::vector<Index> sides = numbers(key, Bounds<Index>{1, limits::kSample, "a whole number from 1 to 2^30"});
+  require(sides.size() <= 4, key, "'{}' has the channels, and up to three more numbers", key);
+  sides.insert(sides.begin() + 1, 4 - sides.size(), 1);
+  const Shape shape{sides[0], sides[2], sides[3], sides[1]};
+  require(shape.volume() <= limits::kSample, key, "the limit is 2^30 elements");
+  return shape;
+}
+
+Window LayerReader::slides(bool pools) const {
   const Shape& input = only_input();
   const std::array all_extents{input.depth, input.height, input.width};
   const std::vector<Index> extents(all_extents.end() - dimensions, all_extents.end());
@@ -133,8 +142,13 @@ Window LayerReader::window(bool pools) const {
     }
     if (rounds_up) round_up(slide, extents[axis]);
   }
-  const Window window{slides[0], slides[1], slides[2]};
-  const Shape padded = window.padded(input);
+  return {slides[0], slides[1], slides[2]};
+}
+
+Window LayerReader::window(bool pools) const {
+  const Window window = slides(pools);
+  const std::array slides{window.depth, window.height, window.width};
+  const Shape padded = window.padded(only_input());
   const std::array room{padded.depth, padded.height, padded.width};
   for (Index axis = 0; axis < 3; ++axis) {
     if (slides[axis].span() <= room[axis] + slides[axis].overhang) continue;

@@ -50,7 +50,12 @@ struct LayerReader : Section {
   std::vector<Index> per_axis(const std::string& key, const Bounds<Index>& bounds,
                               std::vector<Index> otherwise) const;
 
+  /// Channels, and then up to three axes.
+  Shape shape(const std::string& key) const;
+
+  /// One that fits the input.
   Window window(bool pools) const;
+  Window slides(bool pools) const;
 
   /// A window of one pixel, with the padding.
   Window border() const;

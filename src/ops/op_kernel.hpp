@@ -41,16 +41,20 @@ struct ParameterSpec {
     bias,
     scale,
     running_mean,
-    running_variance
+    running_variance,
+    free,
+    constant
   };
 
   std::string_view name;  ///< As PyTorch has it, after the layer's.
   Role role = Role::bias;
   Index count = 1;
   Shape filter;
+  std::vector<Index> extents;  ///< Of one that is free or constant.
 
   Index size() const { return count * filter.size(); }
   bool is_statistic() const { return role == Role::running_mean || role == Role::running_variance; }
+  bool is_trained() const { return !is_statistic() && role != Role::constant; }
 };
 
 inline std::vector<ParameterSpec> filters_and_bias(ParameterSpec::Role role, Index count, const Shape& filter,

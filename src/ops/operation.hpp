@@ -15,30 +15,41 @@
 #include <variant>
 
 #include "ops/elementwise/activate.hpp"
+#include "ops/elementwise/arithmetic.hpp"
 #include "ops/elementwise/concat.hpp"
 #include "ops/elementwise/dropout.hpp"
+#include "ops/elementwise/function.hpp"
 #include "ops/elementwise/gelu.hpp"
 #include "ops/elementwise/join.hpp"
 #include "ops/elementwise/multiply.hpp"
 #include "ops/elementwise/rescale.hpp"
 #include "ops/elementwise/swish.hpp"
+#include "ops/layout/free_tensor.hpp"
+#include "ops/layout/resize.hpp"
+#include "ops/layout/view.hpp"
 #include "ops/losses/distance.hpp"
 #include "ops/losses/softmax.hpp"
 #include "ops/norms/batch_norm.hpp"
+#include "ops/norms/channel_softmax.hpp"
+#include "ops/norms/group_norm.hpp"
 #include "ops/norms/lrn.hpp"
+#include "ops/products/attention.hpp"
 #include "ops/products/conv.hpp"
 #include "ops/products/dense.hpp"
 #include "ops/products/embedding.hpp"
 #include "ops/products/lstm.hpp"
+#include "ops/products/matmul.hpp"
+#include "ops/products/transposed_conv.hpp"
 #include "ops/windows/average_pool.hpp"
 #include "ops/windows/max_pool.hpp"
 #include "ops/windows/pad.hpp"
 
 namespace pragmanet {
 
-using Operation =
-    std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn, Dropout,
-                 BatchNorm, Join, Multiply, Concat, Embedding, Lstm, SoftmaxLoss, DistanceLoss>;
+using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn,
+                               Dropout, BatchNorm, Join, Multiply, Concat, Embedding, Lstm, TransposedConv,
+                               MatMul, Attention, GroupNorm, ChannelSoftmax, Function, Broadcast, View,
+                               Resize, FreeTensor, SoftmaxLoss, DistanceLoss>;
 
 /// Calls visit(Op{}) for every kind of operation.
 template <class Visit>

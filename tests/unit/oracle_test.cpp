@@ -50,7 +50,7 @@ TEST(Oracle, GradientsMatchFiniteDifferences) {
   for (Case test : all_cases()) {
     SCOPED_TRACE(std::string(name_of(test.chain.front())) + ": " + test.name);
     test.samples = std::min<Index>(test.samples, 2);
-    test.first_layer = std::holds_alternative<Embedding>(test.chain.front());
+    test.first_layer = inputs_of(test.chain).front().type == TensorSpec::Type::token;
     Inputs inputs(test, Numbers::reals, 1);
     const std::vector<NamedValues> results = run_oracle(test, inputs);
     const std::vector<Values*> variables = variables_of(test, inputs);

@@ -33,6 +33,8 @@ class CudnnBackend final : public Backend {
     if (largest_tensor(run.front(), request.slice) > std::numeric_limits<int>::max()) return nullptr;
     if (const auto* lstm = std::get_if<Lstm>(&run.front()))
       return plan_lstm(library_.device().id, *lstm, request);
+    if (const auto* transposed = std::get_if<TransposedConv>(&run.front()))
+      return plan_transposed(library_.device().id, *transposed, request);
     const auto plan_one = [&](const auto& op) -> std::unique_ptr<Kernel> {
       if constexpr (requires { plan_kernel(library_, op, request); })
         return plan_kernel(library_, op, request);

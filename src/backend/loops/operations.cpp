@@ -7,6 +7,8 @@ template decltype(plan_operation<float>) plan_operation<float>;
 template decltype(activation_forward<float>) activation_forward<float>;
 template decltype(activation_backward<float>) activation_backward<float>;
 template decltype(bias_gradient<float>) bias_gradient<float>;
+template decltype(scale<float>) scale<float>;
+template decltype(repeat_row<float>) repeat_row<float>;
 template decltype(softmax_backward<float>) softmax_backward<float>;
 template decltype(lstm_forward<float>) lstm_forward<float>;
 template decltype(lstm_backward<float>) lstm_backward<float>;

@@ -15,7 +15,7 @@ namespace {
 
 using Kind = Activation::Kind;
 
-/// A tensor in the file. A flat one is [N][size], and any other has the graph's spatial axes.
+/// A tensor in the file: an image with its channels first, or else flat, in the order of our memory.
 struct Written {
   std::string name;
   bool flat = false;
@@ -27,7 +27,8 @@ class Exporter {
       : graph_(trained.model.graph),
         channels_last_(trained.model.channels_last == true),
         out_(proto),
-        written_(graph_.tensors().size()) {
+        written_(graph_.tensors().size()),
+        dimensions_of_(written_.size(), dimensions_) {
     add_tensors(graph_, trained.weights, "", weights_);
     for (const auto& entry : weights_.tensors) out_.reserve(entry.first);
   }
@@ -40,8 +41,12 @@ class Exporter {
     for (const Layer& layer : graph_.layers()) {
       layer_ = &layer;
       out_.begin(layer.name);
+      dimensions_ = graph_.dimensions();
+      for (const TensorSpec& input : inputs_of(layer.operation))
+        dimensions_ = std::max(dimensions_, dimensions_of(input.shape));
       written_[layer.outputs.front()] =
           std::visit([&](const auto& op) { return write(op); }, layer.operation);
+      dimensions_of_[layer.outputs.front()] = dimensions_;
     }
     const Written& result = written_[graph_.predictions()];
     out_.output(with_channels_moved(result, true),
@@ -52,15 +57,17 @@ class Exporter {
   Index opset = 13;  ///< Or later, if a node needs that.
 
  private:
+  static Index dimensions_of(const Shape& shape) { return shape.depth > 1 ? 3 : shape.height > 1 ? 2 : 1; }
+
   Extents extents(const Shape& shape, bool flat) const {
-    return flat ? Extents{shape.size()} : extents_of(shape, graph_.dimensions());
+    return flat ? Extents{shape.size()} : extents_of(shape, dimensions_);
   }
   Extents outer_extents(const Shape& shape, bool flat) const {
-    return flat ? Extents{shape.size()} : extents_of(shape, graph_.dimensions(), channels_last_);
+    return flat ? Extents{shape.size()} : extents_of(shape, dimensions_, channels_last_);
   }
   std::string with_channels_moved(const Written& x, bool to_end) {
     if (x.flat || !channels_last_) return x.name;
-    return out_.node("Transpose", {x.name}, {{"perm", moving_channels(graph_.dimensions(), to_end)}});
+    return out_.node("Transpose", {x.name}, {{"perm", moving_channels(dimensions_, to_end)}});
   }
   const Written& input(Index i = 0) const { return written_[layer_->inputs[i]]; }
 
@@ -69,20 +76,51 @@ class Exporter {
     return out_.node("Reshape", {x, out_.integers(sample)});
   }
 
-  std::string input_as(bool flat, Index i = 0) {
-    if (input(i).flat == flat) return input(i).name;
-    return flat ? out_.node("Flatten", {input(i).name})
-                : reshape(input(i).name, extents(graph_.tensors()[layer_->inputs[i]].shape, false));
+  Shape read_shape(Index i = 0) const { return inputs_of(layer_->operation)[i].shape; }
+
+  /// Input i in the order of our memory, with these extents.
+  std::string in_memory(const Extents& sample, Index i = 0) {
+    const Index tensor = layer_->inputs[i];
+    if (input(i).flat && sample.size() == 1) return input(i).name;
+    const bool turns = !input(i).flat && graph_.tensors()[tensor].shape.pixels() > 1;
+    return reshape(turns ? out_.node("Transpose", {input(i).name},
+                                     {{"perm", moving_channels(dimensions_of_[tensor], true)}})
+                         : input(i).name,
+                   sample);
   }
 
-  /// Of a layer with several: they stay flat only if all are.
+  Written flattened(const std::string& name) { return {out_.node("Flatten", {name}), true}; }
+
+  /// As the image that the layer reads; or flattened as a dense layer does it, with the channels first.
+  std::string input_as(bool flat, Index i = 0) {
+    const Shape shape = read_shape(i);
+    const Index tensor = layer_->inputs[i];
+    const bool is_image =
+        !input(i).flat && graph_.tensors()[tensor].shape == shape && dimensions_of_[tensor] == dimensions_;
+    if (shape.pixels() == 1 && (flat || !is_image)) return in_memory(extents(shape, flat), i);
+    const std::string image =
+        is_image ? input(i).name
+                 : out_.node("Transpose", {in_memory(extents_of(shape, dimensions_, true), i)},
+                             {{"perm", moving_channels(dimensions_, false)}});
+    return flat ? flattened(image).name : image;
+  }
+
+  /// For a layer that works on channels: its inputs stay flat if they are, and have one pixel.
   std::pair<std::vector<std::string>, bool> all_inputs() {
-    const bool flat =
-        std::ranges::all_of(layer_->inputs, [&](Index tensor) { return written_[tensor].flat; });
+    const bool flat = read_shape().pixels() == 1 && std::ranges::all_of(layer_->inputs, [&](Index tensor) {
+                        return written_[tensor].flat;
+                      });
     std::vector<std::string> names(layer_->inputs.size());
     for (Index i = 0; i < std::ssize(names); ++i) names[i] = input_as(flat, i);
     return {names, flat};
   }
+  Written only_input() {
+    const auto [names, flat] = all_inputs();
+    return {names.front(), flat};
+  }
+
+  /// For one that works element by element.
+  Written elements() { return input().flat ? input() : only_input(); }
 
   const StoredTensor& stored(Index i) const { return weights_.tensors.at(layer_->parameters[i].name); }
 
@@ -98,7 +136,7 @@ class Exporter {
   Extents per_axis(const Window& window, const Get& get) const {
     const Extents all{std::invoke(get, window.depth), std::invoke(get, window.height),
                       std::invoke(get, window.width)};
-    return {all.end() - graph_.dimensions(), all.end()};
+    return {all.end() - dimensions_, all.end()};
   }
 
   /// An overhang is written as padding, on which all runtimes agree.
@@ -137,6 +175,12 @@ class Exporter {
   }
 
   Written write(const Conv& op) {
+    if (op.is_linear) {
+      const std::vector<std::string> names =
+          with_parameters(in_memory({op.input.pixels(), op.input.channels}));
+      const std::string y = out_.node("MatMul", {names[0], out_.node("Transpose", {names[1]})});
+      return flattened(activated(op.bias ? out_.node("Add", {y, names[2]}) : y, op.activation));
+    }
     Attributes attributes = attributes_of(op.window);
     attributes.insert({{"dilations", per_axis(op.window, &Slide::dilation)}, {"group", op.groups}});
     return {activated(out_.node("Conv", with_parameters(input_as(false)), attributes), op.activation)};
@@ -163,18 +207,22 @@ class Exporter {
         true};
   }
 
-  Written write(const Activate& op) { return {activated(input().name, op.activation), input().flat}; }
+  Written write(const Activate& op) {
+    const auto [x, flat] = elements();
+    return {activated(x, op.activation), flat};
+  }
 
   Written write(const Swish& op) {
-    const std::string x = input().name;
+    const auto [x, flat] = elements();
     const std::string gate =
         op.hard ? out_.node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}) : out_.node("Sigmoid", {x});
-    return {out_.node("Mul", {x, gate}), input().flat};
+    return {out_.node("Mul", {x, gate}), flat};
   }
 
   Written write(const Rescale& op) {
-    std::string y = input().name;
-    const Extents channels = extents({op.input.channels}, input().flat);
+    const Written x = only_input();
+    std::string y = x.name;
+    const Extents channels = extents({op.input.channels}, x.flat);
     const auto apply = [&](const char* type, const std::vector<float>& values, float neutral) {
       if (std::ranges::count(values, neutral) == std::ssize(values)) return;
       const bool alike = std::ranges::count(values, values.front()) == std::ssize(values);
@@ -184,28 +232,32 @@ class Exporter {
     apply("Add", op.shift, 0);
     if (op.least != -Rescale::kUnbounded || op.most != Rescale::kUnbounded)
       y = out_.node("Clip", {y, out_.real(op.least), out_.real(op.most)});
-    return {y, input().flat};
+    return {y, x.flat};
   }
 
   Written write(const Pad& op) { return {padded(op.window, op.value)}; }
 
   /// ONNX Runtime has it only for images.
   Written write(const Lrn& op) {
-    const bool image = graph_.dimensions() == 2;
+    const bool image = dimensions_ == 2;
     const std::string y = out_.node(
-        "LRN", {image ? input_as(false) : reshape(input().name, {op.input.channels, op.input.pixels(), 1})},
+        "LRN",
+        {image ? input_as(false) : reshape(input_as(false), {op.input.channels, op.input.pixels(), 1})},
         {{"size", op.size}, {"alpha", op.alpha}, {"beta", op.beta}, {"bias", op.k}});
     return {image ? y : reshape(y, extents(op.input, false))};
   }
 
   Written write(const Dropout& op) {
-    return {out_.node("Dropout", {input().name, out_.real(op.rate)}), input().flat};
+    const auto [x, flat] = elements();
+    const std::string y = out_.node("Dropout", {x, out_.real(op.rate)});
+    if (op.per_sample) out_.remark(kWholeSamples);
+    return {y, flat};
   }
 
   Written write(const BatchNorm& op) {
+    const auto [x, flat] = only_input();
     const Attributes attributes{{"epsilon", op.epsilon}, {"momentum", 1 - op.momentum}};
-    return {activated(out_.node("BatchNormalization", with_parameters(input().name), attributes), op.relu),
-            input().flat};
+    return {activated(out_.node("BatchNormalization", with_parameters(x), attributes), op.relu), flat};
   }
 
   Written write(const Join& op) {
@@ -223,10 +275,9 @@ class Exporter {
     return {out_.node("Concat", names, {{"axis", Index{1}}}), flat};
   }
 
-  Written write(const Embedding& op) {
+  Written write(const Embedding&) {
     const std::string rows = out_.node("Gather", {with_parameters("").back(), input().name});
-    return {
-        reshape(out_.node("Transpose", {rows}, {{"perm", Extents{0, 2, 1}}}), extents(op.output(), false))};
+    return flattened(rows);
   }
 
   /// Parameter i with its equal blocks in another order, as the one direction of an LSTM.
@@ -244,15 +295,167 @@ class Exporter {
     const std::vector<Index> gates{0, 3, 1, 2};
     StoredTensor bias = reordered(2, gates);
     bias.values.resize(bias.extents.back() *= 2);
-    const std::string x = out_.node("Transpose", {reshape(input().name, {op.input.channels, op.input.width})},
-                                    {{"perm", Extents{2, 0, 1}}});
-    std::vector<std::string> inputs{x, out_.reals(reordered(0, gates)), out_.reals(reordered(1, gates)),
-                                    out_.reals(bias)};
-    if (op.peepholes) inputs.insert(inputs.end(), {"", "", "", out_.reals(reordered(3, {0, 2, 1}))});
+    const std::string x = out_.node("Transpose", {in_memory({op.input.width, op.input.channels})},
+                                    {{"perm", Extents{1, 0, 2}}});
+    const auto saved = [&](Index i, const StoredTensor& tensor) {
+      return out_.named(layer_->parameters[i].name, tensor);
+    };
+    std::vector<std::string> inputs{x, saved(0, reordered(0, gates)), saved(1, reordered(1, gates)),
+                                    saved(2, bias)};
+    if (op.peepholes) inputs.insert(inputs.end(), {"", "", "", saved(3, reordered(3, {0, 2, 1}))});
     const std::string y = out_.node("LSTM", inputs, {{"hidden_size", op.hidden}}, op.last_only ? 1 : 0);
-    const Extents batch_first = op.last_only ? Extents{1, 2, 0} : Extents{2, 3, 1, 0};
-    return {reshape(out_.node("Transpose", {y}, {{"perm", batch_first}}), extents(op.output(), op.last_only)),
-            op.last_only};
+    const Extents batch_first = op.last_only ? Extents{1, 0, 2} : Extents{2, 0, 1, 3};
+    return flattened(out_.node("Transpose", {y}, {{"perm", batch_first}}));
+  }
+
+  Written write(const TransposedConv& op) {
+    const Conv& conv = op.reversed;
+    Attributes attributes = attributes_of(conv.window);
+    const Extents padded = extents(conv.window.padded(conv.input), false),
+                  spans = per_axis(conv.window, &Slide::span);
+    Extents extra = per_axis(conv.window, &Slide::stride);
+    for (std::size_t axis = 0; axis < extra.size(); ++axis)
+      extra[axis] = (padded[axis + 1] - spans[axis]) % extra[axis];
+    attributes.insert({{"dilations", per_axis(conv.window, &Slide::dilation)},
+                       {"group", conv.groups},
+                       {"output_padding", extra}});
+    return {out_.node("ConvTranspose", with_parameters(input_as(false)), attributes)};
+  }
+
+  Written write(const Resize& op) {
+    constexpr std::array kRoundings{"floor", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"};
+    constexpr std::array kAlignments{"half_pixel", "align_corners", "asymmetric"};
+    const std::string x = input_as(false);
+    std::vector<std::string> inputs{x, ""};
+    if (op.factors.back() > 0) {
+      StoredTensor scales{{dimensions_ + 2}, std::vector(dimensions_ + 2, 1.0F)};
+      std::copy(op.factors.end() - graph_.dimensions(), op.factors.end(),
+                scales.values.end() - graph_.dimensions());
+      inputs.push_back(out_.reals(scales));
+    } else {
+      inputs.insert(inputs.end(), {"", with_batch(extents(op.result, false))});
+    }
+    return {
+        out_.node("Resize", inputs,
+                  {{"mode", op.method == Resize::Method::linear ? "linear" : "nearest"},
+                   {"nearest_mode", kRoundings.at(static_cast<std::size_t>(op.method))},
+                   {"coordinate_transformation_mode", kAlignments.at(static_cast<std::size_t>(op.align))}})};
+  }
+
+  /// A list of extents, with the batch's in front.
+  std::string with_batch(const Extents& sample) {
+    const std::string batch =
+        out_.node("Gather", {out_.node("Shape", {written_[Graph::kInput].name}), out_.integers({0})});
+    return out_.node("Concat", {batch, out_.integers(sample)}, {{"axis", Index{0}}});
+  }
+
+  Written write(const FreeTensor& op) {
+    const std::string row = out_.node("Reshape", {with_parameters("").back(), out_.integers({1, op.size()})});
+    return {out_.node("Expand", {row, with_batch({op.size()})}), true};
+  }
+
+  /// Loops whose strides divide each other are axes of the input, which are cut and transposed. Others are a
+  /// list.
+  Written write(const View& op) {
+    Extents order(op.sizes.size()), axes, starts, ends, turn(order.size() + 1);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, std::greater{}, [&](Index loop) { return std::pair(op.strides[loop], -loop); });
+    Index outer = op.input.size(), rest = op.offset;
+    bool nests = true;
+    for (const Index loop : order) {
+      const Index stride = op.strides[loop];
+      nests = nests && stride >= 0 && (stride == 0 || outer % stride == 0);
+      if (!nests) break;
+      axes.push_back(stride == 0 ? 1 : outer / stride);
+      starts.push_back(stride == 0 ? 0 : rest / stride);
+      ends.push_back(stride == 0 ? 1
+                                 : starts.back() + (op.is_picked(loop) ? std::ranges::max(op.picks) + 1
+                                                                       : op.sizes[loop]));
+      nests = ends.back() <= axes.back();
+      turn[loop + 1] = std::ssize(axes);
+      if (stride != 0) outer = stride, rest %= stride;
+    }
+    if (!nests) {
+      const Blend blend = op.blend();
+      return flattened(out_.node("Gather",
+                                 {in_memory({blend.source_runs, blend.run}),
+                                  out_.integers({blend.places.begin(), blend.places.end()})},
+                                 {{"axis", Index{1}}}));
+    }
+    axes.push_back(outer), starts.push_back(rest), ends.push_back(rest + 1), turn.push_back(std::ssize(axes));
+    Extents numbers(axes.size()), repeats(turn.size(), 1);
+    std::iota(numbers.begin(), numbers.end(), 1);
+    std::string y = out_.node(
+        "Slice", {in_memory(axes), out_.integers(starts), out_.integers(ends), out_.integers(numbers)});
+    y = out_.node("Transpose", {y}, {{"perm", turn}});
+    const bool picks = !op.picks.empty() && op.strides[op.picked] != 0;
+    if (picks) y = out_.node("Gather", {y, out_.integers(op.picks)}, {{"axis", op.picked + 1}});
+    std::ranges::copy(op.sizes, repeats.begin() + 1);
+    return flattened(std::ranges::count(op.strides, 0) > 0 ? out_.node("Expand", {y, out_.integers(repeats)})
+                                                           : y);
+  }
+
+  Written write(const Broadcast& op) {
+    constexpr std::array kNodes{"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"};
+    const auto operand = [&](Index i) { return in_memory(extents_of(read_shape(i), dimensions_, true), i); };
+    return flattened(out_.node(kNodes.at(static_cast<std::size_t>(op.kind)), {operand(0), operand(1)}));
+  }
+
+  Written write(const Function& op) {
+    const auto [x, flat] = elements();
+    if (op.kind == Function::Kind::mish) opset = std::max<Index>(opset, 18);
+    return {out_.node(Function::kNodes.at(static_cast<std::size_t>(op.kind)), {x}), flat};
+  }
+
+  Written write(const ChannelSoftmax& op) {
+    return flattened(out_.node(op.logarithm ? "LogSoftmax" : "Softmax",
+                               {in_memory({op.input.pixels(), op.input.channels})}));
+  }
+
+  Written write(const GroupNorm& op) {
+    const auto all = [&](Index count, float value) {
+      return out_.reals({{count}, std::vector(count, value)});
+    };
+    const Index C = op.input.channels;
+    std::vector<std::string> names =
+        with_parameters(op.per_pixel ? in_memory({op.input.pixels(), C}) : input_as(false));
+    if (!op.weight) names.push_back(all(C, 1));
+    if (!op.bias) names.push_back(all(C, 0));
+    opset = std::max<Index>(opset, op.per_pixel ? 17 : 21);
+    if (op.per_pixel) return flattened(out_.node("LayerNormalization", names, {{"epsilon", op.epsilon}}));
+    return {out_.node("GroupNormalization", names, {{"epsilon", op.epsilon}, {"num_groups", op.groups}})};
+  }
+
+  Written write(const MatMul& op) {
+    const auto operand = [&](Index i) {
+      return in_memory({op.matrices(), read_shape(i).width, read_shape(i).channels}, i);
+    };
+    return flattened(out_.node("MatMul", {operand(0), operand(1)}));
+  }
+
+  Written write(const Attention& op) {
+    const Index rows = op.rows(), L = op.input.width;
+    const auto heads_of = [&](Index i, const Extents& order) {
+      const Index from = op.packed ? 0 : i;
+      std::string x = in_memory({rows, read_shape(from).width, op.heads * (op.packed ? 3 : 1),
+                                 (i == 2 ? op.value_channels : op.channels()) / op.heads},
+                                from);
+      if (op.packed)
+        x = out_.node("Slice", {x, out_.integers({i * op.heads}), out_.integers({(i + 1) * op.heads}),
+                                out_.integers({3})});
+      return out_.node("Transpose", {x}, {{"perm", order}});
+    };
+    const Extents by_head{0, 1, 3, 2, 4};
+    std::string scores = out_.node(
+        "Mul",
+        {out_.node("MatMul", {heads_of(0, by_head), heads_of(1, {0, 1, 3, 4, 2})}), out_.real(op.scale)});
+    if (op.period > 0) {
+      const std::string bias = in_memory({1, op.period, L, op.keys}, std::ssize(layer_->inputs) - 1);
+      scores = reshape(out_.node("Add", {reshape(scores, {-1, op.period, L, op.keys}), bias}),
+                       {rows, op.heads, L, op.keys});
+    }
+    const std::string y = out_.node("MatMul", {out_.node("Softmax", {scores}), heads_of(2, by_head)});
+    return flattened(out_.node("Transpose", {y}, {{"perm", by_head}}));
   }
 
   /// An operation that says itself which node it is.
@@ -261,17 +464,20 @@ class Exporter {
     opset = std::max(opset, Op::kOnnxOpset);
     Attributes attributes;
     for (const auto& [name, value] : op.onnx_attributes()) attributes[name] = value;
-    return {out_.node(Op::kOnnx, {input().name}, attributes), input().flat};
+    const auto [x, flat] = elements();
+    return {out_.node(Op::kOnnx, {x}, attributes), flat};
   }
 
   Written write(const SoftmaxLoss&) { return {input_as(true), true}; }
-  Written write(const DistanceLoss&) { return input(); }
+  Written write(const DistanceLoss&) { return only_input(); }
 
   const Graph& graph_;
   bool channels_last_;  // In the input and the output.
   GraphWriter out_;
   TensorFile weights_;
-  std::vector<Written> written_;  // For each of the graph's tensors.
+  Index dimensions_ = graph_.dimensions();  // Of the current layer's images.
+  std::vector<Written> written_;            // For each of the graph's tensors,
+  Extents dimensions_of_;                   // and likewise.
   const Layer* layer_ = nullptr;
 };
 
@@ -279,6 +485,9 @@ std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
   const Model& model = trained.model;
   std::map<std::string, std::string> metadata{{kVersionKey, kMetadataVersion},
                                               {kPreprocessingKey, text_of(model.preprocessing)}};
+  for (const Parameter& parameter : model.graph.parameters())
+    metadata[kParametersKey] += parameter.spec.is_trained() ? parameter.name + '\n' : "";
+  metadata[kLayoutKey] = model.channels_last == true ? "channels_last" : "channels_first";
   if (model.classifies()) metadata[kClassesKey] = nlohmann::json(trained.class_names).dump();
   if (model.picture != model.graph.input()) metadata[kResizeKey] = std::to_string(model.picture.width);
   if (model.picture != model.graph.input() || model.resizing != Resizing{}) {
@@ -306,7 +515,7 @@ void pragmanet::save_onnx(const Path& path, const TrainedModel& trained) {
   model.mutable_graph()->set_name(trained.model.name);
   Exporter exporter(trained, *model.mutable_graph());
   exporter.run();
-  model.set_ir_version(exporter.opset == 13 ? 7 : 9);
+  model.set_ir_version(exporter.opset == 13 ? 7 : exporter.opset < 21 ? 9 : 10);
   model.add_opset_import()->set_version(exporter.opset);
   for (const auto& [key, value] : metadata_of(trained)) {
     onnx::StringStringEntryProto& entry = *model.add_metadata_props();

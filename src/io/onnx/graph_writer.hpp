@@ -31,6 +31,9 @@ class GraphWriter {
   std::string node(const std::string& type, const std::vector<std::string>& inputs,
                    const Attributes& attributes = {}, int wanted = 0);
 
+  /// On the latest node.
+  void remark(const std::string& text) { graph_.mutable_node()->rbegin()->set_doc_string(text); }
+
   std::string named(const std::string& name, const StoredTensor& tensor);
   std::string reals(const StoredTensor& tensor) { return named(fresh(layer_ + "/constant"), tensor); }
   std::string real(float value) { return reals({{}, {value}}); }

@@ -28,6 +28,17 @@ inline constexpr const char* kFilterKey = "pragmanet.filter";
 inline constexpr const char* kColumnsKey = "pragmanet.columns";
 inline constexpr const char* kLossKey = "pragmanet.loss";
 inline constexpr const char* kTargetKey = "pragmanet.target";
+inline constexpr const char* kLayoutKey = "pragmanet.layout";
+inline constexpr const char* kParametersKey = "pragmanet.parameters";
+
+/// The `doc_string` of a Dropout that is stochastic depth.
+inline constexpr const char* kWholeSamples = "pragmanet: whole samples";
+
+/// From the channels and up to three spatial axes.
+inline Shape shape_of(Extents sides) {
+  sides.insert(sides.begin() + 1, 4 - sides.size(), 1);
+  return {sides[0], sides[2], sides[3], sides[1]};
+}
 
 /// A sample's channels and so many spatial axes. ONNX's operators have the channels first.
 inline Extents extents_of(const Shape& shape, Index dimensions, bool channels_last = false) {

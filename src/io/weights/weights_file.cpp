@@ -65,6 +65,7 @@ std::vector<Index> pytorch_extents(const ParameterSpec& spec, Index dimensions) 
   using Role = ParameterSpec::Role;
   if (spec.role == Role::dense_weight || spec.role == Role::table || spec.role == Role::recurrent)
     return {spec.count, spec.filter.size()};
+  if (spec.role == Role::free || spec.role == Role::constant) return spec.extents;
   if (spec.role != Role::conv_weight) return {spec.count};
   std::vector<Index> extents{spec.count, spec.filter.channels, spec.filter.depth, spec.filter.height,
                              spec.filter.width};

@@ -20,6 +20,7 @@ class GraphReader {
  public:
   GraphReader(const Section& top, std::optional<Index> classes, Model& model)
       : top_(top), classes_(classes), model_(model), types_(LayerReader::types()) {
+    types_.emplace_back("reshape");
     if (!top.has("blocks")) return;
     const Section blocks = top.section("blocks");
     for (const std::string& name : blocks.keys()) {
@@ -33,8 +34,9 @@ class GraphReader {
 
   void read() {
     const std::vector<Section> layers = top_.list("layers", "a layer");
-    read_list(layers, "", {"input", Graph::kInput});
+    read_list(layers, "", {"input", Graph::kInput, model_.graph.input()});
     const Graph& graph = model_.graph;
+    if (graph.layers().empty()) throw layers.back().error("the last layer must be a loss");
     for (std::size_t i = 0; i < entries_.size(); ++i) {
       const Layer& layer = graph.layers()[i];
       if (is_loss(layer.operation) != (i + 1 == entries_.size())) {
@@ -52,6 +54,7 @@ class GraphReader {
   struct Output {
     std::string name;
     Index tensor;
+    Shape shape;  // A reshape changes only this.
   };
   using Outputs = std::map<std::string, Output>;
 
@@ -111,10 +114,12 @@ class GraphReader {
         entry, {}, graph.dimensions(), std::ssize(graph.layers()), classes_, model_.follows_data};
     std::vector<Index> tensors;
     for (const Output& input : inputs) {
-      reader.inputs.push_back({input.name, graph.tensors()[input.tensor].shape});
+      reader.inputs.push_back({input.name, input.shape});
       tensors.push_back(input.tensor);
     }
+    if (reader.is("reshape")) return {name, tensors.front(), reshaped(reader)};
     const Operation operation = reader.read();
+    if (std::holds_alternative<FreeTensor>(operation)) tensors = {Graph::kInput};
     if (std::holds_alternative<Embedding>(operation) && tensors.front() != Graph::kInput)
       throw entry.error("an embedding must read the model's input");
     if (const auto* rescale = std::get_if<Rescale>(&operation)) rescaled_channels_ += rescale->input.channels;
@@ -122,7 +127,16 @@ class GraphReader {
       throw entry.error("the limit is 2^22 rescaled channels, in all layers together");
     if (is_loss(operation)) tensors.push_back(truth_for(entry, reader.inputs.front().shape));
     entries_.push_back(entry);
-    return {name, graph.append(name, operation, tensors, parameter_names(entry, name, operation))};
+    const Index result = graph.append(name, operation, tensors, parameter_names(entry, name, operation));
+    return {name, result, graph.tensors()[result].shape};
+  }
+
+  static Shape reshaped(const LayerReader& in) {
+    in.allow({"shape"});
+    const Shape shape = in.shape("shape");
+    in.require(shape.size() == in.only_input().size(), "shape", "{} cannot become {}",
+               to_string(in.only_input()), to_string(shape));
+    return shape;
   }
 
   std::vector<std::string> parameter_names(const Section& entry, const std::string& layer,
@@ -184,7 +198,7 @@ class GraphReader {
     const Output last =
         read_list(block.with(values, name).list("layers", "a layer"), name + '.', inputs.front());
     open_blocks_.pop_back();
-    return {name, last.tensor};
+    return {name, last.tensor, last.shape};
   }
 
   const Section& top_;

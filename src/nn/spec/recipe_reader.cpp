@@ -34,7 +34,9 @@ void read_starts(const Section& init, const Graph& graph, Recipe& recipe) {
   if (!init.has("layers")) return;
   std::vector<std::string> names;
   for (const Layer& layer : graph.layers()) {
-    if (std::holds_alternative<Conv>(layer.operation) || std::holds_alternative<Dense>(layer.operation))
+    if (std::holds_alternative<Conv>(layer.operation) ||
+        std::holds_alternative<TransposedConv>(layer.operation) ||
+        std::holds_alternative<Dense>(layer.operation))
       names.push_back(layer.name);
   }
   const Section layers = init.section("layers");

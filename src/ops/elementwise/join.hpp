@@ -64,6 +64,8 @@ void scale(int device, Index count, T weight, const T* x, T* y, bool add) {
   for (Index i = 0; i < count; ++i) y[i] = (add ? y[i] : 0) + (weight == 0 ? 0 : weight * x[i]);
 }
 
+SHARED_LOOPS(scale);
+
 template <class T>
 class LoopsKernel<T, Join> final : public OpKernel<Join, Device> {
  public:

@@ -17,6 +17,7 @@ struct Conv {
   Activation activation;
   bool bias = true;
   Index groups = 1;
+  bool is_linear = false;  ///< A dense layer on each pixel, whose weight is saved as a matrix.
 
   Shape output() const { return window.positions(input, filters); }
   Shape filter() const { return window.shape(input.channels / groups); }
@@ -25,10 +26,16 @@ struct Conv {
   bool keeps_integers() const { return activation.keeps_integers(); }
   double flops() const { return 2.0 * output().size() * filter().size(); }
   std::vector<ParameterSpec> parameters() const {
-    return filters_and_bias(ParameterSpec::Role::conv_weight, filters, filter(), bias);
+    using Role = ParameterSpec::Role;
+    return filters_and_bias(is_linear ? Role::dense_weight : Role::conv_weight, filters, filter(), bias);
   }
 
+  static constexpr std::array kTypes{"conv", "linear"};
   static Conv read(const auto& in) {
+    if (in.is("linear")) {
+      in.allow({"outputs", "bias", "activation", "slope", "scale"});
+      return {in.only_input(), in.width("outputs"), {}, in.activation(), in.flag("bias", true), 1, true};
+    }
     in.allow({"filters", "size", "stride", "padding", "padding_after", "dilation", "groups", "bias",
               "activation", "slope", "scale"});
     const Conv op{in.only_input(), in.width("filters"),   in.window(false),

@@ -153,7 +153,7 @@ ONNX = {
     "axes": (lambda: write_onnx(chain("Reshape", 1, "s"), [1], {"s": [1] * 33}), "the limit is 32 axes"),
     "computed": (
         lambda: write_onnx([node("ConstantOfShape", "s", "c"), *chain("Add", 1, "c")], [3], {"s": [2**35]}),
-        "the limit is 65536 elements",
+        "the limit is 4194304 elements",
     ),
     "reuse": (
         lambda: write_onnx(chain("Gemm", 4000, "w", transB=1), [1000], {"w": (1000, 1000)}),

@@ -10,7 +10,7 @@
 namespace pragmanet::cpu {
 namespace {
 
-/// Dropout, padding and the losses are left to `loops`, where they take no time to speak of.
+/// Padding, the rarer functions and the losses are left to `loops`, where they take no time to speak of.
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Tiles& tiles, const Bf16Unit* unit) : tiles_(tiles) { tiles_.bf16 = unit; }

@@ -19,6 +19,16 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Swish& op, const R
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Concat& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Embedding& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Gelu& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Dropout& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Broadcast& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const View& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Resize& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const FreeTensor& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const GroupNorm& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MatMul& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Attention& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const TransposedConv& op, const Request& request);
 
 /// Null if the window has more elements than an Argmax can count.
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const Request& request);

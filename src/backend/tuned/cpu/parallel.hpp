@@ -100,6 +100,28 @@ PRAGMANET_INLINE void write_or_add(bool add, Index count, float* to, const Value
   }
 }
 
+/// The sum of value(i), in vectors on one thread. Its order depends only on the count.
+template <class Value>
+PRAGMANET_INLINE float sum_of(Index count, const Value& value) {
+  Vector<float, kLine> sums{};
+  Index first = 0;
+  for (; first + kLine <= count; first += kLine) {
+    float terms[kLine];
+#pragma omp simd
+    for (Index i = 0; i < kLine; ++i) terms[i] = value(first + i);
+    Vector<float, kLine> vector;
+    __builtin_memcpy(&vector, terms, sizeof terms);
+    sums += vector;
+  }
+  const auto eight = __builtin_shufflevector(sums, sums, 0, 1, 2, 3, 4, 5, 6, 7) +
+                     __builtin_shufflevector(sums, sums, 8, 9, 10, 11, 12, 13, 14, 15);
+  const auto four =
+      __builtin_shufflevector(eight, eight, 0, 1, 2, 3) + __builtin_shufflevector(eight, eight, 4, 5, 6, 7);
+  float total = (four[0] + four[2]) + (four[1] + four[3]);
+  for (; first < count; ++first) total += value(first);
+  return total;
+}
+
 /// An array for each thread, in a kernel's workspace. (`thread_local` would be made anew in every region
 /// under GCC's runtime.)
 template <class T>

@@ -71,6 +71,13 @@ void sum_chunks(const Tiles& tiles, const float* first, Index chunks, Index stri
   });
 }
 
+void repeat_row(Index rows, Index columns, const float* row, float* y) {
+  for_each_range(rows, columns, [&](Range own) {
+    for (Index r = own.begin; r < own.end; ++r)
+      row ? std::copy_n(row, columns, y + r * columns) : std::fill_n(y + r * columns, columns, 0.0F);
+  });
+}
+
 void bias_gradient(const Tiles& tiles, Index rows, Index columns, const float* dy, float* scratch, float* db,
                    bool add) {
   const Index chunks = bias_chunks(rows), lines = ceil_div(columns, kLine),

@@ -10,6 +10,9 @@ namespace pragmanet::cpu {
 void sum_chunks(const Tiles& tiles, const float* first, Index chunks, Index stride, Index count, float* total,
                 bool add);
 
+/// Every row of y [rows][columns] becomes `row`, or zeros if that is null.
+void repeat_row(Index rows, Index columns, const float* row, float* y);
+
 /// y += weight x. Runs on one thread.
 PRAGMANET_INLINE void add_scaled(Index count, float weight, const float* x, float* y) {
 #pragma omp simd

@@ -288,6 +288,10 @@ struct Tiles {
   void (*activate)(Activation, Index count, const float* x, float* y);
   /// out = gate(x); or, if dy is given, the gradient of x.
   void (*gate)(Gate, Index count, const float* x, const float* dy, float* out, bool add);
+  void (*gelu)(bool by_tanh, Index count, const float* x, const float* dy, float* out, bool add);
+  float (*largest)(Index count, const float* values);
+  /// Makes each value exp(value - shift), and returns their sum.
+  float (*exponentials)(Index count, float shift, float* values);
   void (*lstm_cells)(const loops::LstmStep<float>&, Index sample, bool forward);
   /// Does nothing but multiply-adds in registers, and returns the number of operations.
   double (*spin)(Index rounds);

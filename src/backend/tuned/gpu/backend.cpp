@@ -50,6 +50,8 @@ class GpuBackend final : public Backend {
     if (engine.shape) return nullptr;
     if (const auto* lstm = std::get_if<Lstm>(&run.front()))
       return plan_lstm(engine.device.id, *lstm, request);
+    if (const auto* transposed = std::get_if<TransposedConv>(&run.front()))
+      return plan_transposed(engine.device.id, *transposed, request);
     return plan_layer(engine, run.front(), request);
   }
 

@@ -66,25 +66,6 @@ Constant Constant::picked(Extents new_extents, const std::vector<Index>& places)
   return result;
 }
 
-Index volume_of(const Extents& extents) {
-  if (std::ssize(extents) > limits::kAxes) throw Error("the limit is {} axes", limits::kAxes);
-  double bound = 1;
-  Index volume = 1;
-  for (const Index extent : extents) {
-    bound *= std::max<Index>(extent, 1);
-    if (extent < 0 || bound > limits::kLayerWeights)
-      throw Error("the shape {} is impossible", text_of(extents));
-    volume *= extent;
-  }
-  return volume;
-}
-
-std::string text_of(const Extents& extents) {
-  std::vector<std::string> words;
-  for (const Index extent : extents) words.push_back(std::to_string(extent));
-  return fmt::format("[{}]", listed(words));
-}
-
 Constant decode(const Tensor& tensor, const Path& folder) {
   Constant constant{{tensor.dims().begin(), tensor.dims().end()},
                     tensor.data_type() == Tensor::FLOAT || tensor.data_type() == Tensor::DOUBLE};
@@ -112,30 +93,27 @@ Constant decode(const Tensor& tensor, const Path& folder) {
   return constant;
 }
 
-std::vector<Index> strided_places(const Extents& extents, const std::vector<Index>& strides, Index first) {
-  std::vector<Index> places(volume_of(extents), first);
-  for (Index i = 0; i < std::ssize(places); ++i) {
-    for (Index axis = std::ssize(extents) - 1, rest = i; axis >= 0; rest /= extents[axis--])
-      places[i] += rest % extents[axis] * strides[axis];
-  }
-  return places;
+Constant transposed(const Constant& constant, const Extents& order) {
+  const Extents extents = permuted(constant.extents, order);
+  if (constant.size() == 0) return constant.picked(extents, {});
+  return constant.picked(
+      extents, Layout::of_axes(permuted(Layout::dense(constant.extents).axes().value(), order), 0).places());
 }
 
-std::vector<Index> strides_of(const Extents& extents) {
-  std::vector<Index> strides(extents.size(), 1);
-  for (Index axis = std::ssize(extents) - 1; axis > 0; --axis)
-    strides[axis - 1] = strides[axis] * extents[axis];
-  return strides;
+Constant expanded(const Constant& constant, const Extents& extents) {
+  require_small(extents);
+  if (volume_of(extents) == 0) return constant.picked(extents, {});
+  std::vector<Layout::Nest> axes = Layout::dense(constant.extents).axes().value();
+  axes.insert(axes.begin(), extents.size() - axes.size(), {});
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i].empty()) axes[i] = {{extents[i], 0}};
+  }
+  return constant.picked(extents, Layout::of_axes(axes, 0).places());
 }
 
-Constant transposed(const Constant& constant, const std::vector<Index>& order) {
-  const std::vector<Index> old_strides = strides_of(constant.extents);
-  std::vector<Index> extents, strides;
-  for (const Index axis : order) {
-    extents.push_back(constant.extents[axis]);
-    strides.push_back(old_strides[axis]);
-  }
-  return constant.picked(extents, strided_places(extents, strides));
+void require_small(const Extents& extents) {
+  if (volume_of(extents) > limits::kOnnxComputed)
+    throw Error("it makes {}, and the limit is {} elements", text_of(extents), limits::kOnnxComputed);
 }
 
 }  // namespace pragmanet::onnx_io

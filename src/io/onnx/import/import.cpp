@@ -66,6 +66,17 @@ void resize(Extents& sample, const std::string& size) {
   }
 }
 
+bool is_moving_channels_first(const onnx::NodeProto& transpose, Index dimensions) {
+  return transpose.attribute_size() == 1 &&
+         std::ranges::equal(transpose.attribute(0).ints(), moving_channels(dimensions, false));
+}
+
+Metadata metadata_in(const onnx::ModelProto& model) {
+  Metadata metadata;
+  for (const auto& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
+  return metadata;
+}
+
 /// As in Keras's files: the first node that is not element-wise moves the input's last axis to the front.
 bool has_channels_last(const onnx::GraphProto& graph, std::string tensor, const Extents& sample) {
   const std::set<std::string> element_wise{"Add", "Sub", "Mul", "Div", "Cast", "Identity"};
@@ -75,7 +86,8 @@ bool has_channels_last(const onnx::GraphProto& graph, std::string tensor, const 
     if (std::ranges::count(node.input(), tensor) == 0 || node.output_size() == 0 || type == "Shape") continue;
     if (reshaped) return type == "Conv" || type.ends_with("Pool");  // One channel is moved by a Reshape.
     reshaped = type == "Reshape" && sample.back() == 1 && sample.front() != 1;
-    if (!reshaped && !element_wise.contains(type)) return type == "Transpose";
+    if (!reshaped && !element_wise.contains(type))
+      return type == "Transpose" && is_moving_channels_first(node, std::ssize(sample) - 1);
     tensor = node.output(0);
   }
   return false;
@@ -84,15 +96,21 @@ bool has_channels_last(const onnx::GraphProto& graph, std::string tensor, const 
 Source source_of(const onnx::ModelProto& model, const Path& path, const ModelSettings& settings) {
   const onnx::ValueInfoProto& input = only_input(model.graph());
   const onnx::TypeProto::Tensor& type = input.type().tensor_type();
-  if (type.elem_type() != onnx::TensorProto::FLOAT || type.shape().dim_size() < 2 ||
+  const bool tokens = type.elem_type() == onnx::TensorProto::INT64 && type.shape().dim_size() == 2;
+  if ((type.elem_type() != onnx::TensorProto::FLOAT && !tokens) || type.shape().dim_size() < 2 ||
       type.shape().dim_size() > 5)
-    throw Error("the input '{}' must be float32, with a batch, channels and up to three spatial axes",
-                input.name());
+    throw Error(
+        "the input '{}' must be float32, with a batch, channels and up to three spatial axes; or a batch of "
+        "int64 tokens",
+        input.name());
   Extents sample;
   for (const auto& axis : type.shape().dim()) sample.push_back(axis.dim_value());
   const Index batch = sample.front() > 0 ? sample.front() : kStandInBatch;
   sample.erase(sample.begin());
-  const bool last = sample.size() > 1 && has_channels_last(model.graph(), input.name(), sample);
+  const Metadata metadata = metadata_in(model);
+  const bool last = sample.size() > 1 &&
+                    (metadata.contains(kLayoutKey) ? metadata.at(kLayoutKey) == "channels_last"
+                                                   : has_channels_last(model.graph(), input.name(), sample));
   if (last) std::ranges::rotate(sample, sample.end() - 1);
   if (settings.contains("size")) resize(sample, settings.at("size"));
   if (std::ranges::min(sample) < 1)
@@ -100,25 +118,45 @@ Source source_of(const onnx::ModelProto& model, const Path& path, const ModelSet
   if (std::ranges::max(sample) > limits::kExtent || volume_of(sample) > limits::kSample)
     throw Error("the input '{}' is {}, and the limit is 2^20 along an axis and 2^30 in all", input.name(),
                 text_of(sample));
-  Extents sides = sample;
-  sides.insert(sides.begin() + 1, 4 - sides.size(), 1);
-  const Shape shape{sides[0], sides[2], sides[3], sides[1]};
-  return {
-      model.graph(),
-      std::filesystem::absolute(path).parent_path(),
-      opset_of(model),
-      batch,
-      input.name(),
-      {.shape = shape, .extents = extents_of(shape, std::ssize(sample) - 1, last), .channels_last = last}};
+  const Index dimensions = std::ssize(sample) - 1;
+  const Shape shape = tokens ? Shape{1, 1, sample.front()} : shape_of(sample);
+  Extents extents = tokens ? sample : extents_of(shape, dimensions, last);
+  extents.insert(extents.begin(), 1);
+  Source source{model.graph(),
+                std::filesystem::absolute(path).parent_path(),
+                opset_of(model),
+                batch,
+                input.name(),
+                signal_of({.shape = shape}, extents, last ? Extents{} : moving_channels(dimensions, true),
+                          batch > 1 ? std::optional(BatchAxis{0}) : std::nullopt),
+                last};
+  if (metadata.contains(kParametersKey)) {
+    const std::vector<std::string> names = split(metadata.at(kParametersKey), '\n');
+    source.parameters.emplace(names.begin(), names.end());
+  }
+  return source;
+}
+
+/// The graph's output as a list, or as an image whose channels lie as the input's do.
+Output output_of(const Source& source, Description& description) {
+  const Signal y = walk(source, description);
+  const std::string& name = source.graph.output(0).name();
+  if (y.rank() < 1 || y.rank() > 5 || y.extents().front() != 1 || y.batch != source.input.batch)
+    throw Error("the output '{}' must have the batch as its first axis, and up to four more", name);
+  if (y.rank() <= 2) return description.arranged(y, {}, {y.extents().back()});
+  Extents sides(y.extents().begin() + 1, y.extents().end());
+  const bool last = source.channels_last && y.layout.order().back() == y.rank() - 1;
+  if (last) std::ranges::rotate(sides, sides.end() - 1);
+  return description.arranged(y, last ? Extents{} : moving_channels(y.rank() - 2, true), shape_of(sides));
 }
 
 /// Puts what --input says, or what a file's maker meant, into the record of how pictures are prepared.
 void complete_record(Metadata& metadata, const onnx::ModelProto& model, const Source& source,
                      const ModelSettings& settings) {
-  const Shape& shape = source.input.shape;
+  const Shape& shape = source.input.source.shape;
   const Index side = std::max(shape.height, shape.width);
   if (metadata.contains(kResizeKey) && settings.contains("size")) {
-    const Shape own = source_of(model, ".", {}).input.shape;
+    const Shape own = source_of(model, ".", {}).input.source.shape;
     const double share =
         1.0 * kExtent.parse(metadata[kResizeKey]).value_or(0) / std::max(own.height, own.width);
     metadata[kResizeKey] = std::to_string(std::lround(side * share));
@@ -148,7 +186,9 @@ void mark_head(Spec& layers) {
   for (std::size_t i = layers.items.size(); i-- > 0;) {
     Spec& layer = layers.items[i];
     const auto has_several = [&](const char* key) { return layer.find(key) && layer[key].items.size() > 1; };
-    if (has_several("from") || has_several("scale") || has_several("shift") || layer.find("groups")) return;
+    if (has_several("from") || has_several("scale") || has_several("shift") || layer.find("groups") ||
+        layer.find("shape"))
+      return;
     for (const char* key : {"outputs", "filters"}) {
       if (layer.find(key)) layer[key] = "classes";
     }
@@ -159,20 +199,20 @@ void mark_head(Spec& layers) {
 /// Its weights go into `file`.
 Spec describe(const Source& source, const ModelSettings& settings, const Metadata& metadata,
               Description& description, TensorFile& file) {
-  const Signal output = walk(source, description);
-  if (output.is_flattened())
-    throw Error("the output '{}' is a flattened image; leave it as it was", source.graph.output(0).name());
+  const Output output = output_of(source, description);
   Spec root;
   const std::vector<const char*> axes{"width", "height", "depth"};
-  const Extents sample = extents_of(source.input.shape, std::ssize(source.input.extents) - 1);
+  const Extents sample =
+      extents_of(source.input.source.shape,
+                 source.input.source.shape.width > 1 ? description.dimensions() : source.input.rank() - 2);
   root["input"]["channels"] = sample.front();
   for (std::size_t i = 1; i < sample.size(); ++i) root["input"][axes[sample.size() - 1 - i]] = sample[i];
   for (const auto& [key, name] :
        {std::pair{kResizeKey, "resize"}, {kFitKey, "fit"}, {kFilterKey, "filter"}}) {
     if (metadata.contains(key)) root["input"][name] = metadata.at(key);
   }
-  if (sample.size() > 1)
-    root["input"]["layout"] = source.input.channels_last ? "channels_last" : "channels_first";
+  if (source.input.rank() > 2)
+    root["input"]["layout"] = source.channels_last ? "channels_last" : "channels_first";
 
   const bool scores =
       description.ends_in_softmax || (output.shape.pixels() == 1 && output.shape.channels > 1);
@@ -221,6 +261,13 @@ std::vector<Obstacle> obstacles_in(const Path& path, const Description& descript
                      path.string(), listed(description.tied)),
          description.tied});
   }
+  if (!description.derived.empty()) {
+    all.push_back(
+        {fmt::format(
+             "{} computes some layers' weights from others ({}), which training would ignore; --freeze them",
+             path.string(), listed(description.derived)),
+         description.derived});
+  }
   return all;
 }
 
@@ -234,8 +281,7 @@ pragmanet::Model pragmanet::load_onnx(const Path& path, const ModelSettings& set
       throw UsageError("{} has no parameter '{}'; it has size, input and loss", path.string(), name);
   }
   const onnx::ModelProto proto = parse(path);
-  Metadata metadata;
-  for (const auto& entry : proto.metadata_props()) metadata[entry.key()] = entry.value();
+  Metadata metadata = metadata_in(proto);
   if (metadata.contains(kVersionKey) && metadata[kVersionKey] != kMetadataVersion) {
     throw Error("{} has format version '{}', and this program reads version {}; use a newer PragmaNet",
                 path.string(), metadata[kVersionKey], kMetadataVersion);
@@ -247,10 +293,10 @@ pragmanet::Model pragmanet::load_onnx(const Path& path, const ModelSettings& set
   std::vector<Obstacle> obstacles;
   try {
     const Source source = source_of(proto, path, settings);
-    Description description(std::max<Index>(std::ssize(source.input.extents) - 1, 1));
+    Description description(std::max<Index>(source.input.rank() - 2, 1), source.input.source.shape);
     complete_record(metadata, proto, source, settings);
     spec = describe(source, settings, metadata, description, file);
-    constants.assign(description.constants.begin(), description.constants.end());
+    if (!source.parameters) constants.assign(description.constants.begin(), description.constants.end());
     obstacles = obstacles_in(path, description);
   } catch (const UsageError&) {
     throw;

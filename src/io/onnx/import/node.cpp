@@ -27,9 +27,11 @@ const Known& Node::input(Index i) const {
   return known.at(proto.input(i));
 }
 
-const Signal& Node::signal(Index i) const {
-  if (is_constant(i)) throw Error("its input '{}' must depend on the sample", proto.input(i));
-  return std::get<Signal>(input(i));
+Signal Node::signal(Index i) const {
+  if (!is_constant(i)) return std::get<Signal>(input(i));
+  if (const std::optional<Signal>& learned = constant(i).learned) return *learned;
+  if (constant(i).size() > 1 && !constant(i).saved_as.empty()) model.constants.insert(constant(i).saved_as);
+  return signal_of(model.add_tensor({proto.input(i), weights(i).tensor}, false), constant(i).extents, {}, {});
 }
 
 const Constant& Node::constant(Index i) const {
@@ -50,14 +52,15 @@ const std::vector<Index>& Node::integers(Index i) const {
 Weights Node::weights(Index i) const {
   const Constant& values = reals(i);
   if (values.size() == 0) throw Error("its input '{}' is empty", proto.input(i));
-  return {values.transposed_from.empty() ? proto.input(i) : values.transposed_from,
-          {values.extents, values.reals}};
+  if (values.saved_as.empty() && values.learned) model.computed.insert(proto.input(i));
+  return {values.saved_as.empty() ? proto.input(i) : values.saved_as, {values.extents, values.reals}};
 }
 
-Extents Node::extents(Index i) const {
-  if (is_constant(i)) return constant(i).extents;
-  Extents all = signal(i).extents;
-  all.insert(all.begin(), batch);
+Extents Node::extents(Index i) const { return is_constant(i) ? constant(i).extents : extents(signal(i)); }
+
+Extents Node::extents(const Signal& signal) const {
+  Extents all = signal.extents();
+  if (signal.batch) all[signal.batch->axis] *= batch;
   return all;
 }
 
@@ -106,6 +109,12 @@ float Node::real(const std::string& attribute, Index i, float otherwise) const {
 Index axis_in(Index rank, Index axis) {
   if (axis < -rank || axis >= rank) throw Error("a tensor of rank {} has no axis {}", rank, axis);
   return axis < 0 ? axis + rank : axis;
+}
+
+Index axis_within_a_sample(const Signal& signal, Index axis) {
+  axis = axis_in(signal.rank(), axis);
+  if (signal.batch && signal.batch->axis == axis) throw Error("it would mix the samples of a batch");
+  return axis;
 }
 
 }  // namespace pragmanet::onnx_io

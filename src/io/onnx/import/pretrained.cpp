@@ -28,7 +28,9 @@ bool looks_trained(const Layer& layer, const std::vector<float>& weights) {
   tensors.reserve(layer.parameters.size());
   for (const Parameter& parameter : layer.parameters)
     tensors.emplace_back(&weights[parameter.offset], parameter.spec.size());
-  if (tensors.empty() || std::ranges::all_of(tensors, is_uniform)) return false;
+  if (tensors.empty() || std::holds_alternative<FreeTensor>(layer.operation) ||
+      std::ranges::all_of(tensors, is_uniform))
+    return false;
   if (std::holds_alternative<BatchNorm>(layer.operation)) return true;
   const Shape& filter = layer.parameters.front().spec.filter;
   if (has_structure(tensors.front(), filter.pixels() > 1 ? filter.channels : 1)) return true;

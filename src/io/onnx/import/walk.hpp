@@ -12,6 +12,8 @@ struct Source {
   Index batch;
   std::string input_name;
   Signal input;
+  bool channels_last;
+  std::optional<std::set<std::string>> parameters;  ///< The initializers that are trained, if the file says.
 };
 
 /// Adds every node to the description, and returns the graph's output. One error lists all the nodes that are

@@ -49,9 +49,18 @@ const float* ConvKernel::framed_input(const Call& call) const {
 }
 
 void ConvKernel::convolve(const Call& call, const Epilogue& epilogue) {
+  frame_input(call);
+  multiply_patches(call, epilogue);
+}
+
+void ConvKernel::frame_input(const Call& call) const {
+  if (input_frame_.has_border())
+    frame_images(input_frame_, call.samples, Tensors<float>(call).x, frame(call));
+}
+
+void ConvKernel::multiply_patches(const Call& call, const Epilogue& epilogue) const {
   const Tensors<float> t(call);
   const Index taps = op_.filter().size(), pixels = call.samples * op_.output().pixels();
-  if (input_frame_.has_border()) frame_images(input_frame_, call.samples, t.x, frame(call));
   Epilogue ending = epilogue;
   ending.streams = filters_ % kLine == 0 && should_stream(pixels, op_.filters);
   for (Index group = 0, first = 0; group < op_.groups; ++group, first += filters_) {

@@ -19,6 +19,10 @@ class ConvKernel : public ConvForward {
   void weight_gradient(const Call& call) override;
   void data_gradient(const Call& call) override;
 
+  // The two halves of `convolve`.
+  void frame_input(const Call& call) const;
+  void multiply_patches(const Call& call, const Epilogue& epilogue) const;
+
  protected:
   /// As `forward` left it.
   const float* framed_input(const Call& call) const;

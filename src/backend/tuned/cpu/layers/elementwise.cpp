@@ -48,6 +48,57 @@ class SwishKernel final : public OpKernel<Swish, const Tiles&> {
   }
 };
 
+class GeluKernel final : public OpKernel<Gelu, const Tiles&> {
+ public:
+  using OpKernel::OpKernel;
+
+  void forward(const Call& call) override { apply(call, nullptr, Tensors<float>(call).y, false); }
+  void data_gradient(const Call& call) override {
+    apply(call, Tensors<float>(call).dy, Tensors<float>(call).dx, add_);
+  }
+
+ private:
+  void apply(const Call& call, const float* dy, float* out, bool add) const {
+    for_each_range(outputs(call), 1, [&](Range piece) {
+      engine_.gelu(op_.by_tanh, piece.size(), call.input(0) + piece.begin, dy ? dy + piece.begin : nullptr,
+                   out + piece.begin, add);
+    });
+  }
+};
+
+class DropoutKernel final : public OpKernel<Dropout, const Tiles&> {
+ public:
+  using OpKernel::OpKernel;
+
+  void forward(const Call& call) override {
+    apply(call, Tensors<float>(call).x, Tensors<float>(call).y, false);
+  }
+  void data_gradient(const Call& call) override {
+    apply(call, Tensors<float>(call).dy, Tensors<float>(call).dx, add_);
+  }
+
+ private:
+  void apply(const Call& call, const float* from, float* to, bool add) const {
+    const DropoutMask mask(op_, request_.training, call);
+    const auto factor = [=](Index unit) {
+      return Random::bits_of(mask.key, unit) >= mask.threshold ? static_cast<float>(mask.scale) : 0;
+    };
+    for_each_range(engine_, outputs(call), 1, [&](Range piece) {
+      if (!op_.per_sample) {
+        const Index at = piece.begin;
+        return write_or_add(add, piece.size(), to + at,
+                            [=](Index i) { return from[at + i] * factor(mask.first + at + i); });
+      }
+      for (Index at = piece.begin, end = 0; at < piece.end; at = end) {
+        end = std::min(round_up(at + 1, mask.each), piece.end);
+        write_or_add(add, end - at, to + at, [=, kept = factor((mask.first + at) / mask.each)](Index i) {
+          return from[at + i] * kept;
+        });
+      }
+    });
+  }
+};
+
 class JoinKernel final : public OpKernel<Join, const Tiles&> {
  public:
   using OpKernel::OpKernel;
@@ -169,6 +220,14 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Activate& op, cons
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Swish& op, const Request& request) {
   return std::make_unique<SwishKernel>(tiles, op, request);
+}
+
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Gelu& op, const Request& request) {
+  return std::make_unique<GeluKernel>(tiles, op, request);
+}
+
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Dropout& op, const Request& request) {
+  return std::make_unique<DropoutKernel>(tiles, op, request);
 }
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Join& op, const Request& request) {

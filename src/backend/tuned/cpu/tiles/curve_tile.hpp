@@ -1,19 +1,19 @@
 // Whatever needs an exponential: smooth activations, and an LSTM's cells.
 #pragma once
 
-#include "backend/tuned/cpu/tiles.hpp"
-#include "backend/tuned/cpu/vector.hpp"
+#include "backend/tuned/cpu/tiles/finish.hpp"
 #include "ops/operation.hpp"
 
 namespace pragmanet::cpu {
 
-/// exp(x) - 1 to about 2 units in the last place, for x up to 80, where it levels off. NaN passes through.
+/// exp(x) - `less` to about 2 units in the last place, for x within 80 of 0, where it levels off. NaN passes
+/// through.
 template <int N>
-PRAGMANET_INLINE Vector<float, N> expm1(Vector<float, N> x) {
+PRAGMANET_INLINE Vector<float, N> exp_less(Vector<float, N> x, float less) {
   using Floats = Vector<float, N>;
   constexpr float kLog2E = 1.44269504F, kLn2High = 0.693359375F, kLn2Low = -2.12194440e-4F;
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves a whole number in the lowest bits.
-  x = x < -80 ? Floats{} - 80 : x > 80 ? Floats{} + 80 : x;
+  x = between(x, -80, 80);
   const Floats shifted = x * kLog2E + kRounder, n = shifted - kRounder, r = x - n * kLn2High - n * kLn2Low;
   const Floats series =
       r +
@@ -21,7 +21,12 @@ PRAGMANET_INLINE Vector<float, N> expm1(Vector<float, N> x) {
           (0.5F + r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040))))));
   const auto power =
       reinterpret_cast<Floats>((reinterpret_cast<Vector<std::uint32_t, N>>(shifted) + 127) << 23);
-  return power * series + (power - 1);
+  return power * series + (power - less);
+}
+
+template <int N>
+PRAGMANET_INLINE Vector<float, N> expm1(Vector<float, N> x) {
+  return exp_less<N>(x, 1);
 }
 
 template <int N>

@@ -15,6 +15,7 @@
 #include "backend/tuned/cpu/tiles/pool_tile.hpp"
 #include "backend/tuned/cpu/tiles/sparse_tile.hpp"
 #include "backend/tuned/cpu/tiles/stencil_tile.hpp"
+#include "backend/tuned/cpu/tiles/transformer_tile.hpp"
 #include "backend/tuned/cpu/tiles/winograd_tile.hpp"
 
 namespace pragmanet::cpu {
@@ -45,6 +46,9 @@ constexpr Tiles make_tiles(const char* name, Tiles::Level level = Tiles::Level::
           .pooled_patches_gradient = pool_patches<Isa, false>,
           .activate = activate_range<Isa>,
           .gate = gate_range<Isa>,
+          .gelu = gelu_range<Isa>,
+          .largest = largest<Isa>,
+          .exponentials = exponentials<Isa>,
           .lstm_cells = lstm_cells<Isa>,
           .spin = spin<Isa>};
 }

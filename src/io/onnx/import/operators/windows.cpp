@@ -1,0 +1,240 @@
+// The nodes that slide a window over an image, or change its size.
+#include "core/limits.hpp"
+#include "io/onnx/import/operators/operators.hpp"
+
+namespace pragmanet::onnx_io {
+namespace {
+
+bool is_image(const Signal& x, const Description& model) {
+  return x.rank() == model.dimensions() + 2 && x.extents().front() == 1 && (!x.batch || x.batch->axis == 0);
+}
+
+/// The first input, with its channels innermost.
+Output image(const Node& node) {
+  const Signal x = node.signal(0);
+  if (!is_image(x, node.model))
+    throw Error("its input is {}, and must be the batch, the channels and the model's {}",
+                text_of(node.extents(x)), counted(node.model.dimensions(), "spatial dimension"));
+  return node.model.arranged(x, moving_channels(node.model.dimensions(), true),
+                             shape_of({x.extents().begin() + 1, x.extents().end()}));
+}
+
+Signal add_image(const Node& node, Description::Entry entry) {
+  const Output y = node.model.add(std::move(entry));
+  Extents extents = extents_of(y.shape, node.model.dimensions());
+  extents.insert(extents.begin(), 1);
+  return signal_of(y, extents, moving_channels(node.model.dimensions(), true), node.signal(0).batch);
+}
+
+std::vector<Index> per_axis(const Node& node, const std::string& attribute, Index count, Index least) {
+  std::vector<Index> values = node.list(attribute, std::vector<Index>(count, least));
+  if (std::ssize(values) != count || std::ranges::min(values) < least ||
+      std::ranges::max(values) > limits::kExtent)
+    throw Error("'{}' must be {} numbers from {} to {}", attribute, count, least, limits::kExtent);
+  return values;
+}
+
+struct Padding {
+  std::vector<Index> before, after;
+
+  void write(Spec& keys) const {
+    keys["padding"] = before;
+    if (after != before) keys["padding_after"] = after;
+  }
+};
+
+/// Writes the rest of the window into `keys`.
+Padding read_window(const Node& node, const std::vector<Index>& sizes, Spec& keys) {
+  const Index axes = node.model.dimensions();
+  if (std::ssize(sizes) != axes || volume_of(sizes) == 0)
+    throw Error("a window of {} does not suit its input", text_of(sizes));
+  const std::vector<Index> strides = per_axis(node, "strides", axes, 1),
+                           dilations = per_axis(node, "dilations", axes, 1),
+                           pads = per_axis(node, "pads", 2 * axes, 0);
+  keys["size"] = sizes;
+  keys["stride"] = strides;
+  if (std::ranges::max(dilations) > 1) {
+    if (!node.type().starts_with("Conv")) throw Error("'dilations' must be 1 in pooling");
+    keys["dilation"] = dilations;
+  }
+  Padding padding{{pads.begin(), pads.begin() + axes}, {pads.begin() + axes, pads.end()}};
+  const std::string rule = node.text("auto_pad", "NOTSET");
+  if (rule != "NOTSET" && std::ranges::max(pads) > 0) throw Error("it has both 'pads' and 'auto_pad'");
+  if (rule == "NOTSET" || rule == "VALID") return padding;
+  if (rule != "SAME_UPPER" && rule != "SAME_LOWER") throw Error("'auto_pad' is '{}'", rule);
+  for (Index axis = 0; axis < axes; ++axis) {
+    const Index extent = node.extents(0)[axis + 2] * (node.type() == "ConvTranspose" ? strides[axis] : 1),
+                span = (sizes[axis] - 1) * dilations[axis] + 1;
+    const Index total =
+        std::max<Index>((ceil_div(extent, strides[axis]) - 1) * strides[axis] + span - extent, 0);
+    padding.before[axis] = rule == "SAME_UPPER" ? total / 2 : total - total / 2;
+    padding.after[axis] = total - padding.before[axis];
+  }
+  return padding;
+}
+
+/// A border of zeros that is a layer of its own becomes the convolution's. Returns what that layer reads.
+Output take_in_border(const Output& x, const Description& model, Padding& padding) {
+  const Description::Entry* border = model.entry_of(x);
+  if (!border || border->type() != "pad" || border->keys.find("value") ||
+      outputs_of(border->operation).front().shape != x.shape)
+    return x;
+  const Shape& inner = border->inputs.front().shape;
+  const Extents outside = extents_of(x.shape, model.dimensions()),
+                inside = extents_of(inner, model.dimensions());
+  for (std::size_t axis = 0; axis < padding.before.size(); ++axis) {
+    const Index before = parse_number<Index>(border->keys.find("padding")->items[axis].text).value();
+    padding.before[axis] += before;
+    padding.after[axis] += outside[axis + 1] - inside[axis + 1] - before;
+  }
+  return border->inputs.front();
+}
+
+Known conv(const Node& node) {
+  const Output x = image(node);
+  const Extents filters = node.extents(1);
+  if (std::ssize(filters) != node.model.dimensions() + 2)
+    throw Error("filters of {} do not suit its input", text_of(filters));
+  const std::vector<Index> sizes(filters.begin() + 2, filters.end());
+  if (node.list("kernel_shape", sizes) != sizes) throw Error("'kernel_shape' is not that of its weights");
+  const bool transposed = node.type() == "ConvTranspose";
+  const Index groups = std::clamp<Index>(node.integer("group", 1), 0, limits::kExtent + 1);
+  Description::Entry entry{layer_of_type(transposed ? "conv_transpose" : "conv"), {}, {node.weights(1)}};
+  entry.keys["filters"] = transposed ? filters[1] * groups : filters.front();
+  if (groups != 1) entry.keys["groups"] = groups;
+  Padding padding = read_window(node, sizes, entry.keys);
+  entry.inputs = {transposed ? x : take_in_border(x, node.model, padding)};
+  padding.write(entry.keys);
+  if (node.has("output_padding")) entry.keys["output_padding"] = node.list("output_padding");
+  entry.keys["bias"] = node.has_input(2);
+  if (node.has_input(2)) entry.weights.push_back(node.weights(2));
+  return add_image(node, std::move(entry));
+}
+
+Known pool(const Node& node) {
+  const Output x = image(node);
+  Spec keys = layer_of_type(node.type() == "MaxPool" ? "maxpool" : "avgpool");
+  read_window(node, node.list("kernel_shape"), keys).write(keys);
+  if (node.integer("ceil_mode", 0) != 0) keys["round"] = "up";
+  if (node.type() == "AveragePool") keys["count_padding"] = node.integer("count_include_pad", 0) != 0;
+  return add_image(node, {keys, {x}});  // `storage_order` is that of the indices, which nothing may read.
+}
+
+Signal pad_axis(const Node& node, const Signal& x, Index axis, Index before, Index after, float value) {
+  const std::string mode = node.text("mode", "constant");
+  const Index extent = x.extents()[axis_within_a_sample(x, axis)];
+  if (mode != "constant" && mode != "edge" && mode != "reflect" && mode != "wrap")
+    throw Error("'mode' is '{}'", mode);
+  const bool copies = mode != "constant";
+  Extents picks;
+  for (Index i = -(copies ? before : std::min<Index>(before, 0));
+       i < extent + (copies ? after : std::min<Index>(after, 0)); ++i) {
+    const Index period = mode == "wrap" ? extent : std::max<Index>(2 * extent - 2, 1),
+                place = (i % period + period) % period;
+    picks.push_back(mode == "wrap" || mode == "reflect" ? (place < extent ? place : period - place)
+                                                        : std::clamp<Index>(i, 0, extent - 1));
+  }
+  std::vector parts{picks == counting(extent) ? x : picked(node, x, axis, picks)};
+  for (const bool first : {true, false}) {
+    Extents extents = x.extents();
+    extents[axis] = first ? before : after;
+    if (copies || extents[axis] <= 0) continue;
+    Signal border = expanded(
+        node.model,
+        signal_of(node.model.add_tensor({node.proto.output(0), {{}, {value}}}, false), {}, {}, {}), extents);
+    border.batch = x.batch;
+    parts.insert(first ? parts.begin() : parts.end(), border);
+  }
+  return joined(node, parts, axis);
+}
+
+Known pad(const Node& node) {
+  Signal x = node.signal(0);
+  const Extents axes = node.has_input(3) ? node.integers(3) : counting(x.rank()), pads = node.list("pads", 1);
+  if (pads.size() != 2 * axes.size()) throw Error("'pads' needs two numbers for each axis");
+  if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
+  if (std::ranges::min(pads) < -limits::kExtent || std::ranges::max(pads) > limits::kExtent)
+    throw Error("the limit on 'pads' is 2^20");
+  Extents before(x.rank()), after(x.rank());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    before[axis_in(x.rank(), axes[i])] = pads[i];
+    after[axis_in(x.rank(), axes[i])] = pads[axes.size() + i];
+  }
+  constexpr float kMinusInfinity = -3e38F;  // As good, for the pooling that follows.
+  const float value = std::max(node.real("value", 2, 0), kMinusInfinity);
+  if (is_image(x, node.model) && node.text("mode", "constant") == "constant" && std::ranges::min(pads) >= 0 &&
+      before[0] + before[1] + after[0] + after[1] == 0) {
+    Spec keys = layer_of_type("pad");
+    Padding{{before.begin() + 2, before.end()}, {after.begin() + 2, after.end()}}.write(keys);
+    if (value != 0) keys["value"] = value;
+    return add_image(node, {keys, {image(node)}});
+  }
+  for (Index axis = 0; axis < x.rank(); ++axis) {
+    if (before[axis] != 0 || after[axis] != 0) x = pad_axis(node, x, axis, before[axis], after[axis], value);
+  }
+  return x;
+}
+
+/// `cubic_coeff_a`, `exclude_outside`, `extrapolation_value` and the region are for modes that are refused.
+Known resize(const Node& node) {
+  const Output x = image(node);
+  const Extents old = node.extents(0);
+  const auto choose = [&](const char* attribute, const char* otherwise,
+                          const std::map<std::string, const char*>& ours) {
+    const std::string given = node.text(attribute, otherwise);
+    if (!ours.contains(given)) throw Error("'{}' is '{}'", attribute, given);
+    return ours.at(given);
+  };
+  if (node.opset < 11 || node.integer("antialias", 0) != 0)
+    throw Error("it must be of opset 11 or later, and not antialias");
+  Spec keys = layer_of_type("resize");
+  keys["method"] = choose("mode", "nearest", {{"nearest", "nearest"}, {"linear", "linear"}});
+  keys["round"] = choose("nearest_mode", "round_prefer_floor",
+                         {{"floor", "floor"},
+                          {"ceil", "ceil"},
+                          {"round_prefer_floor", "half_down"},
+                          {"round_prefer_ceil", "half_up"}});
+  keys["align"] = choose("coordinate_transformation_mode", "half_pixel",
+                         {{"half_pixel", "edges"},
+                          {"pytorch_half_pixel", "edges"},
+                          {"align_corners", "corners"},
+                          {"asymmetric", "start"}});
+  choose("keep_aspect_ratio_policy", "stretch", {{"stretch", ""}});
+  const bool by_size = node.has_input(3) && node.constant(3).size() > 0;
+  const Constant& given = node.constant(by_size ? 3 : 2);
+  const Extents axes = node.list("axes", counting(std::ssize(old)));
+  if (given.size() != std::ssize(axes)) throw Error("it needs a size or a scale for each axis");
+  const std::vector<double> same =
+      by_size ? std::vector<double>(old.begin(), old.end()) : std::vector(old.size(), 1.0);
+  std::vector<double> wanted = same;
+  for (Index i = 0; i < given.size(); ++i)
+    wanted[axis_in(std::ssize(old), axes[i])] = static_cast<double>(given.at(i));
+  if (wanted[0] != same[0] || wanted[1] != same[1]) throw Error("it may only resize the spatial axes");
+  keys[by_size ? "size" : "factor"] = std::vector(wanted.begin() + 2, wanted.end());
+  const Signal y = add_image(node, {keys, {x}});
+  for (std::size_t axis = 2;
+       axis < old.size() && node.text("coordinate_transformation_mode", "") == "pytorch_half_pixel"; ++axis) {
+    if (y.extents()[axis] == 1 && old[axis] > 1)
+      throw Error("with 'pytorch_half_pixel', it may not shrink an axis to one pixel");
+  }
+  return y;
+}
+
+}  // namespace
+
+void add_windows(Operators& all) {
+  all["Conv"] = {only(conv), {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}};
+  all["ConvTranspose"] = {
+      only(conv), {"auto_pad", "dilations", "group", "kernel_shape", "output_padding", "pads", "strides"}};
+  all["MaxPool"] = {
+      only(pool), {"auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "storage_order", "strides"}};
+  all["AveragePool"] = {
+      only(pool),
+      {"auto_pad", "ceil_mode", "count_include_pad", "dilations", "kernel_shape", "pads", "strides"}};
+  all["Pad"] = {only(pad), {"mode", "pads", "value"}};
+  all["Resize"] = {only(resize),
+                   {"antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside",
+                    "extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"}};
+}
+
+}  // namespace pragmanet::onnx_io
