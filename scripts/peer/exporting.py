@@ -122,10 +122,15 @@ def trace(source: Source) -> onnx.ModelProto:
         if rate := drop_rate(part):
             part.register_forward_hook(lambda _, __, result, rate=rate: DropSamples.apply(result, rate))
     file = io.BytesIO()
-    first_output = module.register_forward_hook(
-        lambda _, __, result: result[0] if isinstance(result, tuple) else result
-    )
-    with first_output, warnings.catch_warnings():
+    forward = module.forward
+
+    def first_output(x: torch.Tensor) -> torch.Tensor:
+        """The exporter would make tensors of any further arguments."""
+        result = forward(x)
+        return result[0] if isinstance(result, tuple) else result
+
+    module.forward = first_output
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
             module,

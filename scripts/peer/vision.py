@@ -15,11 +15,12 @@ import numpy as np
 import onnxruntime
 import torch
 
-from peer import exporting
+from peer import exporting, unet
 from peer.agreement import DECAY, Array
 from peer.program import output_of
 
-FOR_TRAINING, TRAINING_BATCH = ["resnet50", "mobilenet_v2", "efficientnet_b0"], 16
+FOR_TRAINING = ["resnet50", "mobilenet_v2", "efficientnet_b0", "convnext_tiny", "timm/vit_small_patch16_224", "unet"]
+TRAINING_BATCH = 16
 FOR_INFERENCE, STEPS_BY_BATCH = ["resnet18", "resnet50", "mobilenet_v2"], {1: 50, 64: 2}
 
 Timer = Callable[[], float]
@@ -39,6 +40,9 @@ def exported(names: list[str]) -> Iterator[tuple[str, exporting.Source, Path]]:
     """With random weights."""
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
+            if name == "unet":  # Which is built in. PyTorch is spared its Dice loss, and AdamW.
+                yield name, exporting.Source(unet.UNet(), [3, unet.SIDE, unet.SIDE]), Path(name)
+                continue
             source, path = exporting.load(name if "/" in name or ":" in name else f"torchvision/{name}", None, pretrained=False), Path(folder) / "model.onnx"
             exporting.export(source, path)
             source.module.train()
@@ -53,7 +57,8 @@ def our_timer(arguments: Namespace, model: Path, batch: int, steps: int, *option
 def training_timer(source: exporting.Source, steps: int, compiled: bool) -> Timer:
     module = source.module.to(memory_format=torch.channels_last)
     x = torch.randn(TRAINING_BATCH, *source.shape).to(memory_format=torch.channels_last)
-    labels = torch.randint(1000, (TRAINING_BATCH,))
+    with torch.no_grad():
+        labels = module(x).argmax(1)
     optimizer = torch.optim.SGD(module.parameters(), 0.0, 0.9, weight_decay=DECAY, fused=True)
     forward = torch.compile(module) if compiled else module
 
@@ -87,13 +92,13 @@ def time_openvino(model: Path, x: Array, steps: int, threads: int) -> float:
 
 
 def print_heading(title: str, peers: list[str]) -> None:
-    print(f"\n{title}\n{'':18}{'batch':>6}{''.join(f'{name:>16}' for name in ['ms', *peers, 'speed'])}")
+    print(f"\n{title}\n{'':28}{'batch':>6}{''.join(f'{name:>16}' for name in ['ms', *peers, 'speed'])}")
 
 
 def print_row(name: str, batch: int, timers: list[Timer], rounds: int) -> None:
     """The sides take turns, ours first, and each counts at the best of its rounds."""
     best = np.min([[timer() for timer in timers] for _ in range(rounds)], axis=0)
-    print(f"{name:18}{batch:6}{''.join(f'{x:16.2f}' for x in [*best, best[1:].min() / best[0]])}", flush=True)
+    print(f"{name:28}{batch:6}{''.join(f'{x:16.2f}' for x in [*best, best[1:].min() / best[0]])}", flush=True)
 
 
 def compare_training(arguments: Namespace) -> None:

@@ -63,8 +63,7 @@ Samples samples_in(Array inputs, const Model& model) {
 }
 
 Samples samples_in(Array inputs, Array answers, const Model& model) {
-  const Index target_size = model.graph.task() == Task::regression ? model.outputs() : 0,
-              answers_each = model.classifies() ? 1 : target_size,
+  const Index target_size = model.graph.target_size(), answers_each = model.classifies() ? 1 : target_size,
               answered = answers_each > 0 ? size_of(answers) / answers_each : 0;
   const bool any_size =
       model.follows_features && answered > 0 && size_of(inputs) > 0 && size_of(inputs) % answered == 0;

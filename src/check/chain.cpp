@@ -231,7 +231,10 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar sca
   const std::vector<TensorSpec> specs = inputs_of(test.chain);
   for (const TensorSpec& spec : std::span(specs).subspan(1)) {
     const Index count = test.samples * spec.shape.size();
-    others.push_back(spec.type == TensorSpec::Type::label ? whole_numbers(count, size) : draw(count));
+    const auto* masked = std::get_if<SegmentationLoss>(&test.chain.front());
+    others.push_back(masked                                 ? whole_numbers(count, masked->input.channels)
+                     : spec.type == TensorSpec::Type::label ? whole_numbers(count, size)
+                                                            : draw(count));
     old_others.push_back(draw(count));
   }
   for (const Operation& operation : test.chain) {

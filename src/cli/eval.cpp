@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/options.hpp"
+#include "data/classes.hpp"
 #include "report/logs/evaluation_report.hpp"
 #include "report/setting.hpp"
 #include "run/placement.hpp"
@@ -18,7 +19,9 @@ void run_eval(const Options& options) {
   const DataSet data = load_test_data(options, model, class_names);
   const Evaluation evaluation = predictor.evaluate(data.test);
   const Confusion confusion =
-      model.classifies() ? confusion_of(evaluation, data.test, model.outputs()) : Confusion{};
+      model.classifies() ? confusion_of(evaluation, data.test, model.outputs()) : evaluation.pixels;
+  const std::vector<std::string> names =
+      model.segments() ? numbered_classes(model.head_width()) : class_names;
   const Setting setting(execution, predictor.replicas(), data.name);
   if (options.json) {
     nlohmann::ordered_json result{{"format_version", 1},
@@ -26,14 +29,22 @@ void run_eval(const Options& options) {
                                   {"images", evaluation.samples},
                                   {"loss", evaluation.loss}};
     for (const auto& [metric, value] : evaluation.metrics) result[metric] = value;
-    if (model.classifies()) result.update({{"classes", class_names}, {"confusion", confusion}});
+    if (model.has_classes()) result.update({{"classes", names}, {"confusion", confusion}});
+    for (std::size_t c = 0; c < confusion.size(); ++c) {
+      const auto [right, actual, predicted] = ClassCounts(confusion, c);
+      if (actual == 0) continue;
+      result["by_class"].push_back({{"class", names[c]},
+                                    {"count", actual},
+                                    {"precision", 1.0 * right / std::max<Index>(predicted, 1)},
+                                    {"recall", 1.0 * right / actual}});
+    }
     result.update(setting.json());
     fmt::print("{}", json_line(result));
     return;
   }
   fmt::print("{}\n", setting.line());
   print_test(evaluation);
-  if (model.classifies()) print_confusion(confusion, class_names);
+  if (model.has_classes()) print_confusion(confusion, names, model.segments());
 }
 
 }  // namespace pragmanet::cli

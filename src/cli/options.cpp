@@ -99,6 +99,9 @@ void declare_predict(const Command& command, Options& options) {
   command.share({"WEIGHTS --model", kOfInput, "--feature --skip-bad-images --batch --devices", kOfKernels});
   command.add({"IMAGE", "PATH", "Pictures, folders of them, or files of samples",
                [&](const std::string& path) { options.pictures.emplace_back(path); }, true});
+  command.add(number("--top", options.top, kCount, "The likeliest so many classes (default: 1)"));
+  command.add(text("--out", options.output.out, "DIR", "For the masks of a model that segments"));
+  command.share({"--overwrite"});
   command.json();
 }
 

@@ -14,6 +14,7 @@ struct Options : run::Settings {
   bool mlperf_log = false;                                 // train
   std::map<std::string, std::optional<Path>> lbann_paths;  // By option: "--reader".
   std::vector<Path> pictures;                              // predict
+  std::optional<Index> top;                                // predict
   std::optional<Path> samples;                             // info
 
   // bench

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "cli/masks.hpp"
 #include "cli/options.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -38,19 +39,26 @@ Json by_class(const std::vector<std::string>& names, std::span<const float> valu
 
 /// `keys` says where the sample came from.
 void print_prediction(const TrainedModel& trained, const Evaluation& result, Index n,
-                      const std::string& place, Json keys, bool json) {
+                      const std::string& place, Json keys, const Options& options) {
   const auto row = std::span(result.outputs).subspan(n * trained.model.outputs(), trained.model.outputs());
   std::string text = tsv_cell(place);
   if (trained.model.classifies()) {
     const std::string& name = trained.class_names[result.predicted[n]];
-    text += fmt::format("\t{}\t{:f}", tsv_cell(name), row[result.predicted[n]]);
     keys.update({{"class", name}, {"probability", row[result.predicted[n]]}});
-    if (json) keys["probabilities"] = by_class(trained.class_names, row);
+    std::vector<std::int32_t> order = file_order(std::ssize(row));
+    const auto top = std::span(order).first(std::min<Index>(options.top.value_or(1), std::ssize(row)));
+    std::ranges::partial_sort(order, order.begin() + std::ssize(top), {},
+                              [&](std::int32_t c) { return std::pair(-row[c], c); });
+    for (const std::int32_t c : top) {
+      text += fmt::format("\t{}\t{:f}", tsv_cell(trained.class_names[c]), row[c]);
+      if (options.top) keys["top"].push_back({{"class", trained.class_names[c]}, {"probability", row[c]}});
+    }
+    if (options.json) keys["probabilities"] = by_class(trained.class_names, row);
   } else {
     for (const float value : row) text += fmt::format("\t{}", value);
     keys["outputs"] = std::vector(row.begin(), row.end());
   }
-  fmt::print("{}", json ? json_line(keys) : text + '\n');
+  fmt::print("{}", options.json ? json_line(keys) : text + '\n');
 }
 
 }  // namespace
@@ -59,6 +67,11 @@ void run_predict(const Options& options) {
   TrainedModel loaded = load_trained_model(options);
   Predictor predictor(std::move(loaded), choose_execution(options), options.recipe.batch);
   const TrainedModel& trained = predictor.trained();
+  if (options.top && !trained.model.classifies()) throw UsageError("--top is for a model that classifies");
+  if (options.output.out && !trained.model.segments())
+    throw UsageError("--out is for a model that makes masks; this one's answers are printed");
+  std::optional<MaskWriter> masks;
+  if (trained.model.segments()) masks.emplace(options, predictor);
   DataRequest request = data_request(options, trained.model);
   request.train = 0;
   request.task = Task::reconstruction;  // Which needs no answers in the file.
@@ -71,18 +84,23 @@ void run_predict(const Options& options) {
       pictures.push_back(path);
       continue;
     }
+    if (masks) {
+      masks->write(std::move(data->test), path);
+      continue;
+    }
     const Evaluation result = predictor.predict(std::move(data->test));
     for (Index n = 0; n < result.samples; ++n) {
       print_prediction(trained, result, n, fmt::format("{}#{}", path.string(), n),
-                       {{"path", path.native()}, {"sample", n}}, options.json);
+                       {{"path", path.native()}, {"sample", n}}, options);
     }
   }
   if (pictures.empty()) return;
 
   std::vector<LabelledFile> files = find_pictures(pictures);
+  if (masks) return masks->write(files);
   const Evaluation result = predictor.predict(files, options);
   for (Index n = 0; n < result.samples; ++n)
-    print_prediction(trained, result, n, files[n].path, {{"path", files[n].path.native()}}, options.json);
+    print_prediction(trained, result, n, files[n].path, {{"path", files[n].path.native()}}, options);
 }
 
 }  // namespace pragmanet::cli

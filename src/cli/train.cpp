@@ -24,7 +24,7 @@ void run_train(const Options& options) {
     notice(fmt::format("a batch is all {}", counted(recipe.batch, "training image")));
   fmt::print("{}: {} parameters, {}, {} training{} and {} test samples\n{}\n", model.name,
              run.model().graph.parameter_count(),
-             counted(run.model().outputs(), model.classifies() ? "class" : "output"), data.train.count,
+             counted(run.model().head_width(), model.has_classes() ? "class" : "output"), data.train.count,
              data.validation.count > 0 ? fmt::format(", {} validation", data.validation.count) : "",
              data.test.count, run.setting().line());
   if (model.graph.vocabulary() == 0) fmt::print("{}\n", printable(input_line(data)));

@@ -20,6 +20,6 @@ inline float value_at(const void* values, Element element, Index i) {
 }
 
 /// What a network's output is compared with.
-enum class Task : std::uint8_t { classification, regression, reconstruction };
+enum class Task : std::uint8_t { classification, regression, reconstruction, segmentation };
 
 }  // namespace pragmanet

@@ -9,6 +9,7 @@
 #include "data/discovery/packed.hpp"
 #include "data/discovery/picture_layout.hpp"
 #include "data/formats/idx_file.hpp"
+#include "data/masks.hpp"
 #include "data/scale.hpp"
 #include "data/survey.hpp"
 
@@ -19,7 +20,18 @@ constexpr const char* kDefaultRoot = "MNIST";
 constexpr const char* kFashionRoot = "/usr/share/datasets/fashion-mnist";
 constexpr double kMostResidentBytes = 8e9;  // It must fit beside the model on a GPU too.
 
+std::optional<DataSet> load_masked(const Path& root, const DataRequest& request) {
+  if (auto data = std::filesystem::is_directory(root) ? load_masked_pictures(root, request) : std::nullopt)
+    return data;
+  if (auto data = load_packed(root, request)) return data;
+  throw Error(
+      "{0} holds no masks: they belong in {0}/masks/, beside {0}/images/; or in arrays named like x_train "
+      "and y_train",
+      root.string());
+}
+
 std::optional<DataSet> load_from(const Path& root, const DataRequest& request) {
+  if (request.task == Task::segmentation) return load_masked(root, request);
   if (!std::filesystem::is_directory(root)) return load_packed(root, request);
   const std::optional<PictureLayout> pictures = find_picture_layout(root);
   if (pictures && pictures->has_splits) return load_folders(*pictures, request);
@@ -85,6 +97,11 @@ void hold_out_validation(DataSet& data, const DataRequest& request) {
 
 void require_truth(Samples& samples, const DataRequest& request) {
   if (request.task != Task::classification) samples.labels.clear();
+  if (request.task == Task::segmentation &&
+      (samples.target_size != request.mask.size() || request.transpose)) {
+    throw Error("the model takes masks of {}, as they are stored, but a sample of {} has {}",
+                to_string(request.mask), samples.source.string(), counted(samples.target_size, "target"));
+  }
   if (request.task == Task::regression && samples.target_size != request.outputs) {
     throw Error("the model predicts {}, but a sample of {} has {}", counted(request.outputs, "number"),
                 samples.source.string(),
@@ -118,7 +135,8 @@ DataSet load_data(const DataRequest& request) {
     if (samples->count > 0 && samples != &first) apply_scale(data.scale, request.shape, *samples);
   }
   if (request.task != Task::classification) data.class_names.clear();
-  if (request.train == DataRequest::kAll)
+  if (request.task == Task::segmentation) count_mask_classes(data, request);
+  if (request.train == DataRequest::kAll && request.task != Task::segmentation)
     point_out_odd_classes(data.class_names, data.train.labels, data.train.source);
   hold_out_validation(data, request);
   return data;

@@ -49,6 +49,8 @@ struct DataRequest {
   std::vector<std::string> class_names;  ///< A trained model's. If empty, the training samples decide.
   Headings headings;                     ///< Likewise.
   Index outputs = 0;  ///< If not 0, the classes that it has room for; or the size of a target.
+  Shape mask;         ///< In segmentation,
+  Index ignored = 0;  ///< and likewise the label that counts for nothing.
 
   // How the files are to be read.
   std::string input_field, label_field;

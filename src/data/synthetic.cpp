@@ -14,7 +14,10 @@ Samples synthetic_samples(const DataRequest& request, Index count, Index stream)
   };
   const Random inputs = random(0), truths = random(1);
   const Index size = request.shape.size(), vocabulary = request.vocabulary,
-              target_size = request.task == Task::regression ? request.outputs : 0;
+              target_size = request.task == Task::regression     ? request.outputs
+                            : request.task == Task::segmentation ? request.mask.size()
+                                                                 : 0,
+              classes = request.task == Task::segmentation ? request.outputs : 0;
   Samples samples{request.shape, vocabulary > 0 ? Element::float32 : Element::uint8, count, target_size, {},
                   "synthetic"};
   samples.scale = vocabulary > 0 ? 1 : 255;
@@ -30,7 +33,8 @@ Samples synthetic_samples(const DataRequest& request, Index count, Index stream)
         std::memcpy(values + bytes_of<float>(i), &token, sizeof token);
       }
       for (Index i = 0; i < target_size; ++i)
-        targets[i] = static_cast<float>(truths.uniform(n * target_size + i) + 1) / 2;
+        targets[i] = classes > 0 ? static_cast<float>(truths.below(classes, n * target_size + i))
+                                 : static_cast<float>(truths.uniform(n * target_size + i) + 1) / 2;
     };
   };
   return samples;

@@ -40,6 +40,7 @@ void Graph::place_parameters() {
 }
 
 Task Graph::task() const {
+  if (std::holds_alternative<SegmentationLoss>(layers_.back().operation)) return Task::segmentation;
   if (truth() == kInput) return Task::reconstruction;
   return tensors_[kTruth].type == TensorSpec::Type::label ? Task::classification : Task::regression;
 }
@@ -121,6 +122,7 @@ std::vector<Index> Graph::inputs_of(Range layers) const {
 }
 
 std::vector<std::string> metric_names(const Graph& graph) {
+  if (graph.task() == Task::segmentation) return {"mean_iou", "pixel_accuracy"};
   if (graph.task() == Task::regression) return {"mae"};
   if (graph.task() == Task::reconstruction) return {"mae", "pearson"};
   if (graph.output().size() > 5) return {"accuracy", "top5"};

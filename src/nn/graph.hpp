@@ -61,6 +61,10 @@ class Graph {
   Index losses() const { return layers_.back().outputs.back(); }
   Index truth() const { return layers_.back().inputs.back(); }
   Task task() const;
+  /// The numbers in a sample's truth, if the data must give them and they are no label; otherwise 0.
+  Index target_size() const {
+    return task() == Task::regression || task() == Task::segmentation ? tensors_[kTruth].shape.size() : 0;
+  }
 
   /// If the input is tokens, how many there are; otherwise 0.
   Index vocabulary() const;

@@ -61,6 +61,10 @@ struct Model {
   /// The numbers in a prediction: one for each class, if there are classes.
   Index outputs() const { return graph.output().size(); }
   bool classifies() const { return graph.task() == Task::classification; }
+  bool segments() const { return graph.task() == Task::segmentation; }
+  bool has_classes() const { return classifies() || segments(); }
+  /// Its classes, or else its outputs.
+  Index head_width() const { return segments() ? graph.output().channels : outputs(); }
 };
 
 /// The model's own, unless that is open and its values are tokens, or in a unit that its other settings

@@ -28,6 +28,7 @@
 #include "ops/layout/resize.hpp"
 #include "ops/layout/view.hpp"
 #include "ops/losses/distance.hpp"
+#include "ops/losses/segmentation.hpp"
 #include "ops/losses/softmax.hpp"
 #include "ops/norms/batch_norm.hpp"
 #include "ops/norms/channel_softmax.hpp"
@@ -49,7 +50,7 @@ namespace pragmanet {
 using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn,
                                Dropout, BatchNorm, Join, Multiply, Concat, Embedding, Lstm, TransposedConv,
                                MatMul, Attention, GroupNorm, ChannelSoftmax, Function, Broadcast, View,
-                               Resize, FreeTensor, SoftmaxLoss, DistanceLoss>;
+                               Resize, FreeTensor, SoftmaxLoss, DistanceLoss, SegmentationLoss>;
 
 /// Calls visit(Op{}) for every kind of operation.
 template <class Visit>

@@ -101,7 +101,11 @@ DataRequest data_request(const Settings& settings, const Model& model) {
           .vocabulary = model.graph.vocabulary(),
           .task = model.graph.task(),
           .headings = model.fields.headings,
-          .outputs = model.follows_data && !synthetic ? 0 : model.outputs(),
+          .outputs = model.follows_data && !synthetic ? 0 : model.head_width(),
+          .mask = model.graph.output().with_channels(1),
+          .ignored = model.segments()
+                         ? std::get<SegmentationLoss>(model.graph.layers().back().operation).ignored
+                         : 0,
           .input_field = model.fields.headings.inputs.empty() ? model.fields.input : "",
           .label_field = model.fields.label,
           .raw = model.fields.raw,
@@ -117,7 +121,7 @@ DataSet load_test_data(const Settings& settings, const Model& model,
   request.train = 0;
   request.any_size = false;
   request.class_names = class_names;
-  request.outputs = model.outputs();
+  request.outputs = model.head_width();
   return load_data(request);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <numeric>
 
@@ -42,7 +43,38 @@ double correlation(Values a, Values b) {
   return aa * bb > 0 ? ab / std::sqrt(aa * bb) : 0;
 }
 
+/// Counts each pixel that isn't ignored under its true class and its likeliest one.
+void tally_pixels(const SegmentationLoss& loss, Values output, Values mask,
+                  std::vector<std::atomic<Index>>& counts) {
+  const Index classes = loss.input.channels;
+  std::vector<Index> own(counts.size());
+  for (Index p = 0; p < std::ssize(mask); ++p) {
+    const Values chances = output.subspan(p * classes, classes);
+    const auto truth = static_cast<Index>(mask[p]);
+    if (truth != loss.ignored && truth >= 0 && truth < classes)
+      ++own[truth * classes + (std::ranges::max_element(chances) - chances.begin())];
+  }
+  for (std::size_t i = 0; i < own.size(); ++i) counts[i] += own[i];
+}
+
+/// The mean intersection over union, of the classes that occur or are predicted; and the share of pixels that
+/// are right.
+std::array<double, 2> mask_metrics(const Confusion& confusion) {
+  double shares = 0, classes = 0, right = 0, all = 0;
+  for (std::size_t c = 0; c < confusion.size(); ++c) {
+    const ClassCounts counts(confusion, c);
+    right += counts.right, all += counts.actual;
+    if (counts.is_present()) shares += counts.iou(), ++classes;
+  }
+  return {shares / std::max(classes, 1.0), right / std::max(all, 1.0)};
+}
+
 }  // namespace
+
+ClassCounts::ClassCounts(const Confusion& confusion, std::size_t which)
+    : right(confusion[which][which]), actual(std::reduce(confusion[which].begin(), confusion[which].end())) {
+  for (const std::vector<Index>& row : confusion) predicted += row[which];
+}
 
 double Evaluation::metric(const std::string& name) const {
   return name == "loss"
@@ -57,7 +89,7 @@ bool Evaluation::reaches(const Target& target) const {
 
 void give_blank_truth(Samples& samples, const Model& model) {
   samples.labels.assign(model.classifies() ? samples.count : 0, 0);
-  samples.target_size = model.graph.task() == Task::regression ? model.outputs() : 0;
+  samples.target_size = model.graph.target_size();
   samples.targets.assign(samples.is_streamed() ? 0 : samples.count * samples.target_size, 0);
 }
 
@@ -70,12 +102,20 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
                     .predicted = std::vector<std::int32_t>(model.classifies() ? samples.count : 0),
                     .outputs = std::vector<float>(samples.count * kept)};
   std::vector<std::array<float, 4>> scores(samples.count);  // The loss, two metrics, and the first output.
+  const auto* masks = std::get_if<SegmentationLoss>(&model.graph.layers().back().operation);
+  const Index mask_classes = masks ? masks->input.channels : 0;
+  require_host_memory(2.0 * mask_classes * bytes_of<Index>(mask_classes),
+                      "scoring " + counted(mask_classes, "class"));
+  std::vector<std::atomic<Index>> pixels(mask_classes * mask_classes);
   const Range own = replicas.score(samples, [&](Index n, Values output, Values target, float loss) {
     std::copy_n(output.begin(), kept, result.outputs.begin() + n * kept);
     if (model.classifies()) {
       result.predicted[n] = static_cast<std::int32_t>(std::ranges::max_element(output) - output.begin());
       const Index rank = rank_of(output, samples.labels[n]);
       scores[n] = {loss, rank < 1 ? 1.0F : 0.0F, rank < 5 ? 1.0F : 0.0F, output.front()};
+    } else if (masks) {
+      tally_pixels(*masks, output, target, pixels);
+      scores[n] = {loss, 0, 0, output.front()};
     } else {
       scores[n] = {loss, static_cast<float>(mean_distance(output, target)),
                    static_cast<float>(correlation(output, target)), output.front()};
@@ -96,8 +136,18 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
   if (!std::isfinite(result.loss)) {
     throw Error("the network's output is not finite: its weights have diverged; train with a lower --lr");
   }
+  std::array figures{mean(1), mean(2)};
+  if (masks) {
+    const std::vector<Index> own_counts(pixels.begin(), pixels.end());
+    const auto all =
+        cluster::values_in<Index>(cluster::gather_on_all(cluster::bytes_in(std::span(own_counts))));
+    result.pixels.assign(mask_classes, std::vector<Index>(mask_classes));
+    for (Index i = 0; i < std::ssize(all); ++i)
+      result.pixels[i / mask_classes % mask_classes][i % mask_classes] += all[i];
+    figures = mask_metrics(result.pixels);
+  }
   for (const std::string& name : metric_names(model.graph))
-    result.metrics.emplace_back(name, mean(1 + std::ssize(result.metrics)));
+    result.metrics.emplace_back(name, figures.at(result.metrics.size()));
   return result;
 }
 

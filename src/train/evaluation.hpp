@@ -9,16 +9,30 @@
 
 namespace pragmanet {
 
+/// [true class][predicted class]
+using Confusion = std::vector<std::vector<Index>>;
+
+struct ClassCounts {
+  ClassCounts(const Confusion& confusion, std::size_t which);
+
+  bool is_present() const { return actual + predicted > 0; }
+  double iou() const { return 1.0 * right / (actual + predicted - right); }
+
+  Index right, actual, predicted = 0;
+};
+
 struct Evaluation {
   Index samples = 0;
   double loss = 0;
 
   /// Means over the samples, besides the loss: "accuracy" and, with more than five classes, "top5"; or else
-  /// "mae" and, for a reconstruction, "pearson".
+  /// "mae" and, for a reconstruction, "pearson". Masks have "mean_iou" and "pixel_accuracy", over all their
+  /// pixels.
   std::vector<std::pair<std::string, double>> metrics;
 
   std::vector<std::int32_t> predicted;  ///< The likeliest class of each sample, if there are classes.
   std::vector<float> outputs;           ///< [samples][outputs], if they were to be kept.
+  Confusion pixels;                     ///< Of masks.
 
   bool ignores_input = false;  ///< Several samples all got the same first output.
 

@@ -98,7 +98,7 @@ Truth read_truth(const Path& path, Index samples, const Path& inputs, Task task)
     throw Error("{} holds {}, but {} holds {}", inputs.string(), counted(samples, "sample"), path.string(),
                 header.extents.front());
   }
-  if (header.extents.size() > 2)
+  if (header.extents.size() > 2 && task != Task::segmentation)
     throw Error("{} should have a label or a row of targets for each sample, but has {} axes", path.string(),
                 header.extents.size());
   const Index width = header.row_size();
@@ -115,7 +115,11 @@ Truth read_truth(const Path& path, Index samples, const Path& inputs, Task task)
   }
   std::vector<double> truth(samples * width);
   for (Index i = 0; i < std::ssize(truth); ++i) {
-    truth[i] = header.value(elements.data(), header.column_major ? i % width * samples + i / width : i);
+    Index place = header.column_major ? 0 : i;
+    for (Index axis = std::ssize(header.extents) - 1, rest = i; header.column_major && axis >= 0;
+         rest /= header.extents[axis--])
+      place = place * header.extents[axis] + rest % header.extents[axis];
+    truth[i] = header.value(elements.data(), place);
     require_fit_value(truth[i], 0, [&] { return fmt::format("{}, sample {},", path.string(), i / width); });
   }
   return {std::move(truth)};
@@ -156,7 +160,8 @@ Split read_npy(const std::vector<Path>& files, const DataRequest& request) {
       std::make_shared<const std::string>(header.column_major ? all_elements(file, header) : "");
   Truth answers = needs_truth ? read_truth(truths.front(), count, inputs.front(), request.task) : Truth{};
   const auto truth = std::make_shared<const std::vector<double>>(std::move(answers.numbers));
-  const Index width = std::ssize(*truth) / count, target_size = request.task == Task::regression ? width : 0;
+  const Index width = std::ssize(*truth) / count,
+              target_size = request.task == Task::classification ? 0 : width;
 
   Records records;
   records.begin_file(file);

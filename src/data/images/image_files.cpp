@@ -146,6 +146,25 @@ void decode_picture(std::string_view file, const PictureForm& form, double white
                 values);
 }
 
+void decode_mask(const Path& path, const Shape& shape, float* classes) {
+  std::ranges::copy(Picture(path.native(), {.shape = shape, .middle = shape, .is_mask = true}).pixels,
+                    classes);
+}
+
+void write_mask(const Shape& shape, const std::vector<std::uint8_t>& classes, const Path& picture,
+                const PictureForm& form, const Path& png) {
+  PictureForm unshrunk = form;
+  unshrunk.resizing.filter = Resizing::Filter::bilinear;
+  const Picture whole(picture.native(), unshrunk);
+  std::vector<std::uint8_t> mask;
+  for (Index row = 0; row < whole.height; ++row) {
+    const Index first = (2 * row + 1) * shape.height / (2 * whole.height) * shape.width;
+    for (Index column = 0; column < whole.width; ++column)
+      mask.push_back(classes[first + (2 * column + 1) * shape.width / (2 * whole.width)]);
+  }
+  replace_file(png, codec().encode_png({1, whole.height, whole.width}, mask.data()));
+}
+
 Samples ImageLoader::load(std::vector<LabelledFile>& files, bool resident) {
   const Path folder = folder_of(files.front().path);
   Samples images = resident ? allocate_samples(form_.shape, Element::uint8, std::ssize(files), 0, folder)

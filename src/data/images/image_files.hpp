@@ -20,6 +20,13 @@ double white_of(std::string_view file, const PictureForm& form, const std::strin
 void decode_picture(std::string_view file, const PictureForm& form, double white, const std::string& place,
                     std::uint8_t* values);
 
+/// The classes of a mask's pixels, at this size.
+void decode_mask(const Path& path, const Shape& shape, float* classes);
+
+/// Saves classes as a grey PNG of the picture's own size.
+void write_mask(const Shape& shape, const std::vector<std::uint8_t>& classes, const Path& picture,
+                const PictureForm& form, const Path& png);
+
 struct LabelledFile {
   Path path;
   std::int32_t label = 0;

@@ -469,6 +469,7 @@ class Exporter {
   }
 
   Written write(const SoftmaxLoss&) { return {input_as(true), true}; }
+  Written write(const SegmentationLoss&) { return only_input(); }
   Written write(const DistanceLoss&) { return only_input(); }
 
   const Graph& graph_;
@@ -499,6 +500,10 @@ std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
   if (model.fields.headings != Headings{}) metadata[kColumnsKey] = text_of(model.fields.headings);
   if (const auto* loss = std::get_if<DistanceLoss>(&model.graph.layers().back().operation))
     metadata[kLossKey] = loss->squared ? "squared_error" : "absolute_error";
+  if (const auto* loss = std::get_if<SegmentationLoss>(&model.graph.layers().back().operation)) {
+    metadata[kLossKey] = "segmentation";
+    metadata[kMaskKey] = fmt::format("{} {} {}", loss->cross_entropy, loss->dice, loss->ignored);
+  }
   if (model.graph.task() == Task::reconstruction) metadata[kTargetKey] = "input";
   return metadata;
 }

@@ -28,6 +28,7 @@ inline constexpr const char* kFilterKey = "pragmanet.filter";
 inline constexpr const char* kColumnsKey = "pragmanet.columns";
 inline constexpr const char* kLossKey = "pragmanet.loss";
 inline constexpr const char* kTargetKey = "pragmanet.target";
+inline constexpr const char* kMaskKey = "pragmanet.segmentation";
 inline constexpr const char* kLayoutKey = "pragmanet.layout";
 inline constexpr const char* kParametersKey = "pragmanet.parameters";
 

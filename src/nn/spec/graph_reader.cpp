@@ -41,7 +41,8 @@ class GraphReader {
       const Layer& layer = graph.layers()[i];
       if (is_loss(layer.operation) != (i + 1 == entries_.size())) {
         throw entries_[i].error(
-            "the last layer, and no other, must have the type softmax, squared_error or absolute_error");
+            "the last layer, and no other, must have the type softmax, segmentation, squared_error or "
+            "absolute_error");
       }
       if (i + 1 < entries_.size() && graph.reader_count(layer.outputs.front()) == 0) {
         throw entries_[i].error(

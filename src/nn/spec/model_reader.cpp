@@ -91,7 +91,7 @@ Spec with_settings_written_in(const Spec& given, const Model& model) {
   spec.origin = given.origin;
   spec["version"] = kModelVersion;
   spec["name"] = model.name;
-  if (model.classifies()) spec["classes"] = model.outputs();
+  if (model.has_classes()) spec["classes"] = model.head_width();
   for (const auto& [name, value] : model.settings) spec["parameters"][name] = value;
   for (const char* key : {"input", "data", "blocks", "layers", "train"}) {
     if (const Spec* part = given.find(key)) spec[key] = *part;
@@ -100,14 +100,17 @@ Spec with_settings_written_in(const Spec& given, const Model& model) {
 }
 
 void require_sense(const Section& top, std::optional<Index> classes, const Model& model) {
-  if (classes && !model.classifies())
-    throw top.error_at("classes", "only a model that ends in softmax has classes");
-  if (classes && *classes != model.outputs()) {
+  if (classes && !model.has_classes())
+    throw top.error_at("classes", "only a model that ends in softmax or segmentation has classes");
+  if (classes && *classes != model.head_width()) {
     throw top.error_at(
         "classes",
         fmt::format("there are {} classes, but the last layer has {}; write 'outputs: classes' there",
-                    *classes, counted(model.outputs(), "output")));
+                    *classes, counted(model.head_width(), "output")));
   }
+  if (model.segments() && (model.picture != model.graph.input() || model.resizing.keeps_aspect))
+    throw top.error_at("input",
+                       "a mask must cover its whole picture, so that can be stretched but not cropped");
   if (model.graph.vocabulary() > 0 &&
       (model.preprocessing != Preprocessing{} || model.picture != model.graph.input())) {
     throw top.error_at("input", "tokens can have no mean, deviation, scale, logarithm or resize");
@@ -156,7 +159,7 @@ Model read_model(const Spec& spec, const ModelSettings& settings) {
 
 Model fit_to_data(const Model& model, Index classes, const Shape& sample) {
   ModelSettings settings;
-  if (model.classifies() && classes != model.outputs()) settings["classes"] = std::to_string(classes);
+  if (model.has_classes() && classes != model.head_width()) settings["classes"] = std::to_string(classes);
   if (model.follows_features && sample != model.graph.input())
     settings["features"] = std::to_string(sample.size());
   if (settings.empty()) return model;

@@ -76,6 +76,7 @@ void read_rates(const Section& train, Recipe& recipe) {
 Augmentation read_augmentation(const Section& augment, const Graph& graph) {
   augment.allow({"pad", "flip", "zoom"});
   if (graph.dimensions() != 2 || graph.vocabulary() > 0) throw augment.error("only images can be augmented");
+  if (graph.task() == Task::segmentation) throw augment.error("pictures with masks cannot be augmented");
   return {augment.number("pad", kPadding, 0), augment.flag("flip", false), augment.number("zoom", kZoom, 1)};
 }
 

@@ -14,6 +14,8 @@ namespace pragmanet {
 namespace {
 
 std::string figure(const std::string& metric, double value) {
+  if (metric == "mean_iou" || metric == "pixel_accuracy")
+    return fmt::format("{} {:.2f}%", metric == "mean_iou" ? "mean IoU" : "pixel accuracy", 100 * value);
   if (metric == "accuracy" || metric == "top5")
     return fmt::format("{} {:.2f}%", metric == "top5" ? "top-5" : metric, 100 * value);
   return fmt::format("{} {:.4f}", metric == "mae" ? "mean absolute error" : "Pearson's r", value);
@@ -48,27 +50,39 @@ Confusion confusion_of(const Evaluation& evaluation, const Samples& images, Inde
   return confusion;
 }
 
-void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names) {
+void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names,
+                     bool of_pixels) {
   constexpr std::size_t kWidest = 30;
-  const bool whole = confusion.size() <= kWidest;
-  Table::Row heading{"", "class"};
-  for (std::size_t c = 0; whole && c < confusion.size(); ++c) heading.push_back(fmt::format("#{}", c));
-  if (!whole) heading.emplace_back("most often mistaken for");
-  heading.emplace_back("correct");
-
-  Table table(heading, whole ? 2 : 3);
+  std::vector<std::size_t> present, shown;  // Among many classes, a row is for one that has samples.
   for (std::size_t c = 0; c < confusion.size(); ++c) {
+    const ClassCounts counts(confusion, c);
+    if (counts.is_present() || confusion.size() <= kWidest) present.push_back(c);
+    if (counts.actual > 0 || confusion.size() <= kWidest) shown.push_back(c);
+  }
+  const bool whole = present.size() <= kWidest;
+  Table::Row heading{"", "class"};
+  for (std::size_t i = 0; whole && i < present.size(); ++i) heading.push_back(fmt::format("#{}", present[i]));
+  if (!whole) heading.emplace_back("most often mistaken for");
+  heading.insert(heading.end(), {"precision", "recall"});
+  if (of_pixels) heading.emplace_back("IoU");
+
+  const auto share = [](Index part, Index all) {
+    return all > 0 ? fmt::format("{:.1f}%", 100.0 * part / all) : "-";
+  };
+  Table table(heading, whole ? 2 : 3);
+  for (const std::size_t c : shown) {
     std::vector<Index> counts = confusion[c];
-    const Index total = std::reduce(counts.begin(), counts.end());
     Table::Row row{fmt::format("#{}", c), class_names[c]};
     if (whole) {
-      for (const Index count : counts) row.push_back(std::to_string(count));
+      for (const std::size_t other : present) row.push_back(std::to_string(counts[other]));
     } else {
       counts[c] = 0;
       const auto worst = std::ranges::max_element(counts);
       row.push_back(*worst > 0 ? fmt::format("{} ({})", class_names[worst - counts.begin()], *worst) : "");
     }
-    row.push_back(total > 0 ? fmt::format("{:.1f}%", 100.0 * confusion[c][c] / total) : "-");
+    const auto [right, actual, predicted] = ClassCounts(confusion, c);
+    row.insert(row.end(), {share(right, predicted), share(right, actual)});
+    if (of_pixels) row.push_back(share(right, actual + predicted - right));
     table.add(row);
   }
   if (whole) fmt::print("confusion matrix (a row is the true class, a column the predicted one):\n");

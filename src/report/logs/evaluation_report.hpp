@@ -12,11 +12,9 @@ std::string summary_of(const Evaluation& evaluation);
 
 void print_test(const Evaluation& evaluation);
 
-/// [true class][predicted class]
-using Confusion = std::vector<std::vector<Index>>;
 Confusion confusion_of(const Evaluation& evaluation, const Samples& images, Index classes);
 
 /// The matrix or, where that would be too wide, each class's commonest mistake.
-void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names);
+void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names, bool of_pixels);
 
 }  // namespace pragmanet

@@ -51,7 +51,7 @@ DataRequest StartingPoint::request(const Settings& settings, const Model& model)
 
 Index StartingPoint::stored_outputs(const Model& model) const {
   if (!model.follows_data) return 0;
-  return file_ ? file_->outputs_for(model.graph) : model.weights ? model.outputs() : 0;
+  return file_ ? file_->outputs_for(model.graph) : model.weights ? model.head_width() : 0;
 }
 
 std::vector<float> StartingPoint::weights(const Model& model) const {

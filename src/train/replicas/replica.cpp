@@ -217,7 +217,8 @@ void Replica::score(const Samples& samples, Range share, const Scorer& scorer) {
   std::vector<std::int32_t> sequence(share.size());
   std::iota(sequence.begin(), sequence.end(), share.begin);
   feed.start(std::move(sequence));
-  const Index width = model_.outputs(), target_width = model_.classifies() ? 0 : width;
+  const Index width = model_.outputs(),
+              target_width = model_.classifies() ? 0 : graph.tensors()[graph.truth()].shape.size();
   for_each_slice(share, slices_.inference, [&](Range slice) {
     const Slice going{.samples = slice.size(), .batch = samples.count, .first_sample = slice.begin};
     untimed_.run(untimed_gather_, gather_.backend, [&] { feed.next(gather_, going, network); });

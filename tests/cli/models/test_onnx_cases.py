@@ -1,69 +1,86 @@
 """ONNX's own test cases: each passes or is refused by name, and none gives a wrong answer."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
-from onnx_files import channels_last, needs_onnx, predictions
+from onnx_files import channels_last, needs_onnx, node, predictions
 
 CASES = Path("/usr/share/libonnx-testdata/data")
 pytestmark = [needs_onnx, pytest.mark.skipif(not CASES.is_dir(), reason="libonnx-testdata is not installed")]
 
 FLOAT = onnx.TensorProto.FLOAT
-LAYERS = "Conv MaxPool AveragePool GlobalMaxPool GlobalAveragePool Gemm LRN"
-OTHERS = """MatMul BatchNormalization Dropout Add Sub Mul Div Sum Mean Concat ReduceMean ReduceMax Pad Clip Relu
-    LeakyRelu Sigmoid Tanh Selu HardSigmoid HardSwish Softmax LogSoftmax Flatten Reshape Squeeze Unsqueeze Identity"""
+OPERATORS = """Abs Add AveragePool BatchNormalization Clip Concat Conv ConvTranspose Div Dropout Elu Erf Exp Expand Flatten
+    Gather Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity InstanceNormalization LRN LSTM
+    LayerNormalization LeakyRelu Log LogSoftmax MatMul Max MaxPool Mean Min Mul Neg PRelu Pad Pow Reciprocal ReduceL2
+    ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare Relu Reshape Resize Selu Sigmoid Slice Softmax Softplus
+    Split Sqrt Squeeze Sub Sum Tanh Tile Transpose Unsqueeze"""
+WINDOWS = "Conv ConvTranspose MaxPool AveragePool Resize"
+# What docs/onnx.md lists as limits.
+REFUSED = ""
 
 
-def float_cases(folder, kinds, least_opset):
+def float_cases(folder, kinds):
+    """`predict` infers, so it has no use for a case of training."""
     for path in sorted((CASES / folder).glob("*/model.onnx")):
-        graph, opset = (model := onnx.load(path)).graph, model.opset_import[0].version
+        graph = onnx.load(path).graph
         is_float = {value.type.tensor_type.elem_type for value in [*graph.input[:1], *graph.output]} == {FLOAT}
-        if len(graph.node) == 1 and graph.node[0].op_type in kinds.split() and is_float and opset >= least_opset:
+        is_float &= "uint" not in path.parent.name
+        if len(graph.node) == 1 and graph.node[0].op_type in kinds.split() and is_float and "training" not in path.parent.name:
             yield path.parent
 
 
-def passes(program, case):
-    """The inputs after the first become initializers."""
-    model = onnx.load(case / "model.onnx")
-    x, *others = (onnx.load_tensor(path) for path in sorted(case.glob("test_data_set_0/input_*.pb")))
-    for tensor, declared in zip(others, model.graph.input[1:], strict=False):
-        tensor.name = declared.name
-    model.graph.initializer.extend(others)
-    onnx.save(model, "case.onnx")
-    x, expected = map(numpy_helper.to_array, (x, onnx.load_tensor(case / "test_data_set_0/output_0.pb")))
-    np.save("x.npy", x)
-    kind, outputs = model.graph.node[0].op_type, model.graph.output
-    done = program.attempt(
-        "predict", "case.onnx", "x.npy", "--json", "--scale=1", *["--set=loss=squared_error"] * ("max" not in kind)
+def as_one_sample(model, x, output, expected):
+    """Makes the whole of the first input one flat sample, and likewise that output."""
+    graph = model.graph
+    nodes = [node("Reshape", "sample own_shape", graph.input[0].name), *graph.node, node("Reshape", f"{output} row", "y_")]
+    shapes = {"own_shape": x.shape, "row": (1, expected.size)}
+    shapes = [numpy_helper.from_array(np.array(shape, np.int64), name) for name, shape in shapes.items()]
+    sample = helper.make_tensor_value_info("sample", FLOAT, [1, x.size])
+    graph.CopyFrom(
+        helper.make_graph(nodes, "graph", [sample], [helper.make_empty_tensor_value_info("y_")], [*graph.initializer, *shapes])
     )
-    if done.returncode != 0:
-        names = [f"{kind} (", f"'{model.graph.input[0].name}'", f"'{outputs[0].name}'", f"has {len(outputs)} outputs"]
-        assert done.returncode == 1 and any(name in done.stderr for name in names), f"{case.name}: {done.stderr}"
-        return False
-    expected = np.exp(expected) if kind == "LogSoftmax" else expected
-    np.testing.assert_allclose(predictions(done), channels_last(expected), rtol=1e-4, atol=1e-5, err_msg=case.name)
+    return x.reshape(1, -1), expected.reshape(1, -1)
+
+
+def passes(program, case):
+    """The inputs after the first become initializers. Each output is tried alone, but for a norm's statistics."""
+    whole = onnx.load(case / "model.onnx")
+    first, *others = (onnx.load_tensor(path) for path in sorted(case.glob("test_data_set_0/input_*.pb")))
+    for tensor, declared in zip(others, whole.graph.input[1:], strict=False):
+        tensor.name = declared.name
+    whole.graph.initializer.extend(others)
+    whole.opset_import[0].version = max(whole.opset_import[0].version, 6)
+    kind = whole.graph.node[0].op_type
+    for i, output in enumerate(whole.graph.output[: 1 if kind == "LayerNormalization" else None]):
+        model = copy.deepcopy(whole)
+        x, expected = map(numpy_helper.to_array, (first, onnx.load_tensor(case / f"test_data_set_0/output_{i}.pb")))
+        if x.size == 0 or expected.size == 0:
+            return False
+        if kind not in WINDOWS.split():
+            x, expected = as_one_sample(model, x, output.name, expected)
+        onnx.save(model, "case.onnx")
+        np.save("x.npy", x)
+        done = program.attempt("predict", "case.onnx", "x.npy", "--json", "--scale=1", "--set=loss=squared_error")
+        if done.returncode != 0:
+            assert done.returncode == 1 and f"{kind} (" in done.stderr, f"{case.name}: {done.stderr}"
+            print(case.name, done.stderr)
+            return False
+        np.testing.assert_allclose(predictions(done), channels_last(expected), rtol=1e-4, atol=1e-5, err_msg=case.name)
     return True
 
 
-def test_all_but_four_cases_of_the_layers_pass(main):
-    verdicts = {case.name: passes(main, case) for case in float_cases("node", LAYERS, 11)}
-    assert [name for name, passed in verdicts.items() if not passed] == [
-        "test_gemm_all_attributes",
-        "test_gemm_default_matrix_bias",
-        "test_gemm_transposeA",
-        "test_maxpool_2d_dilations",
-    ]
-    assert len(verdicts) == 44
-
-
-def test_no_case_of_the_other_operators_is_wrong(main):
-    verdicts = [passes(main, case) for case in float_cases("node", OTHERS, 11)]
-    assert (sum(verdicts), len(verdicts)) == (19, 121)
+@pytest.mark.slow
+def test_the_cases_of_every_operator_that_is_read_pass_but_for_the_stated_limits(main):
+    verdicts = {case.name: passes(main, case) for case in float_cases("node", OPERATORS)}
+    assert [name.removeprefix("test_") for name, passed in verdicts.items() if not passed] == REFUSED.split()
+    assert len(verdicts) == 1
 
 
 def test_pytorchs_convolutions_pass_with_their_groups_and_dilations(main):
-    assert [passes(main, case) for case in float_cases("pytorch-converted", "Conv", 0)] == [True] * 26
+    verdicts = [passes(main, case) for case in float_cases("pytorch-converted", "Conv ConvTranspose")]
+    assert verdicts == [True] * 28

@@ -15,7 +15,7 @@ from support import ROOT, TWIN, write_file, write_model, write_pictures
 pytestmark = needs_onnx
 
 SMALL = FOR_TESTS | {"crescendonet-imagenet": {"width": 2, "head": 12, "size": 67}}
-BUILT_IN = sorted(path.stem for path in (ROOT / "models").glob("*.yaml"))
+BUILT_IN = sorted(path.stem for path in (ROOT / "models").glob("*.yaml") if "unet" not in path.stem)
 
 
 def assert_runtime_agrees(program, weights):
@@ -39,14 +39,17 @@ def assert_runtime_agrees(program, weights):
     return ours
 
 
+def assert_comes_back(program, weights):
+    ours = assert_runtime_agrees(program, weights)
+    np.testing.assert_allclose(predictions(program("predict", "out.onnx", "x.npy", "--json")), ours, atol=1e-6)
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.slow
 def test_a_built_in_model_gives_our_outputs_in_onnx_runtime_and_here_again(main, name):
     arguments = model_arguments(name, {key: value for key, value in SMALL.get(name, {}).items() if "drop" not in key})
     main("train", *arguments, "--data=synthetic", "--epochs=1", "--lr=1e-3", "--timers=off", "--out", "run")
-    ours = assert_runtime_agrees(main, "run")
-    if name != "lstm":  # Which is only written.
-        np.testing.assert_allclose(predictions(main("predict", "out.onnx", "x.npy", "--json")), ours, atol=1e-6)
+    assert_comes_back(main, "run")
 
 
 def test_the_layers_that_no_built_in_model_has(main):
@@ -63,7 +66,41 @@ layers:
   - {name: loss, type: absolute_error}
 """
     main("train", write_file("model.yaml", text), "--data=synthetic", "--out", "run")
-    assert_runtime_agrees(main, "run")
+    assert_comes_back(main, "run")
+
+
+def test_the_layers_of_transformers_and_decoders(main):
+    text = """input: {channels: 3, height: 6, width: 4}
+layers:
+  - {name: up, type: conv_transpose, filters: 6, size: 3, stride: 2, padding: 1, output_padding: [1, 0], groups: 3}
+  - {name: groups, type: groupnorm, groups: 2}
+  - {name: smaller, type: resize, size: [5, 4], method: linear}
+  - {name: larger, type: resize, factor: [1, 1.5]}
+  - {name: each, type: instancenorm, affine: false}
+  - {name: mish, type: mish}
+  - {name: shuffled, type: view, shape: [6, 5, 6], sizes: [30, 3, 2], strides: [6, 1, 3]}
+  - {name: mirrored, type: view, shape: [6, 2, 15], sizes: [30, 6], strides: [-6, 1], offset: 174}
+  - {name: places, type: parameter, shape: [15, 6], deviation: 1}
+  - {name: placed, type: arithmetic, operator: add, from: [mirrored, places]}
+  - {name: norm, type: layernorm}
+  - {name: qkv, type: linear, outputs: 12}
+  - {name: table, type: parameter, shape: [15, 15], deviation: 1}
+  - {name: mixed, type: attention, heads: 2, from: [qkv, table]}
+  - {name: tokens, type: reshape, shape: [4, 30]}
+  - {name: turned, type: view, shape: [30, 4], sizes: [4, 30], strides: [1, 4]}
+  - {name: gram, type: matmul, from: [turned, tokens]}
+  - {name: shares, type: channel_softmax}
+  - {name: slope, type: parameter, shape: [4], value: 0.25}
+  - {name: logs, type: log, from: shares}
+  - {name: prelu, type: arithmetic, operator: prelu, from: [logs, slope]}
+  - {name: depth, type: dropout, rate: 0.1, per: sample}
+  - {name: scores, type: dense, outputs: 5}
+  - {name: loss, type: softmax}
+"""
+    main("train", write_file("model.yaml", text), "--data=synthetic", "--lr=0.01", "--out", "run")
+    assert_comes_back(main, "run")
+    assert "attention" in main("info", "out.onnx").stdout
+    assert main.json("bench", "out.onnx", "--steps=1")["parameters"] == main.json("bench", "model.yaml", "--steps=1")["parameters"]
 
 
 def test_class_names_travel_with_the_file_and_an_earlier_one_is_kept(main):

@@ -229,14 +229,14 @@ def test_a_network_that_scales_its_own_input_gets_bytes(main):
 
 def test_one_message_names_every_unsupported_node_and_attribute(main):
     nodes = [
-        node("Erf", "x", "a"),
+        node("Atan", "x", "a"),
         node("Relu", "a", "b"),
-        node("Erf", "b", "c"),
+        node("Atan", "b", "c"),
         node("MaxPool", "x", "d", kernel_shape=[2, 2], novelty=1),
-        node("Pad", "x pads", "y", mode="reflect"),
+        node("Pad", "x pads", "y", mode="mirror"),
     ]
     message = main.error("info", write_onnx(nodes, SAMPLE, {"pads": [0, 0, 1, 1] * 2}))
-    for words in ("Erf (no such operator here): 'the a' 'the c'", "'novelty'", "'the d'", "'reflect'", "'the y'"):
+    for words in ("Atan (no such operator here): 'the a' 'the c'", "'novelty'", "'the d'", "'mirror'", "'the y'"):
         assert words in message
     assert "the b" not in message
 

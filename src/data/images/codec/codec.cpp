@@ -37,8 +37,10 @@ std::vector<Page> read_pages(std::string_view file, const PictureForm& form) {
   const Index least_side =
       form.resizing.filter == Resizing::Filter::area ? 2 * std::max(form.shape.height, form.shape.width) : 0;
   if (file.empty()) throw PictureFault("is empty");
+  if (form.is_mask && file.starts_with("\xff\xd8"))
+    throw PictureFault("is a JPEG, which blurs a mask's classes; save it as a PNG");
   if (file.starts_with("\xff\xd8")) return {read_jpeg(file, static_cast<int>(least_side))};
-  if (file.starts_with("\x89PNG")) return {read_png(file)};
+  if (file.starts_with("\x89PNG")) return {read_png(file, form.is_mask)};
   if (file.starts_with("RIFF")) return {read_webp(file)};
   if (file.starts_with("II") || file.starts_with("MM")) return read_tiff(file);
   if (file.starts_with("BM") || (file.size() > 1 && file[0] == 'P' && file[1] >= '1' && file[1] <= '6'))
@@ -71,8 +73,34 @@ std::string plural(Index count, const std::string& noun) {
   return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
 }
 
+/// Upright, and from the nearest pixels.
+cv::Mat fitted_mask(const Page& page, const PictureForm& form) {
+  std::vector<cv::Mat> planes;
+  cv::split(page.pixels, planes);
+  for (const cv::Mat& plane : planes) {
+    if (cv::countNonZero(plane != planes.front()) > 0)
+      throw PictureFault("has colours; a mask must be grey, or have a palette");
+  }
+  cv::Mat stored, mask(static_cast<int>(form.shape.height), static_cast<int>(form.shape.width), CV_32F);
+  planes.front().convertTo(stored, CV_32F);
+  turn_upright(stored, page.orientation);
+  const auto nearest = [](Index pixel, Index from, Index to) {
+    return static_cast<int>((2 * pixel + 1) * from / (2 * to));
+  };
+  for (int row = 0; row < mask.rows; ++row) {
+    for (int column = 0; column < mask.cols; ++column)
+      mask.at<float>(row, column) =
+          stored.at<float>(nearest(row, stored.rows, mask.rows), nearest(column, stored.cols, mask.cols));
+  }
+  return mask;
+}
+
 /// Upright, on white, and with so many channels.
 cv::Mat fitted(Page& page, Index channels, const PictureForm& form, Decoded& result) {
+  const bool sideways = page.orientation >= 5 && page.orientation <= 8;
+  result.height = sideways ? page.pixels.cols : page.pixels.rows;
+  result.width = sideways ? page.pixels.rows : page.pixels.cols;
+  if (form.is_mask) return fitted_mask(page, form);
   lay_on_white(page);
   const bool whole = narrow(page, form.as_bytes);
   cv::Mat image = page.pixels;

@@ -16,12 +16,14 @@ struct PictureForm {
   Shape middle;  ///< What a test will cut out of that.
   Resizing resizing;
   bool as_bytes = false;  ///< Whatever its depth.
+  bool is_mask = false;   ///< Its greys, or the places in its palette, are classes, and are never mixed.
 };
 
 struct Decoded {
   std::string fault;  ///< Completes a sentence that starts with the file's name.
   bool resized = false;
-  double white = 255;  ///< As its format has it: 1 for floats.
+  double white = 255;           ///< As its format has it: 1 for floats.
+  Index height = 0, width = 0;  ///< Upright, and before any resizing but a JPEG's own.
 };
 
 /// Pixels are [depth][height][width][channels], grey or in the order red, green, blue.

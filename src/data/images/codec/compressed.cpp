@@ -109,7 +109,7 @@ struct PngReader {
   }
 
   /// Returns its orientation.
-  int read(cv::Mat& pixels) {
+  int read(cv::Mat& pixels, bool as_stored) {
     if (setjmp(png_jmpbuf(png)) != 0)
       throw PictureFault(fault.starts_with("acTL") ? kAnimation : "is a damaged PNG: " + fault);
     png_set_read_fn(png, this, take);
@@ -119,7 +119,7 @@ struct PngReader {
     const int width = static_cast<int>(png_get_image_width(png, info)),
               height = static_cast<int>(png_get_image_height(png, info));
     require_few_pixels(1.0 * width * height);
-    png_set_expand(png);
+    as_stored ? png_set_packing(png) : png_set_expand(png);
     png_set_swap(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
@@ -155,9 +155,9 @@ Page read_jpeg(std::string_view file, int least_side) {
   return page;
 }
 
-Page read_png(std::string_view file) {
+Page read_png(std::string_view file, bool as_stored) {
   cv::Mat pixels;
-  const int orientation = PngReader(file).read(pixels);
+  const int orientation = PngReader(file).read(pixels, as_stored);
   return page_of(pixels, pixels.depth() == CV_16U ? 65535 : 255, orientation);
 }
 

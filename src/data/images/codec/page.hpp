@@ -45,7 +45,8 @@ inline Page page_of(const cv::Mat& channels, double white, int orientation) {
 
 /// It may shrink the picture by 2, 4 or 8, as long as both sides keep `least_side`, unless that is 0.
 Page read_jpeg(std::string_view file, int least_side);
-Page read_png(std::string_view file);
+/// `as_stored` keeps a palette's places, and greys of under 8 bits, as they are.
+Page read_png(std::string_view file, bool as_stored);
 Page read_webp(std::string_view file);
 
 /// Without its thumbnails.

@@ -220,17 +220,22 @@ Spec describe(const Source& source, const ModelSettings& settings, const Metadat
                            : metadata.contains(kLossKey) ? metadata.at(kLossKey)
                            : scores                      ? "softmax"
                                                          : "squared_error";
-  if (type != "softmax" && type != "squared_error" && type != "absolute_error") {
-    const std::string fault =
-        fmt::format("the loss must be softmax, squared_error or absolute_error, not '{}'", type);
+  if (type != "softmax" && type != "segmentation" && type != "squared_error" && type != "absolute_error") {
+    const std::string fault = fmt::format(
+        "the loss must be softmax, segmentation, squared_error or absolute_error, not '{}'", type);
     if (settings.contains("loss")) throw UsageError("{}", fault);
     throw Error("{}", fault);
   }
   if (description.ends_in_softmax && type != "softmax")
     throw Error("it ends in a softmax, so its loss cannot be {}", type);
   Spec layers = description.layers(output, file), loss = layer_of_type(type);
-  if (type == "softmax") {
-    root["classes"] = output.shape.size();
+  if (type == "segmentation" && metadata.contains(kMaskKey)) {
+    std::vector<std::string> values = split(metadata.at(kMaskKey), ' ');
+    values.resize(3);
+    loss["cross_entropy"] = values[0], loss["dice"] = values[1], loss["ignore"] = values[2];
+  }
+  if (type == "softmax" || type == "segmentation") {
+    root["classes"] = output.shape.channels;
     mark_head(layers);
   } else if (metadata.contains(kTargetKey)) {
     loss["target"] = metadata.at(kTargetKey);

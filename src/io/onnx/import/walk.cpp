@@ -129,7 +129,10 @@ class Walk {
       return initializers_.contains(node.proto.input(0)) ? initializer(node.proto.output(0), node.constant(0))
                                                          : node.input(0);
     }
-    if (!constants || !import.fold) {
+    const bool for_each_sample = constants && node.type() == "Expand" && node.constant(0).is_real &&
+                                 node.batch > 1 && !node.integers(1).empty() &&
+                                 node.integers(1).front() == node.batch;
+    if (!constants || !import.fold || for_each_sample) {
       if (!import.convert) throw Error("its inputs must be constants");
       return import.convert(node, which);
     }

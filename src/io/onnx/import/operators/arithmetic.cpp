@@ -301,7 +301,7 @@ Known where(const Node& node) {
   return combined(node, masked(1), masked(2), Combining::add);
 }
 
-/// It drops in training and only then, whatever `training_mode` says.
+/// It drops in training and only then, whatever `training_mode` says, and by the run's seed.
 Known dropout(const Node& node) {
   const float rate = node.real("ratio", 1, 0.5F);
   if (rate == 0) return node.signal(0);
@@ -337,7 +337,7 @@ void add_arithmetic(Operators& all) {
   all["Pow"] = {only(power)};
   all["IsNaN"] = {only(is_nan)};
   all["Where"] = {only(where)};
-  all["Dropout"] = {only(dropout), {"ratio"}};
+  all["Dropout"] = {only(dropout), {"ratio", "seed"}};
   for_each_kind([&]<class Op>(const Op& op) {
     if constexpr (requires { Op::kOnnx; }) {
       Operator& import = all[Op::kOnnx] = {only(as_described<Op>)};

@@ -149,6 +149,17 @@ Constant scatter(const Node& node) {
   return result;
 }
 
+Constant running_sums(const Node& node) {
+  const Constant& from = node.constant(0);
+  if (node.constant(1).size() != 1) throw Error("its axis must be one number");
+  const Index axis = axis_in(std::ssize(from.extents), node.integers(1).front());
+  const Index inner = volume_of({from.extents.begin() + axis + 1, from.extents.end()});
+  Constant result{from.extents, from.is_real};
+  for (Index i = 0; i < from.size(); ++i)
+    append(result, from.at(i) + (i / inner % from.extents[axis] > 0 ? result.at(i - inner) : 0));
+  return result;
+}
+
 Constant product_of_a_list(const Node& node) {
   if (node.extents(0).size() != 1) throw Error("it may only multiply a list");
   Number product = 1;
@@ -169,6 +180,7 @@ void add_folding(Operators& all) {
   all["Cast"].fold = all["CastLike"].fold = only(cast);
   all["Concat"].fold = only(concat_constants);
   all["Gather"].fold = only(gather_constant);
+  all["CumSum"].fold = only(running_sums);
   all["ScatterND"] = {{}, {"reduction"}, only(scatter)};
   all["ReduceProd"] = {{}, {"axes", "keepdims", "noop_with_empty_axes"}, only(product_of_a_list)};
   using X = const Number*;

@@ -266,7 +266,12 @@ Known expand(const Node& node) {
   const Signal x = node.signal(0);
   Extents extents = broadcast(node.extents(0), node.integers(1));
   if (x.batch) extents[x.batch->axis + std::ssize(extents) - x.rank()] /= node.batch;
-  return expanded(node.model, x, extents);
+  const bool gets_batch = !x.batch && node.batch > 1 && !extents.empty() && extents.front() == node.batch &&
+                          (std::ssize(extents) > x.rank() || x.extents().front() == 1);
+  if (gets_batch) extents.front() = 1;
+  Signal y = expanded(node.model, x, extents);
+  if (gets_batch) y.batch = {0};
+  return y;
 }
 
 Constant expand_constant(const Node& node) {

@@ -90,6 +90,22 @@ Output take_in_border(const Output& x, const Description& model, Padding& paddin
   return border->inputs.front();
 }
 
+/// Of a transposed convolution. An `output_shape` decides it, and the padding.
+Extents output_padding(const Node& node, const Extents& sizes, Padding& padding) {
+  const Index axes = node.model.dimensions();
+  Extents extra = per_axis(node, "output_padding", axes, 0);
+  for (Index axis = 0; axis < axes && node.has("output_shape"); ++axis) {
+    const Index total = per_axis(node, "strides", axes, 1)[axis] * (node.extents(0)[axis + 2] - 1) +
+                        extra[axis] + (sizes[axis] - 1) * per_axis(node, "dilations", axes, 1)[axis] + 1 -
+                        per_axis(node, "output_shape", axes, 1)[axis];
+    const Index cut = std::max<Index>(total, 0);
+    extra[axis] += cut - total;
+    padding.before[axis] = node.text("auto_pad", "") == "SAME_UPPER" ? cut / 2 : cut - cut / 2;
+    padding.after[axis] = cut - padding.before[axis];
+  }
+  return extra;
+}
+
 Known conv(const Node& node) {
   const Output x = image(node);
   const Extents filters = node.extents(1);
@@ -104,8 +120,8 @@ Known conv(const Node& node) {
   if (groups != 1) entry.keys["groups"] = groups;
   Padding padding = read_window(node, sizes, entry.keys);
   entry.inputs = {transposed ? x : take_in_border(x, node.model, padding)};
+  if (transposed) entry.keys["output_padding"] = output_padding(node, sizes, padding);
   padding.write(entry.keys);
-  if (node.has("output_padding")) entry.keys["output_padding"] = node.list("output_padding");
   entry.keys["bias"] = node.has_input(2);
   if (node.has_input(2)) entry.weights.push_back(node.weights(2));
   return add_image(node, std::move(entry));
@@ -224,8 +240,9 @@ Known resize(const Node& node) {
 
 void add_windows(Operators& all) {
   all["Conv"] = {only(conv), {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}};
-  all["ConvTranspose"] = {
-      only(conv), {"auto_pad", "dilations", "group", "kernel_shape", "output_padding", "pads", "strides"}};
+  all["ConvTranspose"] = {only(conv),
+                          {"auto_pad", "dilations", "group", "kernel_shape", "output_padding", "output_shape",
+                           "pads", "strides"}};
   all["MaxPool"] = {
       only(pool), {"auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "storage_order", "strides"}};
   all["AveragePool"] = {
