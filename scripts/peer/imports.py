@@ -57,7 +57,7 @@ FAMILIES: dict[str, tuple[int, dict[str, object]]] = {
     "timm/tf_efficientnetv2_b0": (64, {}),
     "timm/vit_tiny_patch16_224": (64, SMALL),
 }
-BATCH, STEPS, CLASSES = 2, 3, 100
+BATCH, STEPS, CLASSES = 4, 3, 100
 LOGITS_BOUND = 1e-4
 
 
@@ -76,6 +76,9 @@ def make_module(name: str, seed: int) -> torch.nn.Module:
     for part in module.modules():
         if isinstance(part, torch.nn.Dropout) or type(part).__name__ == "StochasticDepth":
             part.p = 0.0
+        for rate in ("drop_prob", "drop_rate"):
+            if hasattr(part, rate):
+                setattr(part, rate, 0.0)
         if isinstance(part, torch.nn.BatchNorm2d):
             # At 1 and 0 they would hide their faults, and make a deep network so chaotic that fp32 itself is 50% off.
             torch.nn.init.uniform_(part.weight, 0.2, 0.5)
@@ -170,6 +173,8 @@ def agrees(arguments: Namespace, name: str, seed: int) -> bool:
     errors, theirs = agreement.errors(found, exact), agreement.errors(rounded, exact)
     excesses = [] if all(gap <= LOGITS_BOUND for gap in apart) else ["logits"]  # max() could pass over a NaN.
     excesses += agreement.excesses(errors, theirs)
+    if theirs["all weights"] > 0.01:
+        excesses.append("PyTorch's own fp32 is too far off to judge by")
     figures = [*apart, errors["loss"], errors["all weights"], theirs["all weights"]]
     print(
         f"{name:36}{seed:5}{''.join(f'{x:15.1e}' for x in figures)}  {'; '.join(excesses[:3]) or 'agrees'}", flush=True

@@ -228,9 +228,11 @@ Known resize(const Node& node) {
   if (wanted[0] != same[0] || wanted[1] != same[1]) throw Error("it may only resize the spatial axes");
   keys[by_size ? "size" : "factor"] = std::vector(wanted.begin() + 2, wanted.end());
   const Signal y = add_image(node, {keys, {x}});
-  for (std::size_t axis = 2;
-       axis < old.size() && node.text("coordinate_transformation_mode", "") == "pytorch_half_pixel"; ++axis) {
-    if (y.extents()[axis] == 1 && old[axis] > 1)
+  const std::string mode = node.text("coordinate_transformation_mode", "");
+  for (std::size_t axis = 2; axis < old.size(); ++axis) {
+    if (mode == "align_corners" && !by_size && std::abs(wanted[axis] * old[axis] - y.extents()[axis]) > 1e-3)
+      throw Error("with 'align_corners', runtimes disagree on a scale that gives no whole size; give it sizes");
+    if (mode == "pytorch_half_pixel" && y.extents()[axis] == 1 && old[axis] > 1)
       throw Error("with 'pytorch_half_pixel', it may not shrink an axis to one pixel");
   }
   return y;
