@@ -16,7 +16,7 @@ from peer import agreement, exporting
 from peer.agreement import Array, Result
 from peer.program import output_of
 
-SMALL = {"img_size": 64}
+SMALL: dict[str, object] = {"img_size": 64}
 # One of each family, with a side that it takes and any options.
 FAMILIES: dict[str, tuple[int, dict[str, object]]] = {
     "torchvision/alexnet": (224, {}),

@@ -43,7 +43,10 @@ def exported(names: list[str]) -> Iterator[tuple[str, exporting.Source, Path]]:
             if name == "unet":  # Which is built in. PyTorch is spared its Dice loss, and AdamW.
                 yield name, exporting.Source(unet.UNet(), [3, unet.SIDE, unet.SIDE]), Path(name)
                 continue
-            source, path = exporting.load(name if "/" in name or ":" in name else f"torchvision/{name}", None, pretrained=False), Path(folder) / "model.onnx"
+            source, path = (
+                exporting.load(name if "/" in name or ":" in name else f"torchvision/{name}", None, pretrained=False),
+                Path(folder) / "model.onnx",
+            )
             exporting.export(source, path)
             source.module.train()
             yield name, source, path

@@ -10,13 +10,15 @@
 namespace pragmanet {
 namespace {
 
-constexpr std::array kFileNames{kWeightsFileName, kCheckpointFileName, kMetricsFileName, kTimersFileName};
+constexpr std::array kFileNames{kWeightsFileName, kCheckpointFileName, kBestFileName, kMetricsFileName,
+                                kTimersFileName};
 
 /// Where the weights and the checkpoint go that are the `turn`th to be set aside, counted from 1.
-std::array<std::pair<const char*, std::string>, 2> names_aside(int turn) {
+std::array<std::pair<const char*, std::string>, 3> names_aside(int turn) {
   const std::string stem = turn == 1 ? "replaced" : fmt::format("replaced-{}", turn);
-  return {
-      {{kCheckpointFileName, stem + "-checkpoint.safetensors"}, {kWeightsFileName, stem + ".safetensors"}}};
+  return {{{kCheckpointFileName, stem + "-checkpoint.safetensors"},
+           {kWeightsFileName, stem + ".safetensors"},
+           {kBestFileName, stem + "-best.safetensors"}}};
 }
 
 /// False if it was there already.

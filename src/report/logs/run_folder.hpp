@@ -8,6 +8,7 @@
 namespace pragmanet {
 
 inline constexpr const char* kMetricsFileName = "metrics.jsonl";
+inline constexpr const char* kBestFileName = "best.safetensors";
 inline constexpr const char* kTimersFileName = "timers.csv";
 
 /// Where a run keeps its files. Only one live run has it, and an earlier run's are never lost unasked.

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "report/logs/evaluation_report.hpp"
 #include "report/profiling/roofline.hpp"
+#include "run/training/best_epoch.hpp"
 #include "train/identity.hpp"
 #include "train/training.hpp"
 
@@ -193,6 +194,12 @@ std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Ind
   if (profile_) observers.insert(observers.begin(), &*profile_);
   if (files_) observers.push_back(&*files_);
   const bool validates = data_.validation.count > 0;
+  std::optional<BestEpoch> best;
+  if (files_ && validates) {
+    observers.push_back(&best.emplace(folder() / kBestFileName, [&] {
+      return TrainedModel{model_, data_.class_names, replicas_.value().weights_to_keep()};
+    }));
+  }
   const Samples &tested = data_.test.count > 0 ? data_.test
                           : validates          ? data_.validation
                                                : data_.train,

@@ -100,7 +100,10 @@ layers:
     main("train", write_file("model.yaml", text), "--data=synthetic", "--lr=0.01", "--out", "run")
     assert_comes_back(main, "run")
     assert "attention" in main("info", "out.onnx").stdout
-    assert main.json("bench", "out.onnx", "--steps=1")["parameters"] == main.json("bench", "model.yaml", "--steps=1")["parameters"]
+    assert (
+        main.json("bench", "out.onnx", "--steps=1")["parameters"]
+        == main.json("bench", "model.yaml", "--steps=1")["parameters"]
+    )
 
 
 def test_class_names_travel_with_the_file_and_an_earlier_one_is_kept(main):

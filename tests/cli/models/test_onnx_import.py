@@ -38,6 +38,65 @@ IDIOMS = {
         [node("Sub", "x mean", "a"), node("Div", "a spread", "y")],
         {"mean": (4, 1, 1), "spread": F(0.25)},
     ),
+    "a channel shuffle": (
+        [
+            node("Reshape", "x groups", "a"),
+            node("Transpose", "a", "b", perm=[0, 2, 1, 3, 4]),
+            node("Reshape", "b back", "y"),
+        ],
+        {"groups": [-1, 2, 2, 7, 5], "back": [-1, 4, 7, 5]},
+    ),
+    "a class token, and attention with time before the batch": (
+        [
+            node("Reshape", "x tokens", "a"),
+            node("Shape", "x", "count", end=1),
+            node("Concat", "count ones", "copies", axis=0),
+            node("Expand", "cls_token copies", "b"),
+            node("Concat", "b a", "c", axis=1),
+            node("Transpose", "c", "d", perm=[1, 0, 2]),
+            node("Reshape", "d heads", "e"),
+            node("Transpose", "e", "q", perm=[1, 0, 2]),
+            node("Transpose", "e", "k", perm=[1, 2, 0]),
+            node("MatMul", "q k", "f"),
+            node("Add", "f mask", "g"),
+            node("Softmax", "g", "h"),
+            node("MatMul", "h q", "i"),
+            node("Reshape", "i flat", "y"),
+        ],
+        {
+            "tokens": [-1, 4, 35],
+            "ones": [1, 1],
+            "cls_token": (1, 1, 35),
+            "heads": [5, -1, 7],
+            "mask": (5, 5),
+            "flat": [-1, 175],
+        },
+    ),
+    "GELU before opset 20": (
+        [
+            node("Div", "x root", "a"),
+            node("Erf", "a", "b"),
+            node("Add", "b one", "c"),
+            node("Mul", "x c", "d"),
+            node("Mul", "d half", "y"),
+        ],
+        {"root": F(2**0.5), "one": F(1), "half": F(0.5)},
+    ),
+    "group norm as PyTorch writes it": (
+        [
+            node("Reshape", "x groups", "a"),
+            node("InstanceNormalization", "a ones zeros", "b"),
+            node("Reshape", "b back", "c"),
+            node("Mul", "c norm.weight", "y"),
+        ],
+        {
+            "groups": [0, 2, -1],
+            "ones": np.ones(2, F),
+            "zeros": np.zeros(2, F),
+            "back": [0, 4, 7, 5],
+            "norm.weight": (4, 1, 1),
+        },
+    ),
     "view(x.size(0), -1), then a linear layer in pieces": (
         [
             node("Shape", "x", "shape"),
@@ -62,6 +121,20 @@ def test_an_idiom_gives_onnx_runtimes_result(main, idiom):
     np.save("x.npy", x)
     found = predictions(main("predict", model, "x.npy", "--json", "--set", "loss=squared_error"))
     np.testing.assert_allclose(found, channels_last(in_runtime(model, x)), atol=1e-5)
+
+
+@pytest.mark.parametrize("batch", ["N", 4])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("ReduceMean", "x", "a", axes=[0]), node("Sub", "x a", "y")],
+        [node("Softmax", "x", "y", axis=0)],
+        [node("Flatten", "x", "a"), node("Transpose", "a", "b"), node("MatMul", "a b", "y")],
+        [node("Transpose", "x", "y", perm=[1, 0, 2, 3])],
+    ],
+)
+def test_a_network_that_mixes_its_samples_is_refused(main, nodes, batch):
+    assert "batch" in main.error("info", write_onnx(nodes, SAMPLE, batch=batch))
 
 
 @pytest.mark.parametrize("attributes", [{}, {"approximate": "tanh"}])

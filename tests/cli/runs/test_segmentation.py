@@ -98,10 +98,10 @@ def test_the_loss_and_the_metrics_follow_from_the_exported_scores(main):
 def test_volumes_come_as_arrays_and_so_do_their_masks(main):
     volumes, masks = scenes(4, (16, 16, 16))
     data = write_arrays("data", volumes[:, None], masks)
-    main("train", "unet-3d", "--size=16", "--set=width=2", "--data", data, "--epochs=40", "--lr=0.03", "--out", "run")
+    main("train", "unet-3d", "--size=16", "--set=width=4", "--data", data, "--epochs=40", "--lr=0.03", "--out", "run")
     main("predict", "run", "data/x_test.npy", "--out", "found")
     found = np.load("found/x_test.npy")
-    assert len(np.unique(found)) > 1
+    assert (found == masks).mean() > 0.9
     assert (found == masks)[masks != 255].mean() == pytest.approx(events("run", "test")[0]["pixel_accuracy"])
 
 

@@ -10,7 +10,7 @@
 namespace pragmanet::cpu {
 namespace {
 
-/// Padding, the rarer functions and the distances are left to `loops`.
+/// Padding, the rarer functions and most losses are left to `loops`, where they take no time to speak of.
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Tiles& tiles, const Bf16Unit* unit) : tiles_(tiles) { tiles_.bf16 = unit; }
@@ -32,13 +32,6 @@ class CpuBackend final : public Backend {
 
   UpdateKernel plan_update(const UpdateRule& rule, const std::vector<UpdateRange>& ranges) override {
     return cpu::plan_update(tiles_, rule, ranges);
-  }
-
-  StepKernel<LossCall> plan_loss() override {
-    return [](const LossCall& call) {
-      if (!call.add) std::fill_n(call.sums, kLossSums, 0.0);
-      for (Index n = 0; n < call.samples; ++n) call.sums[n % kLossSums] += call.losses[n];
-    };
   }
 
   StepKernel<GatherCall> plan_gather() override {

@@ -29,7 +29,6 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const GroupNorm& op, con
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MatMul& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Attention& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const TransposedConv& op, const Request& request);
-std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SoftmaxLoss& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SegmentationLoss& op, const Request& request);
 
 /// Null if the window has more elements than an Argmax can count.

@@ -122,7 +122,8 @@ class Walk {
     bool constants = true, learns = false;
     for (Index i = 0; i < node.input_count(); ++i) {
       constants = constants && (!node.has_input(i) || node.is_constant(i));
-      learns = learns || (constants && node.has_input(i) && !node.is_fixed(i));
+      learns = learns ||
+               (constants && node.has_input(i) && !node.is_fixed(i) && (i == 0 || node.type() != "CastLike"));
     }
     // Exporters store equal tensors once, and give the others their names so.
     if (constants && node.type() == "Identity") {

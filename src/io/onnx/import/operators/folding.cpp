@@ -117,6 +117,7 @@ Constant gather_constant(const Node& node) {
   const Extents own = node.extents(1);
   extents.insert(extents.erase(extents.begin() + axis), own.begin(), own.end());
   require_small(extents);
+  for (const Index pick : node.integers(1)) axis_in(length, pick);
   std::vector<Index> places;
   for (Index first = 0; first < node.constant(0).size() && volume_of(extents) > 0; first += length * inner) {
     for (const Index pick : node.integers(1)) {

@@ -141,6 +141,7 @@ Signal pad_axis(const Node& node, const Signal& x, Index axis, Index before, Ind
   const Index extent = x.extents()[axis_within_a_sample(x, axis)];
   if (mode != "constant" && mode != "edge" && mode != "reflect" && mode != "wrap")
     throw Error("'mode' is '{}'", mode);
+  require_small({extent});
   const bool copies = mode != "constant";
   Extents picks;
   for (Index i = -(copies ? before : std::min<Index>(before, 0));
@@ -231,7 +232,8 @@ Known resize(const Node& node) {
   const std::string mode = node.text("coordinate_transformation_mode", "");
   for (std::size_t axis = 2; axis < old.size(); ++axis) {
     if (mode == "align_corners" && !by_size && std::abs(wanted[axis] * old[axis] - y.extents()[axis]) > 1e-3)
-      throw Error("with 'align_corners', runtimes disagree on a scale that gives no whole size; give it sizes");
+      throw Error(
+          "with 'align_corners', runtimes disagree on a scale that gives no whole size; give it sizes");
     if (mode == "pytorch_half_pixel" && y.extents()[axis] == 1 && old[axis] > 1)
       throw Error("with 'pytorch_half_pixel', it may not shrink an axis to one pixel");
   }

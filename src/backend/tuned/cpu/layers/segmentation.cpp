@@ -1,47 +1,7 @@
-// The losses that have a softmax.
-#include <cmath>
-
 #include "backend/tuned/cpu/kernels.hpp"
 
 namespace pragmanet::cpu {
 namespace {
-
-class SoftmaxLossKernel final : public OpKernel<SoftmaxLoss, const Tiles&> {
- public:
-  using OpKernel::OpKernel;
-
-  void forward(const Call& call) override {
-    const Tensors<float> t(call);
-    for_each_range(engine_, call.samples, 4 * classes_, [&, C = classes_](Range samples) {
-      for (Index n = samples.begin; n < samples.end; ++n) {
-        const float *x = t.x + n * C, top = engine_.largest(C, x);
-        float* y = t.y + n * C;
-        std::copy_n(x, C, y);
-        const float sum = engine_.exponentials(C, top, y);
-        write_or_add(false, C, y, [=](Index c) { return y[c] / sum; });
-        const float spread =
-            smoothing_ > 0 ? smoothing_ / C * sum_of(C, [=](Index c) { return x[c] - top; }) : 0;
-        t.losses[n] = std::log(sum) - (1 - smoothing_) * (x[t.labels[n]] - top) - spread;
-      }
-    });
-  }
-
-  void data_gradient(const Call& call) override {
-    const Tensors<float> t(call);
-    for_each_range(call.samples, classes_, [&, C = classes_](Range samples) {
-      for (Index at = samples.begin * C, n = samples.begin; n < samples.end; ++n) {
-        for (Index c = 0; c < C; ++c, ++at) {
-          const float wanted = (c == t.labels[n] ? 1 - smoothing_ : 0) + smoothing_ / C;
-          t.dx[at] = (add_ ? t.dx[at] : 0) + (t.y[at] - wanted) / static_cast<float>(call.batch);
-        }
-      }
-    });
-  }
-
- private:
-  Index classes_ = op_.input.size();
-  float smoothing_ = request_.training ? static_cast<float>(op_.smoothing) : 0;
-};
 
 /// A piece is a chunk of one sample's pixels, whose sums are made while it is in the cache.
 class SegmentationKernel final : public OpKernel<SegmentationLoss, const Tiles&> {
@@ -102,10 +62,6 @@ class SegmentationKernel final : public OpKernel<SegmentationLoss, const Tiles&>
 };
 
 }  // namespace
-
-std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SoftmaxLoss& op, const Request& request) {
-  return std::make_unique<SoftmaxLossKernel>(tiles, op, request);
-}
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SegmentationLoss& op, const Request& request) {
   return std::make_unique<SegmentationKernel>(tiles, op, request);
