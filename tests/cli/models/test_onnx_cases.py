@@ -89,7 +89,7 @@ def passes(program, case):
 def test_the_cases_of_every_operator_that_is_read_pass_but_for_the_stated_limits(main):
     verdicts = {case.name: passes(main, case) for case in float_cases("node", OPERATORS)}
     assert verdicts == {name: not re.match(LIMITS, name.removeprefix("test_"), re.VERBOSE) for name in verdicts}
-    assert (sum(verdicts.values()), len(verdicts)) == (1, 1)
+    assert (sum(verdicts.values()), len(verdicts)) == (299, 322)
 
 
 def test_pytorchs_convolutions_pass_with_their_groups_and_dilations(main):

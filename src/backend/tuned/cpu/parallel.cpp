@@ -58,6 +58,7 @@ void run_pieces(Index pieces, PieceBody body, const void* closure) {
   if (rehearsal) return rehearse(pieces, body, closure);
   const PieceBody* work = &body;
   const CoreGroup* cores = CoreGroup::current();
+  // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it can't see into the directive.
   const int host = host_device().id, threads = host_threads();
 #pragma omp target parallel if (parallel : pieces > 1) num_threads(threads) device(host) \
     is_device_ptr(work, closure, cores)

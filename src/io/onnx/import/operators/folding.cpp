@@ -57,9 +57,10 @@ Constant range(const Node& node) {
 Constant cast(const Node& node) {
   using Type = onnx::TensorProto;
   const Constant& from = node.constant(0);
-  const Index type = node.type() == "Cast"                              ? node.integer("to")
-                     : node.is_constant(1) && !node.constant(1).is_real ? Type::INT64
-                                                                        : Type::FLOAT;
+  const Index like = node.type() == "CastLike" && node.is_constant(1) && !node.constant(1).is_real
+                         ? Type::INT64
+                         : Type::FLOAT,
+              type = node.type() == "Cast" ? node.integer("to") : like;
   Constant result{from.extents, type == Type::FLOAT || type == Type::DOUBLE};
   if (!result.is_real && type != Type::INT64 && type != Type::INT32 && type != Type::BOOL)
     throw Error("'to' must be FLOAT, DOUBLE, INT64, INT32 or BOOL");

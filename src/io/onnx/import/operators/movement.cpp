@@ -10,9 +10,9 @@ Signal reshaped(const Node& node, Signal x, const Extents& extents) {
     throw Error("{} cannot become {}", text_of(old), text_of(extents));
   if (old.size() < 2 || extents.size() < 2 || !std::equal(old.end() - 2, old.end(), extents.end() - 2))
     x.scores = nullptr;
-  const Index inner = x.batch ? x.batch->inner * volume_of({old.begin() + x.batch->axis + 1, old.end()}) : 0;
   x.layout.extents = extents;
   if (!x.batch) return x;
+  const Index inner = x.batch->inner * volume_of({old.begin() + x.batch->axis + 1, old.end()});
   for (Index axis = x.rank() - 1, after = 1; axis >= 0; after *= extents[axis--]) {
     if (inner % after != 0 || extents[axis] % (inner / after * node.batch) != 0) continue;
     x.batch = {axis, inner / after};

@@ -228,7 +228,7 @@ Known resize(const Node& node) {
     wanted[axis_in(std::ssize(old), axes[i])] = static_cast<double>(given.at(i));
   if (wanted[0] != same[0] || wanted[1] != same[1]) throw Error("it may only resize the spatial axes");
   keys[by_size ? "size" : "factor"] = std::vector(wanted.begin() + 2, wanted.end());
-  const Signal y = add_image(node, {keys, {x}});
+  Signal y = add_image(node, {keys, {x}});
   const std::string mode = node.text("coordinate_transformation_mode", "");
   for (std::size_t axis = 2; axis < old.size(); ++axis) {
     if (mode == "align_corners" && !by_size && std::abs(wanted[axis] * old[axis] - y.extents()[axis]) > 1e-3)
