@@ -72,6 +72,24 @@ IDIOMS = {
             "flat": [-1, 175],
         },
     ),
+    "einsum, with its axes in other orders": (
+        [
+            node("Einsum", "x x", "a", equation="b h i d, b h j d -> b j h i"),
+            node("Einsum", "x a", "y", equation="bhjd,bjhi->bhdi"),
+        ],
+        {},
+    ),
+    "a border that is worked out from the shape": (
+        [
+            node("Shape", "x", "a"),
+            node("Sub", "a least", "b"),
+            node("Clip", "b zero one", "c"),
+            node("Mul", "c pixels", "after"),
+            node("Concat", "before after", "pads", axis=0),
+            node("Pad", "x pads", "y"),
+        ],
+        {"least": [0, 0, 4, 6], "zero": 0, "one": 1, "pixels": [0, 0, 1, 1], "before": [0, 0, 0, 1]},
+    ),
     "GELU before opset 20": (
         [
             node("Div", "x root", "a"),
@@ -129,12 +147,21 @@ def test_an_idiom_gives_onnx_runtimes_result(main, idiom):
     [
         [node("ReduceMean", "x", "a", axes=[0]), node("Sub", "x a", "y")],
         [node("Softmax", "x", "y", axis=0)],
+        [node("Einsum", "x x", "y", equation="bhid,chid->hibc")],
         [node("Flatten", "x", "a"), node("Transpose", "a", "b"), node("MatMul", "a b", "y")],
         [node("Transpose", "x", "y", perm=[1, 0, 2, 3])],
     ],
 )
 def test_a_network_that_mixes_its_samples_is_refused(main, nodes, batch):
     assert "batch" in main.error("info", write_onnx(nodes, SAMPLE, batch=batch))
+
+
+@pytest.mark.parametrize(
+    "equation", ["bhid,bhjd", "bhid,bhid->bhid", "...id,...jd->...ij", "bhid,bhjd->bij", "bhd,bjd->bhj"]
+)
+def test_an_einsum_that_is_no_matrix_product_is_refused(main, equation):
+    model = write_onnx([node("Einsum", "x x", "y", equation=equation)], SAMPLE)
+    assert f"'{equation}' is not a product" in main.error("info", model)
 
 
 @pytest.mark.parametrize("attributes", [{}, {"approximate": "tanh"}])

@@ -162,6 +162,20 @@ Constant running_sums(const Node& node) {
   return result;
 }
 
+Constant clip_constant(const Node& node) {
+  const auto limit = [&](Index i, const char* attribute, float otherwise) -> Number {
+    if (!node.has_input(i)) return node.real(attribute, otherwise);
+    if (node.constant(i).size() != 1) throw Error("each limit must be one number");
+    return node.constant(i).at(0);
+  };
+  constexpr float largest = std::numeric_limits<float>::max();
+  const Number low = limit(1, "min", -largest), high = limit(2, "max", largest);
+  const Constant& from = node.constant(0);
+  Constant result{from.extents, from.is_real};
+  for (Index i = 0; i < from.size(); ++i) append(result, std::min(std::max<Number>(from.at(i), low), high));
+  return result;
+}
+
 Constant product_of_a_list(const Node& node) {
   if (node.extents(0).size() != 1) throw Error("it may only multiply a list");
   Number product = 1;
@@ -182,6 +196,7 @@ void add_folding(Operators& all) {
   all["Cast"].fold = all["CastLike"].fold = only(cast);
   all["Concat"].fold = only(concat_constants);
   all["Gather"].fold = only(gather_constant);
+  all["Clip"].fold = only(clip_constant);
   all["CumSum"].fold = only(running_sums);
   all["ScatterND"] = {{}, {"reduction"}, only(scatter)};
   all["ReduceProd"] = {{}, {"axes", "keepdims", "noop_with_empty_axes"}, only(product_of_a_list)};

@@ -1,4 +1,6 @@
 // Matrix products: with weights, of two tensors, as an attention, and in an LSTM.
+#include <set>
+
 #include "io/onnx/import/operators/operators.hpp"
 
 namespace pragmanet::onnx_io {
@@ -173,6 +175,36 @@ Known gemm(const Node& node) {
   return combined(node, y, term, Broadcast::Kind::add);
 }
 
+/// A product of two stacks of matrices, whose axes may come in any order.
+Known einsum(const Node& node) {
+  std::string equation = node.text("equation", "");
+  std::erase(equation, ' ');
+  const auto refusal = [&] { return Error("'{}' is not a product of two stacks of matrices", equation); };
+  const std::size_t comma = equation.find(','), arrow = equation.find("->");
+  if (node.input_count() != 2 || comma > arrow || arrow == std::string::npos) throw refusal();
+  const std::string left = equation.substr(0, comma), right = equation.substr(comma + 1, arrow - comma - 1),
+                    result = equation.substr(arrow + 2);
+  const auto has = [](const std::string& letters, char letter) {
+    return letters.find(letter) != std::string::npos;
+  };
+  std::string stack, rows, columns, summed;
+  for (const char letter : result)
+    (!has(right, letter) ? rows : !has(left, letter) ? columns : stack) += letter;
+  for (const char letter : left) summed += has(result, letter) ? "" : std::string{letter};
+  if (rows.size() != 1 || columns.size() != 1 || summed.size() != 1) throw refusal();
+  const auto ordered = [&](const Signal& x, const std::string& from, const std::string& to) {
+    if (std::ssize(from) != x.rank() || !std::ranges::is_permutation(from, to) ||
+        std::set(from.begin(), from.end()).size() != from.size())
+      throw refusal();
+    Extents order;
+    for (const char letter : to) order.push_back(static_cast<Index>(from.find(letter)));
+    return from == to ? x : transposed(node, x, order);
+  };
+  return ordered(product(node, ordered(node.signal(0), left, stack + rows + summed),
+                         ordered(node.signal(1), right, stack + summed + columns)),
+                 stack + rows + columns, result);
+}
+
 /// The one direction of an LSTM's input i, with its blocks of rows in PyTorch's order, and any two biases as
 /// one.
 Weights gates_of(const Node& node, Index i, const Extents& order) {
@@ -228,6 +260,7 @@ Known lstm(const Node& node, Index which) {
 void add_products(Operators& all) {
   all["Gemm"] = {only(gemm), {"alpha", "beta", "transA", "transB"}};
   all["MatMul"] = {only(gemm)};
+  all["Einsum"] = {only(einsum), {"equation"}};
   all["LSTM"] = {lstm, {"direction", "hidden_size", "input_forget", "layout"}, {}, 2};
 }
 
