@@ -1,6 +1,7 @@
-// balance MODEL BATCH DATA THREADS...: how evenly `tuned` shares a training step among more threads than this machine
-// has. The kernels are planned for those threads, and their pieces are timed one by one and then dealt out as OpenMP
-// would. Work outside the pieces counts as serial. It knows nothing of a larger machine's memory or barriers.
+// balance MODEL BATCH DATA THREADS...: how evenly `tuned` shares a training step among more threads than this
+// machine has. The kernels are planned for those threads, and their pieces are timed one by one and then
+// dealt out as OpenMP would. Work outside the pieces counts as serial. It knows nothing of a larger machine's
+// memory or barriers.
 #include <fmt/format.h>
 #include <omp.h>
 
@@ -53,7 +54,8 @@ void keep_least(std::vector<Rehearsed>& least, const std::vector<Rehearsed>& aga
   for (std::size_t i = 0; i < least.size(); ++i) {
     least[i].serial_ms = std::clamp(again[i].serial_ms, 0.0, std::max(least[i].serial_ms, 0.0));
     for (std::size_t r = 0; r < least[i].regions.size(); ++r)
-      std::ranges::transform(least[i].regions[r], again[i].regions[r], least[i].regions[r].begin(), std::ranges::min);
+      std::ranges::transform(least[i].regions[r], again[i].regions[r], least[i].regions[r].begin(),
+                             std::ranges::min);
   }
 }
 
@@ -70,7 +72,8 @@ void add_load(const Rehearsed& pass, int threads, Load& load) {
       load.work_ms += ms;
     }
     load.busiest_ms += end;
-    load.planned_ms += ceil_div(std::ssize(pieces), threads) * std::reduce(pieces.begin(), pieces.end()) / std::max<Index>(std::ssize(pieces), 1);
+    load.planned_ms += ceil_div(std::ssize(pieces), threads) * std::reduce(pieces.begin(), pieces.end()) /
+                       std::max<Index>(std::ssize(pieces), 1);
     load.shared_ms += std::reduce(pieces.begin(), pieces.end());
   }
 }
@@ -88,16 +91,19 @@ void print_balance(const Model& model, const Samples& samples, const std::vector
     replicas.set_training_samples(samples);
     std::vector<Rehearsed> passes = rehearse_step(replicas, samples.count);
     const Stopwatch watch;
-    for (int step = 1; step < kFewestSteps || (step < kMostSteps && watch.elapsed() < kPatienceMs); ++step) keep_least(passes, rehearse_step(replicas, samples.count));
+    for (int step = 1; step < kFewestSteps || (step < kMostSteps && watch.elapsed() < kPatienceMs); ++step)
+      keep_least(passes, rehearse_step(replicas, samples.count));
     for (const Rehearsed& pass : passes) {
       for (const std::string& name : {pass.name, whole}) add_load(pass, threads, loads[name][threads]);
     }
   }
-  fmt::print("{:<44}{:>14}  efficiency by the count of pieces and as timed, at {} threads\n", "kernel", "ms on a thread", fmt::join(thread_counts, ", "));
+  fmt::print("{:<44}{:>14}  efficiency by the count of pieces and as timed, at {} threads\n", "kernel",
+             "ms on a thread", fmt::join(thread_counts, ", "));
   for (const auto& [name, by_threads] : loads) {
     fmt::print("{:<44}{:>14.2f}", name, by_threads.begin()->second.work_ms);
     for (const auto& [threads, load] : by_threads)
-      fmt::print("{:>7.0f}%{:>4.0f}%", 100 * load.shared_ms / threads / load.planned_ms, 100 * load.work_ms / threads / load.busiest_ms);
+      fmt::print("{:>7.0f}%{:>4.0f}%", 100 * load.shared_ms / threads / load.planned_ms,
+                 100 * load.work_ms / threads / load.busiest_ms);
     fmt::print("\n");
   }
 }
@@ -111,7 +117,12 @@ int main(int count, char** words) try {
   const Model model = load_model(words[1]);
   std::vector<int> threads(count - 4);
   std::transform(words + 4, words + count, threads.begin(), [](const char* word) { return std::stoi(word); });
-  const DataSet data = load_data({.root = words[3], .train = std::stol(words[2]), .test = 0, .shape = model.graph.input(), .picture = model.picture, .outputs = model.outputs()});
+  const DataSet data = load_data({.root = words[3],
+                                  .train = std::stol(words[2]),
+                                  .test = 0,
+                                  .shape = model.graph.input(),
+                                  .picture = model.picture,
+                                  .outputs = model.outputs()});
   print_balance(model, data.train, threads);
 } catch (const std::exception& error) {
   fmt::print(stderr, "error: {}\n", error.what());

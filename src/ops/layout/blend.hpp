@@ -7,8 +7,8 @@
 
 namespace pragmanet {
 
-/// A sample is cut into runs of `run` numbers. Run r of the result is the sum over the terms t from starts[r] to
-/// starts[r + 1] of weights[t] times the source's run places[t].
+/// A sample is cut into runs of `run` numbers. Run r of the result is the sum over the terms t from starts[r]
+/// to starts[r + 1] of weights[t] times the source's run places[t].
 struct Blend {
   Index run = 1, source_runs = 0;
   std::vector<std::int32_t> starts{0}, places;
@@ -43,8 +43,13 @@ namespace loops {
 class Blender {
  public:
   Blender(const Device& device, const Blend& blend)
-      : device_(device.id), run_(blend.run), runs_(blend.runs()), source_runs_(blend.source_runs),
-        starts_(upload(device, blend.starts)), places_(upload(device, blend.places)), weights_(upload(device, blend.weights)) {}
+      : device_(device.id),
+        run_(blend.run),
+        runs_(blend.runs()),
+        source_runs_(blend.source_runs),
+        starts_(upload(device, blend.starts)),
+        places_(upload(device, blend.places)),
+        weights_(upload(device, blend.weights)) {}
 
   template <class T>
   void apply(Index samples, const T* x, T* y, bool add) const {
@@ -52,12 +57,14 @@ class Blender {
     const std::int32_t *starts = starts_.data<std::int32_t>(), *places = places_.data<std::int32_t>();
     const float* weights = weights_.data<float>();
     const int device = device_;
-#pragma omp target teams distribute parallel for collapse(3) device(device) is_device_ptr(starts, places, weights, x, y)
+#pragma omp target teams distribute parallel for collapse(3) device(device) \
+    is_device_ptr(starts, places, weights, x, y)
     for (Index n = 0; n < samples; ++n) {
       for (Index r = 0; r < R; ++r) {
         for (Index c = 0; c < C; ++c) {
           T sum = add ? y[(n * R + r) * C + c] : 0;
-          for (Index t = starts[r]; t < starts[r + 1]; ++t) sum += weights[t] * x[(n * S + places[t]) * C + c];
+          for (Index t = starts[r]; t < starts[r + 1]; ++t)
+            sum += weights[t] * x[(n * S + places[t]) * C + c];
           y[(n * R + r) * C + c] = sum;
         }
       }
@@ -74,14 +81,21 @@ class Blender {
 template <class T, class Op>
 class BlendKernel : public OpKernel<Op, Device> {
  public:
-  BlendKernel(const Device& device, const Op& op, const Request& request) : BlendKernel(device, op, request, op.blend()) {}
+  BlendKernel(const Device& device, const Op& op, const Request& request)
+      : BlendKernel(device, op, request, op.blend()) {}
 
-  void forward(const Call& call) override { forward_.apply<T>(call.samples, Tensors<T>(call).x, Tensors<T>(call).y, false); }
-  void data_gradient(const Call& call) override { backward_.apply<T>(call.samples, Tensors<T>(call).dy, Tensors<T>(call).dx, this->add_); }
+  void forward(const Call& call) override {
+    forward_.apply<T>(call.samples, Tensors<T>(call).x, Tensors<T>(call).y, false);
+  }
+  void data_gradient(const Call& call) override {
+    backward_.apply<T>(call.samples, Tensors<T>(call).dy, Tensors<T>(call).dx, this->add_);
+  }
 
  private:
   BlendKernel(const Device& device, const Op& op, const Request& request, const Blend& blend)
-      : OpKernel<Op, Device>(device, op, request), forward_(device, blend), backward_(device, blend.transposed()) {}
+      : OpKernel<Op, Device>(device, op, request),
+        forward_(device, blend),
+        backward_(device, blend.transposed()) {}
 
   Blender forward_, backward_;
 };

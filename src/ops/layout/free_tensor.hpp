@@ -13,22 +13,28 @@ struct FreeTensor {
   Shape input;                     ///< Which it never reads.
 
   Index size() const { return std::reduce(extents.begin(), extents.end(), Index{1}, std::multiplies{}); }
-  Shape output() const { return extents.empty() ? Shape{} : Shape{extents.back(), 1, size() / extents.back()}; }
+  Shape output() const {
+    return extents.empty() ? Shape{} : Shape{extents.back(), 1, size() / extents.back()};
+  }
   Kernel::Needs needs() const { return Kernel::kReadsNeither; }
   bool operator==(const FreeTensor&) const = default;
   bool keeps_integers() const { return true; }
   std::vector<TensorSpec> inputs() const { return {{input, TensorSpec::Type::token}}; }
   std::vector<ParameterSpec> parameters() const {
-    return {{"weight", trained ? ParameterSpec::Role::free : ParameterSpec::Role::constant, size(), {}, extents}};
+    return {
+        {"weight", trained ? ParameterSpec::Role::free : ParameterSpec::Role::constant, size(), {}, extents}};
   }
 
   static constexpr std::array kTypes{"parameter", "constant"};
   static FreeTensor read(const auto& in) {
     in.allow({"shape", "value", "deviation"});
-    const FreeTensor op{in.has("shape") ? in.numbers("shape", kExtent) : std::vector<Index>{}, in.is("parameter"),
-            static_cast<float>(in.number("value", kFloat, 0)), static_cast<float>(in.number("deviation", kNonNegative, 0))};
-    in.require(std::reduce(op.extents.begin(), op.extents.end(), 1.0, std::multiplies<double>{}) <= limits::kSample &&
-               std::ssize(op.extents) <= limits::kAxes, "shape", "the limit is 2^30 elements, along 32 axes");
+    const FreeTensor op{in.has("shape") ? in.numbers("shape", kExtent) : std::vector<Index>{},
+                        in.is("parameter"), static_cast<float>(in.number("value", kFloat, 0)),
+                        static_cast<float>(in.number("deviation", kNonNegative, 0))};
+    in.require(std::reduce(op.extents.begin(), op.extents.end(), 1.0, std::multiplies<double>{}) <=
+                       limits::kSample &&
+                   std::ssize(op.extents) <= limits::kAxes,
+               "shape", "the limit is 2^30 elements, along 32 axes");
     return op;
   }
 
@@ -57,7 +63,9 @@ class LoopsKernel<T, FreeTensor> final : public OpKernel<FreeTensor, Device> {
  public:
   using OpKernel::OpKernel;
 
-  void forward(const Call& call) override { repeat_row(engine_.id, call.samples, op_.size(), Tensors<T>(call).w, Tensors<T>(call).y); }
+  void forward(const Call& call) override {
+    repeat_row(engine_.id, call.samples, op_.size(), Tensors<T>(call).w, Tensors<T>(call).y);
+  }
   void weight_gradient(const Call& call) override {
     const Tensors<T> t(call);
     bias_gradient<T>(engine_.id, {op_.size()}, call.samples, t.dy, t.dw, !call.first_slice);

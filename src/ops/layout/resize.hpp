@@ -28,13 +28,16 @@ struct Resize {
   /// Along one axis: the pixels that make up this one, and their weights.
   std::vector<std::pair<Index, double>> terms(Index pixel, Index from, Index to, double factor) const {
     const auto scaled = [&](double at) { return factor > 0 ? at / factor : at * from / to; };
-    const double place = std::clamp(align == Align::edges     ? scaled(pixel + 0.5) - 0.5
-                                    : align == Align::corners ? 1.0 * pixel * (from - 1) / std::max<Index>(to - 1, 1)
-                                                              : scaled(pixel), 0.0, from - 1.0);
+    const double place =
+        std::clamp(align == Align::edges     ? scaled(pixel + 0.5) - 0.5
+                   : align == Align::corners ? 1.0 * pixel * (from - 1) / std::max<Index>(to - 1, 1)
+                                             : scaled(pixel),
+                   0.0, from - 1.0);
     const auto below = static_cast<Index>(place);
     const double beyond = place - below;
     if (method == Method::linear && beyond > 0) return {{below, 1 - beyond}, {below + 1, beyond}};
-    const bool up = (method == Method::ceil && beyond > 0) || (method == Method::round_down && beyond > 0.5) ||
+    const bool up = (method == Method::ceil && beyond > 0) ||
+                    (method == Method::round_down && beyond > 0.5) ||
                     (method == Method::round_up && beyond >= 0.5);
     return {{up ? below + 1 : below, 1}};
   }
@@ -43,7 +46,8 @@ struct Resize {
     Blend blend{input.channels, input.pixels()};
     for (Index o = 0; o < result.depth; ++o) {
       for (Index p = 0; p < result.height; ++p) {
-        const auto deep = terms(o, input.depth, result.depth, factors[0]), down = terms(p, input.height, result.height, factors[1]);
+        const auto deep = terms(o, input.depth, result.depth, factors[0]),
+                   down = terms(p, input.height, result.height, factors[1]);
         for (Index q = 0; q < result.width; ++q) {
           for (const auto& [column, across] : terms(q, input.width, result.width, factors[2])) {
             for (const auto& [plane, first] : deep) {
@@ -63,20 +67,29 @@ struct Resize {
     in.require(in.has("size") != in.has("factor"), "", "this layer needs a 'size' or a 'factor'");
     Resize op{in.only_input(), in.only_input()};
     const bool linear = in.flag("method", false, "nearest", "linear");
-    const std::map<std::string, Method> roundings{{"floor", Method::floor}, {"ceil", Method::ceil}, {"half_down", Method::round_down}, {"half_up", Method::round_up}};
+    const std::map<std::string, Method> roundings{{"floor", Method::floor},
+                                                  {"ceil", Method::ceil},
+                                                  {"half_down", Method::round_down},
+                                                  {"half_up", Method::round_up}};
     op.method = linear ? Method::linear : in.choice("round", roundings, Method::floor);
-    op.align = in.choice("align", std::map<std::string, Align>{{"edges", Align::edges}, {"corners", Align::corners}, {"start", Align::start}},
+    op.align = in.choice("align",
+                         std::map<std::string, Align>{
+                             {"edges", Align::edges}, {"corners", Align::corners}, {"start", Align::start}},
                          linear ? Align::edges : Align::start);
     std::vector<double> factors = in.has("factor") ? in.numbers("factor", kDeviation) : std::vector{0.0};
     if (factors.size() == 1) factors.resize(in.dimensions, factors.front());
-    in.require(std::ssize(factors) == in.dimensions, "factor", "'factor' needs one number, or one for each axis");
+    in.require(std::ssize(factors) == in.dimensions, "factor",
+               "'factor' needs one number, or one for each axis");
     const std::array sides{&op.result.depth, &op.result.height, &op.result.width};
     for (Index i = 0, axis = 3 - in.dimensions; axis < 3; ++i, ++axis) {
       op.factors[axis] = factors[i];
-      *sides[axis] = in.has("size") ? in.per_axis("size", kExtent, {})[i] : static_cast<Index>(*sides[axis] * factors[i] + 1e-4);
-      in.require(*sides[axis] >= 1 && *sides[axis] <= limits::kExtent, "factor", "a side would have {} pixels", *sides[axis]);
+      *sides[axis] = in.has("size") ? in.per_axis("size", kExtent, {})[i]
+                                    : static_cast<Index>(*sides[axis] * factors[i] + 1e-4);
+      in.require(*sides[axis] >= 1 && *sides[axis] <= limits::kExtent, "factor",
+                 "a side would have {} pixels", *sides[axis]);
     }
-    in.require(8 * op.result.volume() / op.result.channels <= limits::kSample, "", "the limit is 2^27 pixels");
+    in.require(8 * op.result.volume() / op.result.channels <= limits::kSample, "",
+               "the limit is 2^27 pixels");
     return op;
   }
 

@@ -1,5 +1,6 @@
-// The tiles of 32 by 32 sums for AMX and for AVX-512 BF16. Each is written over a struct of instructions, which is
-// real in x86/bf16.cpp and portable in emulated.cpp. All such structs have 16 lanes, load_first, store_first and
+// The tiles of 32 by 32 sums for AMX and for AVX-512 BF16. Each is written over a struct of instructions,
+// which is real in x86/bf16.cpp and portable in emulated.cpp. All such structs have 16 lanes, load_first,
+// store_first and
 //   round(x, y)  the 32 floats as bfloat16, in order
 #pragma once
 
@@ -12,7 +13,8 @@ using Sixteen = Vector<float, 16>;
 using Pairs = Vector<Pair, 16>;
 using Halves = Vector<std::uint16_t, 32>;
 
-/// Registers 0 to 3 hold the sums, 4 and 5 the squares of a, and 6 and 7 those of b. `Amx` has them while it lives.
+/// Registers 0 to 3 hold the sums, 4 and 5 the squares of a, and 6 and 7 those of b. `Amx` has them while it
+/// lives.
 template <class Amx>
 struct MatrixTile : Amx {
   PRAGMANET_INLINE void multiply(const Pair* a, const Pair* b, Index steps, float* sums) {

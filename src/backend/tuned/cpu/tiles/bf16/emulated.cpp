@@ -1,4 +1,5 @@
-// What Intel's manual says that the instructions do, for tests and for trying bf16 on any processor. It is slow.
+// What Intel's manual says that the instructions do, for tests and for trying bf16 on any processor. It is
+// slow.
 #include "backend/tuned/cpu/tiles/bf16/make_unit.hpp"
 #include "backend/tuned/cpu/tiles/make_tiles.hpp"
 #include "core/half.hpp"

@@ -14,7 +14,8 @@ PRAGMANET_INLINE void transpose(Pairs (&square)[16]) {
     for (Index i = 0; i < 8; ++i) {
       const Pairs x = square[i], y = square[i + 8];
       next[2 * i] = __builtin_shufflevector(x, y, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-      next[2 * i + 1] = __builtin_shufflevector(x, y, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+      next[2 * i + 1] =
+          __builtin_shufflevector(x, y, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
     }
     __builtin_memcpy(square, next, sizeof next);
   }
@@ -58,21 +59,24 @@ void pack_band(const MappedMatrix& matrix, Index rows, Index depth, Pair* band) 
   for (Index k = 0; k < depth; k += kBand) {
     const Places<Isa> early(matrix.columns, k, depth), late(matrix.columns, k + 16, depth);
     for (Index half = 0; half < 2; ++half, band += kSquare) {
-      const bool by_row = (early.are_consecutive() && late.are_consecutive()) ||
-                          (ByRow && !halves[half].are_consecutive());
+      const bool by_row =
+          (early.are_consecutive() && late.are_consecutive()) || (ByRow && !halves[half].are_consecutive());
       Pairs square[16];
       for (Index i = 0; i < 16 && by_row; ++i) {
         const Index row = 16 * half + i;
-        square[i] = row >= rows ? Pairs{}
-                                : reinterpret_cast<Pairs>(Isa::round(early.read(matrix.data, matrix.rows[row]),
-                                                                     late.read(matrix.data, matrix.rows[row])));
+        square[i] = row >= rows
+                        ? Pairs{}
+                        : reinterpret_cast<Pairs>(Isa::round(early.read(matrix.data, matrix.rows[row]),
+                                                             late.read(matrix.data, matrix.rows[row])));
       }
       for (Index i = 0; i < 16 && !by_row; ++i) {
         const auto read = [&](Index column) PRAGMANET_INLINE_LAMBDA {
           return column < depth ? halves[half].read(matrix.data, matrix.columns[column]) : Sixteen{};
         };
         const Halves both = Isa::round(read(k + 2 * i), read(k + 2 * i + 1));
-        square[i] = reinterpret_cast<Pairs>(__builtin_shufflevector(both, both, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31));
+        square[i] = reinterpret_cast<Pairs>(
+            __builtin_shufflevector(both, both, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23, 8, 24,
+                                    9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31));
       }
       if (by_row != ByRow) transpose(square);
       __builtin_memcpy(band, square, sizeof square);
@@ -82,7 +86,12 @@ void pack_band(const MappedMatrix& matrix, Index rows, Index depth, Pair* band) 
 
 template <class Tile>
 constexpr Bf16Unit make_unit(const char* name, bool is_matrix_unit) {
-  return {name, is_matrix_unit, pack_band<Tile, true>, pack_band<Tile, false>, multiply_bands<Tile>, spin_bands<Tile>};
+  return {name,
+          is_matrix_unit,
+          pack_band<Tile, true>,
+          pack_band<Tile, false>,
+          multiply_bands<Tile>,
+          spin_bands<Tile>};
 }
 
 }  // namespace pragmanet::cpu
