@@ -179,13 +179,11 @@ def agrees(arguments: Namespace, name: str, seed: int) -> bool:
     exact, rounded = (their_steps(module, x, labels, dtype) for dtype in (torch.float64, torch.float32))
     errors, theirs = agreement.errors(found, exact), agreement.errors(rounded, exact)
     excesses = [] if all(gap <= LOGITS_BOUND for gap in apart) else ["logits"]  # max() could pass over a NaN.
-    verdict = "agrees"
-    if theirs["all weights"] <= 0.01:
-        excesses += agreement.excesses(errors, theirs)
-    elif name in CHAOTIC:
-        verdict = "the logits agree; the steps cannot be judged"
-    else:
+    excesses += agreement.excesses(errors, theirs)
+    is_chaotic = not theirs["all weights"] <= 0.01
+    if is_chaotic and name not in CHAOTIC:
         excesses.append("PyTorch's own fp32 is too far off to judge by")
+    verdict = "the logits agree; the steps cannot be judged" if is_chaotic else "agrees"
     figures = [*apart, errors["loss"], errors["all weights"], theirs["all weights"]]
     print(
         f"{name:36}{seed:5}{''.join(f'{x:15.1e}' for x in figures)}  {'; '.join(excesses[:3]) or verdict}", flush=True
