@@ -70,7 +70,7 @@ class Backend {
  protected:
   /// From this back end's dense kernels, or null if it declines one. Without `cells`, those are plain.
   std::unique_ptr<Kernel> plan_lstm(
-      int device, const Lstm& op, const Request& request,
+      const Device& device, const Lstm& op, const Request& request,
       std::function<void(const loops::LstmStep<float>&, bool forward)> cells = {});
 
   /// Likewise from its convolution.

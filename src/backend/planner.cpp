@@ -5,14 +5,14 @@
 
 namespace pragmanet {
 
-std::unique_ptr<Kernel> Backend::plan_lstm(int device, const Lstm& op, const Request& request,
+std::unique_ptr<Kernel> Backend::plan_lstm(const Device& device, const Lstm& op, const Request& request,
                                            loops::LstmKernel<float>::Cells cells) {
   using loops::LstmKernel;
   if (request.scalar != Scalar::float32) return nullptr;  // Rounding would build up from step to step.
   auto kernel = std::make_unique<LstmKernel<float>>(
       device, op, request,
       [this](const Operation& product, const Request& its) { return plan({&product, 1}, its); },
-      [this] { wait(); }, cells ? std::move(cells) : LstmKernel<float>::plain_cells(device));
+      [this] { wait(); }, cells ? std::move(cells) : LstmKernel<float>::plain_cells(device.id));
   return kernel->has_all_products() ? std::move(kernel) : nullptr;
 }
 

@@ -57,9 +57,12 @@ class Planner {
 
   const Backend& preferred() const { return *backends_.front(); }
 
+  /// The device on which tensors lie between kernels.
+  int home() const { return home_; }
+
  private:
   std::vector<std::shared_ptr<Backend>> backends_;
-  int home_;  // The device on which tensors lie between kernels.
+  int home_;
 };
 
 }  // namespace pragmanet

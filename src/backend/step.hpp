@@ -1,11 +1,13 @@
 // The kernels round a network: batches in, losses and gradients out. Pointers are resident on their device.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <functional>
 #include <optional>
 
-#include <functional>
 #include "core/element.hpp"
+#include "core/random.hpp"
 #include "core/shape.hpp"
 
 namespace pragmanet {
@@ -33,12 +35,47 @@ struct Crop {
   Shape shape;
   bool random = false;
   Index pad = 0;
-  bool flip = false;
+  bool flip = false;  ///< By chance,
   float zoom = 1;
+  const std::uint8_t* flips = nullptr;  ///< or else as this says for each sample.
 };
 
-/// Gets the samples that `order` [samples] names. In a crop, sample n's random numbers are those from
-/// 4 (first + n) on, under the key.
+/// Where one sample's input pixels fall along an axis of its image, in a box that is resized to the input.
+class CropAxis {
+ public:
+  static constexpr int kDown = 1, kAcross = 2;
+
+  /// From 0 to 1: one of the four random numbers of the sample at this position in its batch.
+  static float draw(std::uint64_t key, Index position, int which) {
+    return static_cast<float>(Random::bits_of(key, 4 * position + which) >> 40) * 0x1p-24F;
+  }
+
+  /// `n` counts from the sample at position `first`.
+  CropAxis(const Crop& crop, std::uint64_t key, Index first, Index n, int axis, int pixels, int extent)
+      : zooms_(crop.zoom < 1),
+        mirrored_(axis == kAcross &&
+                  (crop.flips ? crop.flips[n] != 0 : crop.flip && draw(key, first + n, 3) < 0.5F)),
+        pixels_(pixels) {
+    const float side = std::sqrt(crop.zoom + (1 - crop.zoom) * draw(key, first + n, 0));
+    box_ = zooms_ ? static_cast<int>(std::ceil(side * extent)) : pixels;
+    const int pad = static_cast<int>(crop.pad), room = extent - box_ + 2 * pad;
+    start_ = (crop.random ? static_cast<int>(draw(key, first + n, axis) * (room + 1)) : room / 2) - pad;
+  }
+
+  float source(int pixel) const {
+    if (mirrored_) pixel = pixels_ - 1 - pixel;
+    if (!zooms_) return static_cast<float>(start_ + pixel);
+    const float inside = (pixel + 0.5F) * box_ / pixels_ - 0.5F;
+    return start_ + (inside < 0 ? 0 : inside > box_ - 1 ? box_ - 1 : inside);
+  }
+
+ private:
+  bool zooms_, mirrored_;
+  int pixels_, box_, start_;
+};
+
+/// Gets the samples that `order` [samples] names. They lie from position `first` on in their batch, which
+/// with the key decides a crop's random numbers.
 struct GatherCall {
   StoredSamples stored;
   const std::int32_t* order;

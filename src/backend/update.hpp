@@ -43,6 +43,7 @@ struct UpdateCall {
   void* squares = nullptr;
   double rate = 0;
   Index count = 1;  ///< Of updates since the state was zero, this one included.
+  void* average = nullptr;
 };
 
 /// What an update of one range multiplies by.

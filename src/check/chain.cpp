@@ -233,6 +233,7 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar sca
     const Index count = test.samples * spec.shape.size();
     const auto* masked = std::get_if<SegmentationLoss>(&test.chain.front());
     others.push_back(masked                                 ? whole_numbers(count, masked->input.channels)
+                     : spec.type == TensorSpec::Type::token ? whole_numbers(count, 2)
                      : spec.type == TensorSpec::Type::label ? whole_numbers(count, size)
                                                             : draw(count));
     old_others.push_back(draw(count));

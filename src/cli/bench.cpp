@@ -88,6 +88,7 @@ void run_bench(const Options& options) {
   if (options.placement.inference && cluster::place().size > 1)
     throw UsageError("ranks share nothing in inference, so time --inference on one");
   Model model = chosen_model(options);
+  if (options.placement.inference) model.recipe = {.batch = model.recipe.batch, .seed = model.recipe.seed};
   model.recipe.augmentation.reset();
   require_image_for_each_device(model.recipe.batch, options.placement.devices);
   std::vector<Execution> executions = choose_executions(options);
@@ -102,7 +103,8 @@ void run_bench(const Options& options) {
                                 options.placement.inference);
   require_room_for(model, executions.front(), !options.placement.inference);
 
-  const auto [settings, times, pace] = measure(options, executions, model, data, start.weights(model));
+  const auto [settings, times, pace] =
+      measure(options, executions, model, data, start.weights(model, data.train));
   const Roofline roofline = Roofline::measured(executions.front(), times.front());
   std::vector<Json> results;
   for (std::size_t i = 0; i < executions.size(); ++i) {

@@ -29,9 +29,10 @@ void run_eval(const Options& options) {
                                   {"images", evaluation.samples},
                                   {"loss", evaluation.loss}};
     for (const auto& [metric, value] : evaluation.metrics) result[metric] = value;
-    if (model.has_classes()) result.update({{"classes", names}, {"confusion", confusion}});
-    for (std::size_t c = 0; c < confusion.size(); ++c) {
-      const auto [right, actual, predicted] = ClassCounts(confusion, c);
+    if (model.has_classes()) result["classes"] = names;
+    if (!confusion.empty()) result["confusion"] = confusion;
+    for (std::size_t c = 0; c < std::max(confusion.size(), evaluation.tags.size()); ++c) {
+      const auto [right, actual, predicted] = model.tags() ? evaluation.tags[c] : ClassCounts(confusion, c);
       if (actual == 0) continue;
       result["by_class"].push_back({{"class", names[c]},
                                     {"count", actual},
@@ -44,7 +45,8 @@ void run_eval(const Options& options) {
   }
   fmt::print("{}\n", setting.line());
   print_test(evaluation);
-  if (model.has_classes()) print_confusion(confusion, names, model.segments());
+  if (model.tags()) print_tags(evaluation.tags, names);
+  if (!confusion.empty()) print_confusion(confusion, names, model.segments());
 }
 
 }  // namespace pragmanet::cli

@@ -108,7 +108,7 @@ void run_info(const Options& options) {
   print_model(fit_to_data(model, data));
   fmt::print("data: {}, {} training{} and {} test samples{}\n", printable(data.name), data.train.count,
              data.validation.count > 0 ? fmt::format(", {} validation", data.validation.count) : "",
-             data.test.count, model.classifies() ? " of: " + printable(listed(data.class_names)) : "");
+             data.test.count, model.names_classes() ? " of: " + printable(listed(data.class_names)) : "");
   if (model.graph.vocabulary() == 0) fmt::print("{}\n", printable(input_line(data)));
 }
 

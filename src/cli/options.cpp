@@ -37,6 +37,7 @@ constexpr const char* kOfSteps =
     "--decay --no-shuffle";
 constexpr const char* kOfRuns =
     "--schedule --test-every --out --overwrite --resume --checkpoint-every --max-time";
+constexpr const char* kOfAugmentation = "--no-augment --flip --pad --zoom --jitter --mixup";
 constexpr const char* kOfBatches = "--batch --batch-per-device --lr-batch --devices";
 
 using run::flag, run::number, run::text;
@@ -86,7 +87,7 @@ void declare_experiment(const Command& command, Options& options) {
 
 void declare_train(const Command& command, Options& options) {
   command.share({"MODEL", kOfInput, "--epochs", kOfBatches, kOfData, kOfKernels, kOfSteps, "--optimizer",
-                 kOfRuns, "--validation --target --path-wise --no-augment"});
+                 kOfRuns, "--validation --target --path-wise --average --class-weights", kOfAugmentation});
   command.add(flag("--mlperf-log", options.mlperf_log, "Also print lines in the form of MLPerf's log"));
 }
 

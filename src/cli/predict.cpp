@@ -42,15 +42,21 @@ void print_prediction(const TrainedModel& trained, const Evaluation& result, Ind
                       const std::string& place, Json keys, const Options& options) {
   const auto row = std::span(result.outputs).subspan(n * trained.model.outputs(), trained.model.outputs());
   std::string text = tsv_cell(place);
-  if (trained.model.classifies()) {
-    const std::string& name = trained.class_names[result.predicted[n]];
-    keys.update({{"class", name}, {"probability", row[result.predicted[n]]}});
+  if (trained.model.names_classes()) {
+    const bool tags = trained.model.tags();
+    if (!tags)
+      keys.update(
+          {{"class", trained.class_names[result.predicted[n]]}, {"probability", row[result.predicted[n]]}});
+    const Index usual =
+        tags ? std::ranges::count_if(row, [](float chance) { return chance >= kTagThreshold; }) : 1;
+    if (tags) keys["classes"] = Json::array();
     std::vector<std::int32_t> order = file_order(std::ssize(row));
-    const auto top = std::span(order).first(std::min<Index>(options.top.value_or(1), std::ssize(row)));
+    const auto top = std::span(order).first(std::min<Index>(options.top.value_or(usual), std::ssize(row)));
     std::ranges::partial_sort(order, order.begin() + std::ssize(top), {},
                               [&](std::int32_t c) { return std::pair(-row[c], c); });
     for (const std::int32_t c : top) {
       text += fmt::format("\t{}\t{:f}", tsv_cell(trained.class_names[c]), row[c]);
+      if (tags && row[c] >= kTagThreshold) keys["classes"].push_back(trained.class_names[c]);
       if (options.top) keys["top"].push_back({{"class", trained.class_names[c]}, {"probability", row[c]}});
     }
     if (options.json) keys["probabilities"] = by_class(trained.class_names, row);
@@ -67,7 +73,7 @@ void run_predict(const Options& options) {
   TrainedModel loaded = load_trained_model(options);
   Predictor predictor(std::move(loaded), choose_execution(options), options.recipe.batch);
   const TrainedModel& trained = predictor.trained();
-  if (options.top && !trained.model.classifies()) throw UsageError("--top is for a model that classifies");
+  if (options.top && !trained.model.names_classes()) throw UsageError("--top is for a model that classifies");
   if (options.output.out && !trained.model.segments())
     throw UsageError("--out is for a model that makes masks; this one's answers are printed");
   std::optional<MaskWriter> masks;

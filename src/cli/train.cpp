@@ -28,7 +28,7 @@ void run_train(const Options& options) {
              data.validation.count > 0 ? fmt::format(", {} validation", data.validation.count) : "",
              data.test.count, run.setting().line());
   if (model.graph.vocabulary() == 0) fmt::print("{}\n", printable(input_line(data)));
-  if (model.classifies()) fmt::print("classes: {}\n", printable(listed(data.class_names)));
+  if (model.names_classes()) fmt::print("classes: {}\n", printable(listed(data.class_names)));
   fmt::print("{} at batch {}, {} at rate {} ({}){}, decay {}\n", counted(recipe.epochs, "epoch"),
              recipe.batch, name_of(recipe.rule.method), recipe.peak_rate(), name_of(recipe.schedule),
              keeps_velocity(recipe.rule.method) ? fmt::format(", momentum {}", recipe.rule.momentum) : "",

@@ -19,7 +19,10 @@ inline float value_at(const void* values, Element element, Index i) {
   return static_cast<const float*>(values)[i];
 }
 
-/// What a network's output is compared with.
-enum class Task : std::uint8_t { classification, regression, reconstruction, segmentation };
+/// What a network's output is compared with. In tagging, a sample has any number of classes.
+enum class Task : std::uint8_t { classification, regression, reconstruction, segmentation, tagging };
+
+/// Whether the data gives a number for each output.
+constexpr bool has_targets(Task task) { return task == Task::regression || task == Task::tagging; }
 
 }  // namespace pragmanet

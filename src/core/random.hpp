@@ -22,7 +22,8 @@ class Random {
     hold_out,
     check,
     dropout,
-    augmentation
+    augmentation,
+    mixing
   };
 
   Random(std::uint64_t seed, Purpose purpose, Index stream = 0)
@@ -45,6 +46,16 @@ class Random {
   double normal(Index counter) const {
     const double radius = std::sqrt(-2 * std::log((1 - uniform(2 * counter)) / 2));
     return radius * std::cos(std::numbers::pi * uniform(2 * counter + 1));
+  }
+
+  /// From Beta(alpha, alpha), by Joehnk's method, which suits an alpha of up to 4 or so. It takes many
+  /// counters.
+  double symmetric_beta(double alpha) const {
+    for (Index i = 0;; i += 2) {
+      const double a = std::pow((1 - uniform(i)) / 2, 1 / alpha),
+                   b = std::pow((1 - uniform(i + 1)) / 2, 1 / alpha);
+      if (a + b <= 1 && a + b > 0) return a / (a + b);
+    }
   }
 
   /// 0 to count - 1 in a random order.

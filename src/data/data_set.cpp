@@ -8,6 +8,7 @@
 #include "data/classes.hpp"
 #include "data/discovery/packed.hpp"
 #include "data/discovery/picture_layout.hpp"
+#include "data/discovery/tags.hpp"
 #include "data/formats/idx_file.hpp"
 #include "data/masks.hpp"
 #include "data/scale.hpp"
@@ -102,11 +103,26 @@ void require_truth(Samples& samples, const DataRequest& request) {
     throw Error("the model takes masks of {}, as they are stored, but a sample of {} has {}",
                 to_string(request.mask), samples.source.string(), counted(samples.target_size, "target"));
   }
-  if (request.task == Task::regression && samples.target_size != request.outputs) {
+  if (request.task == Task::tagging) require_chances(samples);
+  if (has_targets(request.task) && samples.target_size != request.outputs) {
     throw Error("the model predicts {}, but a sample of {} has {}", counted(request.outputs, "number"),
                 samples.source.string(),
                 samples.target_size == 0 ? "only a class" : counted(samples.target_size, "target"));
   }
+}
+
+/// Arrays number their classes, and a table has its headings. Returns how many there must be.
+Index name_tags(DataSet& data, const DataRequest& request) {
+  const Samples& first = data.train.count > 0 ? data.train : data.test;
+  if (first.target_size == 0)
+    throw Error("binary_cross_entropy takes a 0 or 1 for each class, but a sample of {} has only a class",
+                first.source.string());
+  if (data.class_names.empty()) {
+    data.class_names = std::ssize(data.headings.answers) == first.target_size
+                           ? data.headings.answers
+                           : numbered_classes(first.target_size);
+  }
+  return request.outputs > 0 ? request.outputs : first.target_size;
 }
 
 }  // namespace
@@ -121,10 +137,12 @@ DataSet load_data(const DataRequest& request) {
   const bool resident = stays_in_memory(bytes, request);
   if (!resident && !request.stream && data.train.is_streamed())
     notice(fmt::format("the data would take {} of memory, so it is streamed", byte_size(bytes)));
+  DataRequest sized = request;
+  if (request.task == Task::tagging) sized.outputs = name_tags(data, request);
   for (Samples* samples : {&data.test, &data.validation, &data.train}) {
     if (samples->count == 0) continue;
     if (request.transpose) transpose(*samples);
-    require_truth(*samples, request);
+    require_truth(*samples, sized);
     settle(*samples, resident, request);
   }
   const bool noise = request.root == "synthetic" && request.scale.kind != Scale::Kind::fixed;
@@ -134,9 +152,9 @@ DataSet load_data(const DataRequest& request) {
   for (Samples* samples : {&data.validation, &data.test}) {
     if (samples->count > 0 && samples != &first) apply_scale(data.scale, request.shape, *samples);
   }
-  if (request.task != Task::classification) data.class_names.clear();
+  if (request.task != Task::classification && request.task != Task::tagging) data.class_names.clear();
   if (request.task == Task::segmentation) count_mask_classes(data, request);
-  if (request.train == DataRequest::kAll && request.task != Task::segmentation)
+  if (request.train == DataRequest::kAll && request.task == Task::classification)
     point_out_odd_classes(data.class_names, data.train.labels, data.train.source);
   hold_out_validation(data, request);
   return data;
@@ -168,6 +186,7 @@ void adopt_class_order(DataSet& data, const std::vector<std::string>& names) {
   }
   for (Samples* samples : {&data.train, &data.validation, &data.test}) {
     for (std::int32_t& label : samples->labels) label = places[label];
+    if (samples->labels.empty() && samples->target_size == std::ssize(places)) reorder_tags(*samples, places);
   }
   data.class_names = names;
 }

@@ -14,7 +14,7 @@ Samples synthetic_samples(const DataRequest& request, Index count, Index stream)
   };
   const Random inputs = random(0), truths = random(1);
   const Index size = request.shape.size(), vocabulary = request.vocabulary,
-              target_size = request.task == Task::regression     ? request.outputs
+              target_size = has_targets(request.task)            ? request.outputs
                             : request.task == Task::segmentation ? request.mask.size()
                                                                  : 0,
               classes = request.task == Task::segmentation ? request.outputs : 0;

@@ -39,7 +39,16 @@ void Graph::place_parameters() {
   }
 }
 
+Graph Graph::with_soft_targets() const {
+  Graph soft = *this;
+  soft.layers_.back().operation = CrossEntropy{output(), false};
+  soft.tensors_[kTruth] = {output(), TensorSpec::Type::target};
+  return soft;
+}
+
 Task Graph::task() const {
+  if (const auto* loss = std::get_if<CrossEntropy>(&layers_.back().operation); loss && loss->binary)
+    return Task::tagging;
   if (std::holds_alternative<SegmentationLoss>(layers_.back().operation)) return Task::segmentation;
   if (truth() == kInput) return Task::reconstruction;
   return tensors_[kTruth].type == TensorSpec::Type::label ? Task::classification : Task::regression;
@@ -123,6 +132,7 @@ std::vector<Index> Graph::inputs_of(Range layers) const {
 
 std::vector<std::string> metric_names(const Graph& graph) {
   if (graph.task() == Task::segmentation) return {"mean_iou", "pixel_accuracy"};
+  if (graph.task() == Task::tagging) return {"mean_ap", "f1"};
   if (graph.task() == Task::regression) return {"mae"};
   if (graph.task() == Task::reconstruction) return {"mae", "pearson"};
   if (graph.output().size() > 5) return {"accuracy", "top5"};

@@ -51,19 +51,24 @@ class Graph {
   Index append(const std::string& name, const Operation& operation, const std::vector<Index>& inputs,
                const std::vector<std::string>& parameter_names);
 
+  /// The same classifier, whose truth is a target for each class in place of a label.
+  Graph with_soft_targets() const;
+
   const std::vector<Layer>& layers() const { return layers_; }
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
   Index dimensions() const { return dimensions_; }
   const Shape& input() const { return tensors_[kInput].shape; }
   const Shape& output() const { return tensors_[predictions()].shape; }
 
+  /// What the loss reads.
+  Index scores() const { return layers_.back().inputs.front(); }
   Index predictions() const { return layers_.back().outputs.front(); }
   Index losses() const { return layers_.back().outputs.back(); }
   Index truth() const { return layers_.back().inputs.back(); }
   Task task() const;
   /// The numbers in a sample's truth, if the data must give them and they are no label; otherwise 0.
   Index target_size() const {
-    return task() == Task::regression || task() == Task::segmentation ? tensors_[kTruth].shape.size() : 0;
+    return has_targets(task()) || task() == Task::segmentation ? tensors_[kTruth].shape.size() : 0;
   }
 
   /// If the input is tokens, how many there are; otherwise 0.

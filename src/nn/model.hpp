@@ -62,7 +62,9 @@ struct Model {
   Index outputs() const { return graph.output().size(); }
   bool classifies() const { return graph.task() == Task::classification; }
   bool segments() const { return graph.task() == Task::segmentation; }
-  bool has_classes() const { return classifies() || segments(); }
+  bool tags() const { return graph.task() == Task::tagging; }
+  bool names_classes() const { return classifies() || tags(); }
+  bool has_classes() const { return names_classes() || segments(); }
   /// Its classes, or else its outputs.
   Index head_width() const { return segments() ? graph.output().channels : outputs(); }
 };

@@ -15,6 +15,7 @@ bool is_trained(const Graph& graph, const Network::Options& options, Index layer
 std::vector<std::vector<Write>> gradient_writes(const Graph& graph, const Network::Options& options) {
   const std::vector<Layer>& layers = graph.layers();
   std::vector<bool> wanted(graph.tensors().size()), written = wanted;
+  wanted[Graph::kInput] = options.input_gradient;
   for (Index i = 0; i < std::ssize(layers); ++i) {
     wanted[layers[i].outputs.front()] =
         is_trained(graph, options, i) ||
@@ -100,7 +101,8 @@ void Network::plan_kernels(const Planner& planner, const Options& options) {
   const std::vector<std::vector<Write>> writes = gradient_writes(graph_, options);
   const bool narrows = planner.preferred().arithmetic().stores(Scalar::bfloat16);
   std::map<Index, Index> unread_relus;  // For such a tensor, the stage that makes it.
-  for (Index first = 0; first < std::ssize(graph_.layers()); first = stages_.back().layers.end) {
+  const Index count = std::ssize(graph_.layers()) - (options.without_loss ? 1 : 0);
+  for (Index first = 0; first < count; first = stages_.back().layers.end) {
     const std::vector<Index>& inputs = graph_.layers()[first].inputs;
     const auto relu = unread_relus.extract(inputs.front());  // Its first reader writes its gradient last.
     std::vector<Scalar> given;
@@ -147,8 +149,12 @@ void Network::plan_memory(const Options& options) {
     plan_.use(array, time);
   };
   for (const Index given : {Graph::kInput, Graph::kTruth}) use(given, &Arrays::value, -1);
-  for (const Index result : {graph_.truth(), graph_.predictions(), graph_.losses()})
+  for (const Index result : options.without_loss
+                                ? std::vector{graph_.scores()}
+                                : std::vector{graph_.truth(), graph_.predictions(), graph_.losses()})
     use(result, &Arrays::value, end);
+  if (options.without_loss) use(graph_.scores(), &Arrays::gradient, std::ssize(stages_));
+  if (options.input_gradient) use(Graph::kInput, &Arrays::gradient, end);
   Index workspace_bytes = 0;
   for (Index forward = 0; forward < std::ssize(stages_); ++forward) {
     Stage& stage = stages_[forward];

@@ -36,6 +36,9 @@ class Network {
     bool training = false;
     std::vector<bool> frozen;  ///< For each layer, in training.
     Scalar scalar = Scalar::float32;
+    /// The loss is the caller's, who reads the graph's scores and, before `backward`, writes their gradient.
+    bool without_loss = false;
+    bool input_gradient = false;
   };
 
   Network(const Graph& graph, const Planner& planner, const Options& options, Timeline& timeline);
@@ -56,6 +59,9 @@ class Network {
   T* tensor(Index id) const {
     return array_at<T>(memory_, plan_.offset(arrays_[id].value));
   }
+
+  /// Only the scores and the input have one that lasts.
+  float* gradient(Index id) const { return array_at<float>(memory_, plan_.offset(arrays_[id].gradient)); }
 
  private:
   static constexpr Index kNone = -1;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <vector>
 
 #include "backend/planner.hpp"
@@ -15,17 +15,22 @@ class Optimizer {
   Optimizer(const Graph& graph, const Recipe& recipe, const std::vector<bool>& frozen, const Planner& planner,
             bool fuse, Timeline& timeline);
 
-  void update(const UpdateCall& call);
+  Index scratch_bytes() const { return scratch_bytes_; }
+  void update(const UpdateCall& call, std::byte* scratch = nullptr);
 
  private:
   struct Stage {
-    Planned<UpdateKernel> planned;
-    Index timer;
-    std::optional<double> momentum;  ///< If it moves running statistics.
+    Backend* backend;
+    std::function<void(UpdateCall, std::byte* scratch)> run;
   };
 
+  using Layers = std::span<const Layer* const>;
+
+  std::vector<Stage> plan(Layers layers, const Recipe& recipe, const Planner& planner);
+
   Timeline& timeline_;
-  std::vector<Stage> stages_;
+  std::vector<std::pair<Index, Stage>> stages_;  // Each with its timer.
+  Index scratch_bytes_ = 0;
 };
 
 }  // namespace pragmanet

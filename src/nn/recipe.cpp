@@ -22,6 +22,21 @@ struct Distribution {
   double mean = 0;
 };
 
+Initialiser start_of(const ParameterSpec& spec, const Layer& layer, const Recipe& recipe) {
+  if (recipe.layer_starts.contains(layer.name)) return recipe.layer_starts.at(layer.name);
+  return spec.role == ParameterSpec::Role::conv_weight ? recipe.conv : recipe.dense;
+}
+
+/// Filter c becomes 1 in the middle of channel c, and 0 elsewhere.
+void make_identity(const ParameterSpec& spec, float* filters) {
+  const Shape& filter = spec.filter;
+  const Index middle =
+                  (filter.depth / 2 * filter.height + filter.height / 2) * filter.width + filter.width / 2,
+              count = std::min(spec.count, filter.channels);
+  std::fill_n(filters, count * filter.size(), 0.0F);
+  for (Index c = 0; c < count; ++c) filters[c * filter.size() + middle * filter.channels + c] = 1;
+}
+
 std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Layer& layer,
                                             const Recipe& recipe) {
   using Role = ParameterSpec::Role;
@@ -30,13 +45,12 @@ std::optional<Distribution> distribution_of(const ParameterSpec& spec, const Lay
   if (spec.role == Role::table) return Distribution{true, 1};
   if (spec.role == Role::recurrent) return Distribution{false, 1 / std::sqrt(spec.count / 4.0)};
   if (spec.role != Role::conv_weight && spec.role != Role::dense_weight) return std::nullopt;
-  const auto [start, deviation] = recipe.layer_starts.contains(layer.name)
-                                      ? recipe.layer_starts.at(layer.name)
-                                  : spec.role == Role::conv_weight ? recipe.conv
-                                                                   : recipe.dense;
+  const auto [start, deviation] = start_of(spec, layer, recipe);
   const double fan_in = spec.filter.size(),
                fan_out = spec.count * (spec.role == Role::conv_weight ? spec.filter.pixels() : 1);
   switch (start) {
+    case Start::identity: return Distribution{false, std::sqrt(1 / fan_in)};
+    case Start::whitening:
     case Start::he_normal: return Distribution{true, std::sqrt(2 / fan_in)};
     case Start::he_uniform: return Distribution{false, std::sqrt(6 / fan_in)};
     case Start::pmam23_uniform: return Distribution{false, std::sqrt(2 / fan_in)};
@@ -56,7 +70,8 @@ const std::map<std::string, Schedule>& schedules_by_name() {
   static const std::map<std::string, Schedule> names{{"constant", Schedule::constant},
                                                      {"one-cycle", Schedule::one_cycle},
                                                      {"step", Schedule::step},
-                                                     {"cosine", Schedule::cosine}};
+                                                     {"cosine", Schedule::cosine},
+                                                     {"linear", Schedule::linear}};
   return names;
 }
 
@@ -76,6 +91,47 @@ Plateau::State Plateau::after_epoch(const State& state, double objective) const 
   return {state.share * factor, objective};
 }
 
+std::vector<float> ClassWeights::for_labels(const std::vector<std::int32_t>& labels, Index classes) const {
+  if (!given.empty()) return {given.begin(), given.end()};
+  std::vector<Index> counts(classes);
+  for (const std::int32_t label : labels) ++counts[label];
+  std::vector<float> weights(classes);
+  std::ranges::transform(counts, weights.begin(), [&](Index count) {
+    return count > 0 ? static_cast<float>(1.0 * std::ssize(labels) / (classes * count)) : 1;
+  });
+  return weights;
+}
+
+bool MuonRule::takes(const Layer& layer, const Parameter& parameter) const {
+  using Role = ParameterSpec::Role;
+  return (parameter.spec.role == Role::conv_weight || parameter.spec.role == Role::dense_weight) &&
+         matches(layers, layer.name);
+}
+
+double Recipe::rate_factor_of(const std::string& parameter) const {
+  for (const auto& [pattern, factor] : rate_factors) {
+    if (matches({pattern}, parameter)) return factor;
+  }
+  return 1;
+}
+
+std::optional<std::string> Recipe::fault_for(const Graph& graph) const {
+  const bool classifies = graph.task() == Task::classification, segments = graph.task() == Task::segmentation;
+  if ((augmentation || test_flip) && (graph.dimensions() != 2 || graph.vocabulary() > 0))
+    return "only images can be augmented";
+  if (augmentation && augmentation->jitter > 0 && graph.input().channels != 1 && graph.input().channels != 3)
+    return "colour jitter needs images of 1 or 3 channels";
+  if (segments && mixes()) return "pictures with masks cannot be mixed";
+  if (segments && augmentation && augmentation->moves_pixels() &&
+      graph.output().with_channels(1) != graph.input().with_channels(1))
+    return "to be cropped or flipped, a mask must be as large as its picture";
+  if ((class_weights || test_flip) && !classifies)
+    return fmt::format("{} a model that ends in softmax",
+                       test_flip ? "test_flip needs" : "class weights need");
+  if (muon && !keeps_velocity(rule.method)) return "Muon goes with sgd, nesterov, adam or adamw";
+  return std::nullopt;
+}
+
 double Recipe::peak_rate() const {
   if (rate_batch == 0) return rate;
   return rate_by_root ? rate * std::sqrt(1.0 * batch / rate_batch) : rate * batch / rate_batch;
@@ -93,6 +149,7 @@ double Recipe::rate_at(Index step, Index batches) const {
   }
   const Index rising = schedule == Schedule::one_cycle ? ceil_div(steps, 10) : warm_up * batches;
   if (step < rising) return peak * (step + 1) / rising;
+  if (schedule == Schedule::linear) return peak * (steps - step) / (steps - rising);
   if (schedule == Schedule::one_cycle) return peak * (steps - step) / (steps - rising + 1);
   return peak * (1 + std::cos(std::numbers::pi * (step - rising) / (steps - rising))) / 2;
 }
@@ -129,6 +186,8 @@ std::vector<float> initial_weights(const Graph& graph, const Recipe& recipe) {
         values[i] = static_cast<float>(distribution.mean +
                                        distribution.scale *
                                            (distribution.normal ? random.normal(i) : random.uniform(i)));
+      if (spec.role == Role::conv_weight && start_of(spec, layer, recipe).start == Start::identity)
+        make_identity(spec, values);
     }
   }
   return weights;

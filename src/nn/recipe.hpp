@@ -18,6 +18,7 @@ enum class Schedule : std::uint8_t {
   one_cycle,  ///< Rises in a line over the first tenth of the steps, then falls in a line towards zero.
   step,       ///< Changes only between epochs.
   cosine,
+  linear,  ///< Falls in a line towards zero.
 };
 
 const std::map<std::string, Schedule>& schedules_by_name();
@@ -34,7 +35,9 @@ enum class Start : std::uint8_t {
   glorot_normal,
   glorot_uniform,
   uniform,
-  normal
+  normal,
+  identity,  ///< As many filters as there are channels pass theirs through.
+  whitening  ///< From the data, when a run starts.
 };
 
 struct Initialiser {
@@ -44,9 +47,35 @@ struct Initialiser {
 
 /// Each is drawn anew for every sample of every step.
 struct Augmentation {
-  Index pad = 0;      ///< How far a crop may reach beyond the image.
-  bool flip = false;  ///< Left to right.
-  double zoom = 1;    ///< The least share of the image's area in a crop, which is then resized.
+  Index pad = 0;            ///< How far a crop may reach beyond the image.
+  bool flip = false;        ///< Left to right.
+  double zoom = 1;          ///< The least share of the image's area in a crop, which is then resized.
+  bool alternates = false;  ///< Each image is flipped in every second epoch, and not by chance.
+  double jitter = 0;        ///< How far the factors on brightness, contrast and saturation may be from 1.
+  double mixup = 0;         ///< The alpha of the Beta distribution from which a step draws its share.
+
+  bool moves_pixels() const { return pad > 0 || flip || zoom < 1; }
+};
+
+inline constexpr Bounds<double> kZoom{0.01, 1, "a number from 0.01 to 1"},
+    kJitter{0, 1, "a number from 0 to 1"}, kMixup{0, 4, "a number from 0 to 4, such as 0.2"};
+
+/// What each class counts for in the training loss.
+struct ClassWeights {
+  std::vector<double> given;  ///< If there are none, all classes count as much in total.
+
+  std::vector<float> for_labels(const std::vector<std::int32_t>& labels, Index classes) const;
+};
+
+/// Some layers' filters step along the nearest orthogonal matrix to their Nesterov momentum (Jordan, 2024).
+struct MuonRule {
+  std::vector<std::string> layers;  ///< Patterns.
+  double rate_factor = 1;           ///< On the recipe's rate.
+  double momentum = 0.95, decay = 0;
+  Index steps = 5;          ///< Of the Newton-Schulz iteration.
+  bool normalises = false;  ///< Before each step, the filters are scaled to a mean square length of 1.
+
+  bool takes(const Layer& layer, const Parameter& parameter) const;
 };
 
 /// Training stops after the first epoch whose test reaches this.
@@ -78,11 +107,15 @@ struct Recipe {
   double decay = 1e-4;
   std::vector<std::string> decayed{"*"};  ///< Patterns of parameters.
 
+  std::optional<MuonRule> muon;
+  double average = 0;  ///< If not 0, what is tested and saved is an average of the weights, with this memory.
+
   double rate = 1e-4;
+  std::vector<std::pair<std::string, double>> rate_factors;  ///< For the first pattern that a parameter fits.
   Index rate_batch = 0;       ///< If not 0, `rate` is for this batch size, and the peak follows the real one.
   bool rate_by_root = false;  ///< It follows the square root of their ratio.
   Schedule schedule = Schedule::constant;
-  Index warm_up = 0;                   ///< Epochs, before `step` or `cosine`.
+  Index warm_up = 0;                   ///< Epochs, before `step`, `cosine` or `linear`.
   std::map<Index, double> milestones;  ///< From these epochs on, `step` takes such a share of the peak.
   std::optional<Plateau> plateau;
 
@@ -93,12 +126,21 @@ struct Recipe {
   Initialiser conv{Start::he_normal}, dense{Start::pmam23_uniform};
   std::map<std::string, Initialiser> layer_starts;  ///< By a layer's name, in place of those.
   std::optional<Augmentation> augmentation;
-  double validation = 0;  ///< The share of the training samples that is held out.
+  std::optional<ClassWeights> class_weights;
+  bool test_flip = false;  ///< A prediction is the mean of the image's and its mirror image's.
+  double validation = 0;   ///< The share of the training samples that is held out.
   std::optional<Target> target;
   std::uint64_t seed = 1;
   bool shuffle = true;
 
   double peak_rate() const;
+  double rate_factor_of(const std::string& parameter) const;
+
+  /// Whether each input of a step is made of two samples.
+  bool mixes() const { return augmentation && augmentation->mixup > 0; }
+
+  /// Why it does not suit the graph.
+  std::optional<std::string> fault_for(const Graph& graph) const;
 
   /// For step `step`, counted from 0, with `batches` in each epoch. It is never zero, so no step is wasted.
   double rate_at(Index step, Index batches) const;
@@ -118,7 +160,7 @@ struct Position {
 
 /// Flat buffers, which are empty if the method doesn't keep them.
 struct OptimizerState {
-  std::vector<float> velocity, squares;
+  std::vector<float> velocity, squares, average;
   Index updates = 0;
 };
 

@@ -29,10 +29,10 @@ constexpr Scalar widened(Scalar scalar) { return scalar == Scalar::bfloat16 ? Sc
 enum class Write : std::uint8_t { skip, overwrite, add };
 
 /// How a pass got its result with less than the dense arithmetic, or that a library refused it a fusion.
-enum class Shortcut : std::uint8_t { none, sparse, winograd, fourier, unfused };
+enum class Shortcut : std::uint8_t { none, sparse, winograd, fourier, unpadded, unfused };
 
 constexpr std::string_view name_of(Shortcut shortcut) {
-  constexpr std::array kNames{"", "sparse", "Winograd", "FFT", "unfused"};
+  constexpr std::array kNames{"", "sparse", "Winograd", "FFT", "unpadded", "unfused"};
   return kNames.at(static_cast<std::size_t>(shortcut));
 }
 
@@ -95,7 +95,7 @@ struct Call {
   Index samples = 0;
   Index batch = 0;          ///< Samples in the whole batch, over all slices and devices.
   bool first_slice = true;  ///< Weight gradients overwrite in the first slice and add in later ones.
-  /// The workspace was last used by this same pass, on these weights and as many samples.
+  /// The workspace was last used by this same pass, on these weights.
   bool repeats = false;
   /// As in its last call, and the state is as that left it. Only for one that lasts.
   bool same_weights = false;

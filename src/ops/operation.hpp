@@ -27,6 +27,7 @@
 #include "ops/layout/free_tensor.hpp"
 #include "ops/layout/resize.hpp"
 #include "ops/layout/view.hpp"
+#include "ops/losses/cross_entropy.hpp"
 #include "ops/losses/distance.hpp"
 #include "ops/losses/segmentation.hpp"
 #include "ops/losses/softmax.hpp"
@@ -38,7 +39,7 @@
 #include "ops/products/conv.hpp"
 #include "ops/products/dense.hpp"
 #include "ops/products/embedding.hpp"
-#include "ops/products/lstm.hpp"
+#include "ops/products/lstm_kernel.hpp"
 #include "ops/products/matmul.hpp"
 #include "ops/products/transposed_conv.hpp"
 #include "ops/windows/average_pool.hpp"
@@ -50,7 +51,7 @@ namespace pragmanet {
 using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn,
                                Dropout, BatchNorm, Join, Multiply, Concat, Embedding, Lstm, TransposedConv,
                                MatMul, Attention, GroupNorm, ChannelSoftmax, Function, Broadcast, View,
-                               Resize, FreeTensor, SoftmaxLoss, DistanceLoss, SegmentationLoss>;
+                               Resize, FreeTensor, SoftmaxLoss, CrossEntropy, DistanceLoss, SegmentationLoss>;
 
 /// Calls visit(Op{}) for every kind of operation.
 template <class Visit>

@@ -22,6 +22,17 @@ void choose_batch(Recipe& recipe, const Settings& settings) {
   recipe.rate_batch = settings.recipe.rate_batch.value_or(recipe.rate_batch);
 }
 
+void choose_augmentation(std::optional<Augmentation>& augmentation, const RecipeSettings& given) {
+  if (given.no_augment) augmentation.reset();
+  if (!given.flip && !given.pad && !given.zoom && !given.jitter && !given.mixup) return;
+  Augmentation& own = augmentation ? *augmentation : augmentation.emplace();
+  own.flip |= given.flip;
+  own.pad = given.pad.value_or(own.pad);
+  own.zoom = given.zoom.value_or(own.zoom);
+  own.jitter = given.jitter.value_or(own.jitter);
+  own.mixup = given.mixup.value_or(own.mixup);
+}
+
 }  // namespace
 
 Model with_input(Model model, const Settings& settings) {
@@ -61,7 +72,10 @@ Model with_settings(Model model, const Settings& settings) {
   if (settings.recipe.target)
     recipe.target = {recipe.target ? recipe.target->metric : metric_names(model.graph).front(),
                      *settings.recipe.target};
-  if (settings.recipe.no_augment) recipe.augmentation.reset();
+  choose_augmentation(recipe.augmentation, settings.recipe);
+  recipe.average = settings.recipe.average.value_or(recipe.average);
+  if (settings.recipe.class_weights) recipe.class_weights = settings.recipe.class_weights;
+  if (const auto fault = recipe.fault_for(model.graph)) throw UsageError("{}: {}", model.name, *fault);
   if (const auto idle = idle_pattern(settings.recipe.frozen, model.graph, Named::layers))
     throw UsageError("no layer with weights in {} is named like '{}'", model.name, *idle);
   recipe.frozen.insert(recipe.frozen.end(), settings.recipe.frozen.begin(), settings.recipe.frozen.end());
@@ -127,6 +141,11 @@ DataSet load_test_data(const Settings& settings, const Model& model,
 
 Model fit_to_data(const Model& model, const DataSet& data) {
   Model fitted = fit_to_data(model, std::ssize(data.class_names), data.train.shape);
+  if (const auto& weights = model.recipe.class_weights;
+      weights && !weights->given.empty() && std::ssize(weights->given) != fitted.outputs()) {
+    throw Error("there are {} for {}: {}", counted(std::ssize(weights->given), "class weight"),
+                counted(fitted.outputs(), "class"), listed(data.class_names));
+  }
   Scale& scale = fitted.preprocessing.scale;
   if (model.graph.vocabulary() == 0 && scale.kind != Scale::Kind::by_type) scale = data.scale;
   fitted.fields.headings = data.headings;

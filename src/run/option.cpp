@@ -52,6 +52,19 @@ void set_parameter(ModelSettings& parameters, Word text) {
   parameters[text.substr(0, equals)] = text.substr(equals + 1);
 }
 
+ClassWeights class_weights_in(Word text) {
+  ClassWeights weights;
+  if (text == "balanced") return weights;
+  for (const std::string& word : split(text, ',')) {
+    const std::optional<double> weight = kPositive.parse(trimmed(word));
+    if (!weight)
+      throw UsageError("--class-weights must be 'balanced', or a number above 0 for each class, not '{}'",
+                       text);
+    weights.given.push_back(*weight);
+  }
+  return weights;
+}
+
 Option per_channel(const std::string& name, std::vector<double>& target, const Bounds<double>& bounds,
                    const std::string& help) {
   return {name, "X,...", help, [name, &target, bounds](Word text) {
@@ -121,7 +134,17 @@ std::vector<Option> options_for(Settings& settings) {
        [&](Word word) { recipe.frozen.push_back(word); }, true},
       number("--seed", recipe.seed, kSeed, "For the first weights and the shuffle (default: 1)"),
       flag("--no-shuffle", recipe.no_shuffle, "Take samples in file order"),
-      flag("--no-augment", recipe.no_augment, "Leave out the recipe's crops and flips"),
+      flag("--no-augment", recipe.no_augment, "Leave out the recipe's own augmentation"),
+      flag("--flip", recipe.flip, "Flip half of the training images, left to right"),
+      number("--pad", recipe.pad, kPadding, "Crop at random, up to so many pixels beyond the edge"),
+      number("--zoom", recipe.zoom, kZoom, "Crop at least this share of the area at random, and resize it"),
+      number("--jitter", recipe.jitter, kJitter,
+             "Change brightness, contrast and saturation by up to this share"),
+      number("--mixup", recipe.mixup, kMixup, "Blend pairs of samples, with this alpha"),
+      number("--average", recipe.average, kBelowOne,
+             "Test and save a moving average of the weights, such as 0.99"),
+      {"--class-weights", "balanced|X,...", "What each class counts for in the training loss",
+       [&](Word word) { recipe.class_weights = class_weights_in(word); }},
       flag("--path-wise", recipe.path_wise,
            "Each epoch trains one of the recipe's paths, and freezes the others"),
       number("--validation", recipe.validation, kBelowOne,

@@ -31,12 +31,14 @@ struct DataSettings {
 
 struct RecipeSettings {
   std::optional<Index> epochs, batch, batch_per_device, rate_batch;
-  std::optional<double> rate, momentum, decay, validation, target;
+  std::optional<double> rate, momentum, decay, validation, target, average, zoom, jitter, mixup;
+  std::optional<Index> pad;
+  std::optional<ClassWeights> class_weights;
   std::optional<Method> optimizer;
   std::optional<Schedule> schedule;
   std::optional<std::uint64_t> seed;
   std::vector<std::string> frozen;
-  bool path_wise = false, no_augment = false, no_shuffle = false;
+  bool flip = false, path_wise = false, no_augment = false, no_shuffle = false;
 };
 
 struct PlacementSettings {

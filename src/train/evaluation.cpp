@@ -69,6 +69,36 @@ std::array<double, 2> mask_metrics(const Confusion& confusion) {
   return {shares / std::max(classes, 1.0), right / std::max(all, 1.0)};
 }
 
+/// The mean precision at each sample that has the class, going down from the likeliest. Ties share theirs.
+double average_precision(std::vector<std::pair<float, bool>> samples) {
+  std::ranges::sort(samples, std::greater{});
+  double sum = 0, found = 0, tied = 0;
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    found += samples[i].second, tied += samples[i].second;
+    if (i + 1 == samples.size() || samples[i + 1].first != samples[i].first)
+      sum += std::exchange(tied, 0) * found / (i + 1);
+  }
+  return sum / std::max(found, 1.0);
+}
+
+/// Fills in the result's tags, from its outputs and the targets that go with them.
+std::array<double, 2> tag_metrics(Values targets, Index classes, Evaluation& result) {
+  double precisions = 0, present = 0, right = 0, all = 0;
+  for (Index c = 0; c < classes; ++c) {
+    ClassCounts& counts = result.tags.emplace_back();
+    std::vector<std::pair<float, bool>> column(result.samples);
+    for (Index n = 0; n < result.samples; ++n) {
+      const bool given = result.outputs[n * classes + c] >= kTagThreshold,
+                 actual = targets[n * classes + c] >= kTagThreshold;
+      column[n] = {result.outputs[n * classes + c], actual};
+      counts.right += given && actual, counts.actual += actual, counts.predicted += given;
+    }
+    precisions += average_precision(column), present += counts.actual > 0;
+    right += counts.right, all += counts.actual + counts.predicted;
+  }
+  return {precisions / std::max(present, 1.0), 2 * right / std::max(all, 1.0)};
+}
+
 }  // namespace
 
 ClassCounts::ClassCounts(const Confusion& confusion, std::size_t which)
@@ -95,8 +125,8 @@ void give_blank_truth(Samples& samples, const Model& model) {
 
 Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_outputs) {
   const Model& model = replicas.model();
-  const Index kept = keep_outputs ? model.outputs() : 0;
-  require_host_memory(1.0 * samples.count * bytes_of<float>(kept + 4),
+  const Index kept = keep_outputs || model.tags() ? model.outputs() : 0;
+  require_host_memory(1.0 * samples.count * bytes_of<float>((model.tags() ? 2 : 1) * kept + 4),
                       "scoring " + counted(samples.count, "sample"));
   Evaluation result{.samples = samples.count,
                     .predicted = std::vector<std::int32_t>(model.classifies() ? samples.count : 0),
@@ -107,6 +137,7 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
   require_host_memory(2.0 * mask_classes * bytes_of<Index>(mask_classes),
                       "scoring " + counted(mask_classes, "class"));
   std::vector<std::atomic<Index>> pixels(mask_classes * mask_classes);
+  std::vector<float> tags(model.tags() ? samples.count * kept : 0);
   const Range own = replicas.score(samples, [&](Index n, Values output, Values target, float loss) {
     std::copy_n(output.begin(), kept, result.outputs.begin() + n * kept);
     if (model.classifies()) {
@@ -116,6 +147,9 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
     } else if (masks) {
       tally_pixels(*masks, output, target, pixels);
       scores[n] = {loss, 0, 0, output.front()};
+    } else if (model.tags()) {
+      std::ranges::copy(target, tags.begin() + n * kept);
+      scores[n] = {loss, 0, 0, output.front()};
     } else {
       scores[n] = {loss, static_cast<float>(mean_distance(output, target)),
                    static_cast<float>(correlation(output, target)), output.front()};
@@ -123,7 +157,7 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
   });
   cluster::complete(scores, own);
   if (model.classifies()) cluster::complete(result.predicted, own);
-  if (keep_outputs) cluster::complete(result.outputs, {own.begin * kept, own.end * kept});
+  if (kept > 0) cluster::complete(result.outputs, {own.begin * kept, own.end * kept});
   const auto mean = [&](Index which) {
     double sum = 0;
     for (const auto& score : scores) sum += score[which];
@@ -145,6 +179,10 @@ Evaluation evaluate(Replicas& replicas, const Samples& samples, bool keep_output
     for (Index i = 0; i < std::ssize(all); ++i)
       result.pixels[i / mask_classes % mask_classes][i % mask_classes] += all[i];
     figures = mask_metrics(result.pixels);
+  }
+  if (model.tags()) {
+    cluster::complete(tags, {own.begin * kept, own.end * kept});
+    figures = tag_metrics(tags, kept, result);
   }
   for (const std::string& name : metric_names(model.graph))
     result.metrics.emplace_back(name, figures.at(result.metrics.size()));

@@ -19,13 +19,20 @@ std::string fingerprint(const std::vector<T>& values) {
   return fmt::format("{:08x}", checksum(values));
 }
 
+std::string text_of(const Augmentation& augment) {
+  return fmt::format("pad {}, flip {}, zoom {}{}{}", augment.pad,
+                     augment.alternates ? "alternate" : fmt::to_string(augment.flip), augment.zoom,
+                     augment.jitter > 0 ? fmt::format(", jitter {}", augment.jitter) : "",
+                     augment.mixup > 0 ? fmt::format(", mixup {}", augment.mixup) : "");
+}
+
 }  // namespace
 
 RunIdentity identity_of(const Model& model, const DataSet& data, Index batches) {
   const Recipe& recipe = model.recipe;
   const UpdateRule& rule = recipe.rule;
-  const std::optional<Augmentation>& augment = recipe.augmentation;
-  const bool ends_on_time = recipe.schedule == Schedule::cosine || recipe.schedule == Schedule::one_cycle;
+  const std::optional<MuonRule>& muon = recipe.muon;
+  const bool ends_on_time = recipe.schedule != Schedule::constant && recipe.schedule != Schedule::step;
   const Json identity{
       {"number of training samples", data.train.count},
       {"shape of a sample", to_string(data.train.shape)},
@@ -52,9 +59,15 @@ RunIdentity identity_of(const Model& model, const DataSet& data, Index batches) 
       {"list of what decays", recipe.decayed},
       {"list of frozen layers", recipe.frozen},
       {"list of paths that take turns", recipe.path_wise ? Json(recipe.paths) : Json("none")},
-      {"augmentation",
-       augment ? fmt::format("pad {}, flip {}, zoom {}", augment->pad, augment->flip, augment->zoom)
-               : "none"}};
+      {"class weighting", !recipe.class_weights                 ? Json("none")
+                          : recipe.class_weights->given.empty() ? Json("balanced")
+                                                                : Json(recipe.class_weights->given)},
+      {"memory of the average", recipe.average > 0 ? Json(recipe.average) : Json("none")},
+      {"Muon rule", muon ? Json{muon->layers, muon->rate_factor, muon->momentum, muon->decay, muon->steps,
+                                muon->normalises}
+                         : Json("none")},
+      {"list of rate factors", recipe.rate_factors.empty() ? Json("none") : Json(recipe.rate_factors)},
+      {"augmentation", recipe.augmentation ? text_of(*recipe.augmentation) : "none"}};
   RunIdentity texts;
   for (const auto& [name, value] : identity.items()) texts[name] = plain_text(value);
   return texts;

@@ -28,7 +28,8 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
   const Recipe& recipe = replicas.model().recipe;
   const Index count = std::ssize(batches);
   Stopwatch watch;
-  replicas.begin_epoch(epoch_order(samples, recipe, at.epoch), {batches.begin() + at.batch, batches.end()});
+  replicas.begin_epoch(epoch_order(samples, recipe, at.epoch), {batches.begin() + at.batch, batches.end()},
+                       at.epoch);
   while (at.batch < count) {
     const Index step = at.epoch * count + at.batch;
     const double rate = recipe.rate_at(step, count) * at.plateau.share;
@@ -53,13 +54,12 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
 }
 
 /// Over the first batches of an epoch that has been trained.
-void measure_statistics(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,
-                        Index epoch) {
+void settle(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches, Index epoch) {
   constexpr Index kBatches = 16;  // As many as a running average remembers.
-  if (!replicas.model().graph.has_batch_norm()) return;
-  replicas.measure_statistics(epoch_order(samples, replicas.model().recipe, epoch),
-                              {batches.begin(), batches.begin() + std::min(kBatches, std::ssize(batches))},
-                              epoch * std::ssize(batches));
+  if (!replicas.model().graph.has_batch_norm() && replicas.model().recipe.average == 0) return;
+  replicas.settle(epoch_order(samples, replicas.model().recipe, epoch),
+                  {batches.begin(), batches.begin() + std::min(kBatches, std::ssize(batches))},
+                  epoch * std::ssize(batches));
 }
 
 }  // namespace
@@ -93,7 +93,7 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
   Position at = checkpointing.start;
   replicas.set_training_samples(samples);
   if (at.epoch >= recipe.epochs || at.reached_target) {
-    measure_statistics(replicas, samples, batches, at.epoch - 1);
+    settle(replicas, samples, batches, at.epoch - 1);
     checkpointing.save(at, true);
     Evaluation test = evaluate(replicas, testing.samples);
     require_no_blow_up(replicas.model(), at, testing.samples, test);
@@ -108,7 +108,7 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
                tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
     if (tested && at.batch >= kLongEpoch) checkpointing.save(at, false);
     Stopwatch watch;
-    if (tested) measure_statistics(replicas, samples, batches, at.epoch);
+    if (tested || recipe.average > 0) settle(replicas, samples, batches, at.epoch);
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
     const double test_ms = watch.lap();
     const bool tested_twice = tested && testing.second;

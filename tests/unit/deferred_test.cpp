@@ -42,8 +42,7 @@ class DeferredBackend final : public Backend {
   std::string name() const override { return "deferred"; }
 
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
-    if (const auto* lstm = std::get_if<Lstm>(&run.front()))
-      return plan_lstm(host_device().id, *lstm, request);
+    if (const auto* lstm = std::get_if<Lstm>(&run.front())) return plan_lstm(host_device(), *lstm, request);
     if (std::holds_alternative<Join>(run.front()) || std::holds_alternative<Dropout>(run.front()))
       return nullptr;
     return std::make_unique<DeferredKernel>(loops_->plan(run, request), queue_);

@@ -32,7 +32,7 @@ class CudnnBackend final : public Backend {
   std::unique_ptr<Kernel> plan(std::span<const Operation> run, const Request& request) override {
     if (largest_tensor(run.front(), request.slice) > std::numeric_limits<int>::max()) return nullptr;
     if (const auto* lstm = std::get_if<Lstm>(&run.front()))
-      return plan_lstm(library_.device().id, *lstm, request);
+      return plan_lstm(library_.device(), *lstm, request);
     if (const auto* transposed = std::get_if<TransposedConv>(&run.front()))
       return plan_transposed(library_.device().id, *transposed, request);
     const auto plan_one = [&](const auto& op) -> std::unique_ptr<Kernel> {

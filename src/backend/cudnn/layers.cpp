@@ -121,7 +121,35 @@ class SoftmaxKernel final : public LibraryKernel<SoftmaxLoss> {
   }
 };
 
+class ChannelSoftmaxKernel final : public LibraryKernel<ChannelSoftmax> {
+ public:
+  using LibraryKernel::LibraryKernel;
+
+  void forward(const Call& call) override {
+    const Tensors<void> t(call);
+    const cudnnTensorDescriptor_t rows = rows_(call.samples * op_.input.pixels());
+    QUEUED(cudnnSoftmaxForward, engine_.cudnn(), algorithm_, CUDNN_SOFTMAX_MODE_INSTANCE, &kOne, rows, t.x,
+           &kZero, rows, t.y);
+  }
+
+  void data_gradient(const Call& call) override {
+    const Tensors<void> t(call);
+    const cudnnTensorDescriptor_t rows = rows_(call.samples * op_.input.pixels());
+    QUEUED(cudnnSoftmaxBackward, engine_.cudnn(), algorithm_, CUDNN_SOFTMAX_MODE_INSTANCE, &kOne, rows, t.y,
+           rows, t.dy, keep_if(add_), rows, t.dx);
+  }
+
+ private:
+  BatchDescriptors rows_{{op_.input.channels}, request_.scalar};
+  cudnnSoftmaxAlgorithm_t algorithm_ = op_.logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE;
+};
+
 }  // namespace
+
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const ChannelSoftmax& op,
+                                    const Request& request) {
+  return std::make_unique<ChannelSoftmaxKernel>(library, op, request);
+}
 
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const MaxPool& op, const Request& request) {
   return PoolKernel<MaxPool>::plan(

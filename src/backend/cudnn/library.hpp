@@ -155,6 +155,7 @@ std::unique_ptr<Kernel> plan_kernel(const Library& library, const AveragePool& o
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const Activate& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const Lrn& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const BatchNorm& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Library& library, const ChannelSoftmax& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const SoftmaxLoss& op, const Request& request);
 
 }  // namespace pragmanet::cudnn

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "backend/loops/backend.hpp"
-#include "core/random.hpp"
 
 namespace pragmanet::loops {
 
@@ -46,27 +45,17 @@ void gather_crops(int device, const GatherCall& batch, const Crop& crop) {
   const int H = stored.shape.height, W = stored.shape.width, P = crop.shape.height, Q = crop.shape.width,
             pad = crop.pad;
   const float zoom = crop.zoom;
+  const std::uint8_t* flips = crop.flips;
   float* x = batch.x;
   std::int32_t* truth = batch.truth;
 #pragma omp target teams distribute parallel for collapse(3) device(device) \
-    is_device_ptr(values, all_truth, order, factors, x, truth)
+    is_device_ptr(values, all_truth, order, factors, flips, x, truth)
   for (Index n = 0; n < samples; ++n) {
     for (int p = 0; p < P; ++p) {
       for (int q = 0; q < Q; ++q) {
-        const auto draw = [&](Index i) {
-          return static_cast<float>(Random::bits_of(key, 4 * (first + n) + i) >> 40) * 0x1p-24F;
-        };
-        const float side = std::sqrt(zoom + (1 - zoom) * draw(0));
-        // Where the pixel falls along an axis, in a box that is resized to the input.
-        const auto source = [&](int pixel, int pixels, int extent, Index which) {
-          const int box = zoom < 1 ? static_cast<int>(std::ceil(side * extent)) : pixels,
-                    room = extent - box + 2 * pad;
-          const int start = (random ? static_cast<int>(draw(which) * (room + 1)) : room / 2) - pad;
-          const float inside = zoom < 1 ? (pixel + 0.5F) * box / pixels - 0.5F : pixel;
-          return start + std::fmin(std::fmax(inside, 0.0F), box - 1.0F);
-        };
-        const float row = source(p, P, H, 1),
-                    column = source(flip && draw(3) < 0.5F ? Q - 1 - q : q, Q, W, 2);
+        const Crop own{{}, random, pad, flip, zoom, flips};
+        const float row = CropAxis(own, key, first, n, CropAxis::kDown, P, H).source(p),
+                    column = CropAxis(own, key, first, n, CropAxis::kAcross, Q, W).source(q);
         const int top = static_cast<int>(std::floor(row)), left = static_cast<int>(std::floor(column));
         for (Index c = 0; c < C; ++c) {
           float value = 0;

@@ -9,6 +9,7 @@
 #include "data/classes.hpp"
 #include "data/discovery/image_finder.hpp"
 #include "data/discovery/label_list.hpp"
+#include "data/discovery/tags.hpp"
 #include "data/formats/records.hpp"
 #include "data/images/image_files.hpp"
 #include "data/unicode/composed.hpp"
@@ -23,10 +24,11 @@ struct Part {
 };
 
 /// `heading` is as for a list of labels.
-Part read_part(const PictureSource& source, ImageFinder& finder, std::string& heading) {
+Part read_part(const PictureSource& source, bool tagged, ImageFinder& finder, std::string& heading) {
   const Path& folder = source.folder;
   if (source.list)
-    return {read_label_list(*source.list, source.shared, finder.images_under(folder, *source.list), heading),
+    return {read_label_list(*source.list, source.shared, tagged, finder.images_under(folder, *source.list),
+                            heading),
             folder};
   if (const std::vector<Path> inner = visible_folders(folder);
       std::ranges::none_of(inner, holds_pictures) || inner == std::vector{folder / "images"}) {
@@ -47,30 +49,41 @@ Part read_part(const PictureSource& source, ImageFinder& finder, std::string& he
 std::vector<std::string> name_classes(const Part& part, const DataRequest& request,
                                       const ImageFinder& finder) {
   const auto& [tree, folder] = part;
-  std::vector<std::string> names;
+  const bool tagged = request.task == Task::tagging;
+  std::set<std::string> found;
   for (const auto& [name, images] : tree) {
-    if (images.empty()) finder.report();
-    if (images.empty()) throw Error("found no pictures in {}; fill or remove it", (folder / name).string());
-    if (!is_utf8(name)) throw Error("the name of {} is not UTF-8; rename it", (folder / name).string());
-    names.push_back(name);
+    if (images.empty() && !tagged) finder.report();
+    if (images.empty() && !tagged)
+      throw Error("found no pictures in {}; fill or remove it", (folder / name).string());
+    for (const std::string& own : tagged ? tags_in(name) : std::vector{name}) {
+      if (!is_utf8(own)) throw Error("the name of {} is not UTF-8; rename it", (folder / own).string());
+      found.insert(own);
+    }
   }
-  if (request.task == Task::classification && request.outputs > 0 && request.outputs != std::ssize(names)) {
-    throw Error("{} has {}, but the model has {}", folder.string(), counted(std::ssize(names), "class"),
-                counted(request.outputs, "output"));
+  if (found.empty()) throw Error("no picture in {} has a class", folder.string());
+  std::vector<std::string> names(found.begin(), found.end());
+  if ((request.task == Task::classification || tagged) && request.outputs > 0 &&
+      request.outputs != std::ssize(names)) {
+    throw Error("{} has {}, but the model has {}; --classes auto gives trained weights a new last layer",
+                folder.string(), counted(std::ssize(names), "class"), counted(request.outputs, "output"));
   }
   sort_class_names(names);
   return names;
 }
 
-/// Moves a tenth of each class into a part of its own.
-Part hold_out(Part& part, std::uint64_t seed) {
+/// Moves a tenth of each class into a part of its own. Sets of classes are often rare, so of `tagged`
+/// pictures it takes every tenth.
+Part hold_out(Part& part, bool tagged, std::uint64_t seed) {
   ClassTree held;
-  for (auto& [name, images] : part.classes) {
-    const Index total = std::ssize(images), count = total < 2 ? 0 : std::max<Index>(total / 10, 1);
+  for (Index before = 0; auto& [name, images] : part.classes) {
+    const Index total = std::ssize(images), count = tagged      ? (before + total) / 10 - before / 10
+                                                    : total < 2 ? 0
+                                                                : std::max<Index>(total / 10, 1);
     const std::vector<std::int32_t> rank = Random(seed, Random::Purpose::hold_out).permutation(total);
     std::vector<Path> rest;
     for (Index i = 0; i < total; ++i) (rank[i] < count ? held[name] : rest).push_back(images[i]);
     images = std::move(rest);
+    before += total;
   }
   if (held.empty())
     throw Error("{} has too few pictures to hold any out; add a test/ folder", part.folder.string());
@@ -105,6 +118,16 @@ std::vector<LabelledFile> label_files(const Part& part, const std::vector<std::s
   return files;
 }
 
+/// Each file's label is the place of its set of classes, which is appended to `sets`.
+std::vector<LabelledFile> label_by_set(const Part& part, std::vector<std::string>& sets) {
+  std::vector<LabelledFile> files;
+  for (const auto& [set, images] : part.classes) {
+    for (const Path& image : images) files.push_back({image, static_cast<std::int32_t>(sets.size())});
+    sets.push_back(set);
+  }
+  return files;
+}
+
 std::vector<LabelledFile> choose_files(std::vector<LabelledFile> files, Index count, const Path& folder) {
   std::vector<std::int32_t> labels(files.size());
   std::ranges::transform(files, labels.begin(), &LabelledFile::label);
@@ -116,10 +139,11 @@ std::vector<LabelledFile> choose_files(std::vector<LabelledFile> files, Index co
 BySplit<Part> read_parts(const PictureLayout& layout, const DataRequest& request, ImageFinder& finder,
                          std::string& heading) {
   const auto& [train, validation, test] = layout.sources;
+  const bool tagged = request.task == Task::tagging;
   const auto read_training = [&] {
     if (!layout.sources.train)
       throw Error("{} has pictures for testing, but no train/ folder", layout.root.string());
-    return read_part(*layout.sources.train, finder, heading);
+    return read_part(*layout.sources.train, tagged, finder, heading);
   };
   BySplit<Part> parts;
   if (request.train != 0) parts.train = read_training();
@@ -130,7 +154,7 @@ BySplit<Part> read_parts(const PictureLayout& layout, const DataRequest& request
   }
   std::string why_no_test = "there is no test/ folder";
   try {
-    if (test) parts.test = read_part(*test, finder, heading);
+    if (test) parts.test = read_part(*test, tagged, finder, heading);
   } catch (const Unlabelled&) {
     if (!train && !validation) throw;
     why_no_test = fmt::format("the pictures of {} have no classes",
@@ -139,10 +163,10 @@ BySplit<Part> read_parts(const PictureLayout& layout, const DataRequest& request
   }
   const bool tested = !parts.test.classes.empty();
   if (validation && (!tested || request.wants_validation()))
-    (tested ? parts.validation : parts.test) = read_part(*validation, finder, heading);
+    (tested ? parts.validation : parts.test) = read_part(*validation, tagged, finder, heading);
   if (tested || validation) return parts;
   if (request.train == 0) parts.train = read_training();
-  parts.test = hold_out(parts.train, request.seed);
+  parts.test = hold_out(parts.train, tagged, request.seed);
   announce_hold_out(why_no_test, parts.train.folder);
   return parts;
 }
@@ -160,10 +184,12 @@ DataSet load_folders(const PictureLayout& layout, const DataRequest& request) {
   if (data.class_names.empty())
     data.class_names = name_classes(parts.train.classes.empty() ? parts.test : parts.train, request, finder);
 
+  const bool tagged = request.task == Task::tagging;
+  std::vector<std::string> sets;
   const auto choose = [&](const Part& part, Index count) {
-    return count == 0 || part.classes.empty()
-               ? std::vector<LabelledFile>{}
-               : choose_files(label_files(part, data.class_names, request), count, part.folder);
+    if (count == 0 || part.classes.empty()) return std::vector<LabelledFile>{};
+    return choose_files(tagged ? label_by_set(part, sets) : label_files(part, data.class_names, request),
+                        count, part.folder);
   };
   BySplit<std::vector<LabelledFile>> files{choose(parts.train, request.train),
                                            choose(parts.validation, DataRequest::kAll),
@@ -174,6 +200,7 @@ DataSet load_folders(const PictureLayout& layout, const DataRequest& request) {
   const auto load = [&](std::vector<LabelledFile>& chosen, const Part& part) {
     Samples images = chosen.empty() ? Samples{} : loader.load(chosen, resident);
     images.source = part.folder;
+    if (tagged) give_tags(images, sets, data.class_names);
     return images;
   };
   data.test = load(files.test, parts.test);

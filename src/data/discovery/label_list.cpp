@@ -139,16 +139,22 @@ struct ListColumns {
     }
   }
 
-  std::string class_in(const Cells& cells, const ListReader& reader) const {
-    std::vector<std::string> marked;
+  Cells marked_in(const Cells& cells, const ListReader& reader) const {
+    Cells marked;
     for (const auto& [column, name] : one_hot) {
       if (column >= std::ssize(cells) || !is_bit(cells[column]))
         throw reader.fault("the column '" + name + "' must be 0 or 1");
       if (parse_number<double>(cells[column]) == 1.0) marked.push_back(name);
     }
+    return marked;
+  }
+
+  std::string class_in(const Cells& cells, const ListReader& reader) const {
+    const Cells marked = marked_in(cells, reader);
     if (!one_hot.empty() && marked.size() != 1)
       throw reader.fault(
-          fmt::format("this picture has {}, and must have one", counted(std::ssize(marked), "class")));
+          fmt::format("this picture has {}, and must have one unless the loss is binary_cross_entropy",
+                      counted(std::ssize(marked), "class")));
     if (!one_hot.empty()) return marked.front();
     if (label < std::ssize(cells) && !cells[label].empty()) return without_boxes(cells[label]);
     throw reader.fault(
@@ -161,7 +167,44 @@ struct ListColumns {
   std::map<Index, std::string> one_hot;  ///< A column for each class, as Roboflow writes them.
 };
 
+using CellsByPicture = std::map<Path, Cells>;
+
+/// Spaces part the names in a cell only if no cell has a mark that does.
+std::map<Path, std::string> tag_sets_of(const CellsByPicture& all, bool are_names) {
+  constexpr std::string_view kMarks = ";|,";
+  const bool marked = std::ranges::any_of(all, [&](const auto& entry) {
+    return std::ranges::any_of(entry.second, [&](const std::string& cell) {
+      return cell.find_first_of(kMarks) != std::string::npos;
+    });
+  });
+  const std::string_view separators = are_names ? "" : marked ? kMarks : " ";
+  std::map<Path, std::string> sets;
+  for (const auto& [picture, cells] : all) {
+    std::set<std::string> names;
+    for (std::string cell : cells) {
+      std::ranges::replace_if(
+          cell, [&](char letter) { return separators.find(letter) != std::string::npos; }, '\0');
+      for (const std::string& name : tags_in(cell)) names.insert(composed(std::string(trimmed(name))));
+    }
+    names.erase("");
+    sets[picture] = tag_set(names);
+  }
+  return sets;
+}
+
 }  // namespace
+
+std::string tag_set(const std::set<std::string>& names) {
+  std::string set;
+  for (const std::string& name : names) set += name + '\0';
+  return set;
+}
+
+std::vector<std::string> tags_in(const std::string& set) {
+  std::vector<std::string> names = split(set, '\0');
+  std::erase(names, "");
+  return names;
+}
 
 bool names_any_of(const Path& list, const std::vector<Path>& pictures) {
   constexpr Index kLines = 20;
@@ -174,7 +217,7 @@ bool names_any_of(const Path& list, const std::vector<Path>& pictures) {
   return false;
 }
 
-ClassTree read_label_list(const Path& list, bool shared, const std::vector<Path>& pictures,
+ClassTree read_label_list(const Path& list, bool shared, bool several, const std::vector<Path>& pictures,
                           std::string& heading) {
   const PictureIndex index(pictures);
   ListReader reader(list);
@@ -190,17 +233,24 @@ ClassTree read_label_list(const Path& list, bool shared, const std::vector<Path>
   const ListColumns columns(more ? header : Cells{}, cells, index, list, heading);
 
   std::map<Path, std::string> labels;
+  CellsByPicture tags;
   for (; more; more = reader.next(cells)) {
-    const std::string label = composed(columns.class_in(cells, reader)),
+    const std::string label = several ? "" : composed(columns.class_in(cells, reader)),
                       name = columns.picture < std::ssize(cells) ? cells[columns.picture] : "";
     const std::vector<const Path*> found = index.find(name);
     if (found.size() != 1)
       throw reader.fault(
           fmt::format("there are {} named like {}", counted(std::ssize(found), "picture"), name));
+    if (several) {
+      Cells& own = tags[*found.front()];
+      std::ranges::copy(columns.marked_in(cells, reader), std::back_inserter(own));
+      if (columns.one_hot.empty() && columns.label < std::ssize(cells)) own.push_back(cells[columns.label]);
+    }
     // A list of boxes has a line for each.
     if (const std::string& earlier = labels.emplace(*found.front(), label).first->second; earlier != label)
       throw reader.fault(fmt::format("{} was listed before, as '{}'", name, earlier));
   }
+  if (several) labels = tag_sets_of(tags, !columns.one_hot.empty());
   ClassTree classes;
   std::vector<Path> unlabelled;
   for (const Path& picture : pictures)

@@ -35,6 +35,9 @@ inline constexpr const char* kParametersKey = "pragmanet.parameters";
 /// The `doc_string` of a Dropout that is stochastic depth.
 inline constexpr const char* kWholeSamples = "pragmanet: whole samples";
 
+/// That of an LSTM that skips padding, and of the nodes that only count its tokens.
+inline constexpr const char* kUnpadded = "pragmanet: lengths of the tokens";
+
 /// From the channels and up to three spatial axes.
 inline Shape shape_of(Extents sides) {
   sides.insert(sides.begin() + 1, 4 - sides.size(), 1);

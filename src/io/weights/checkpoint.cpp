@@ -14,6 +14,7 @@ using Json = nlohmann::json;
 constexpr const char* kFormatVersion = "1";
 constexpr const char* kVelocity = "optimizer/velocity/";
 constexpr const char* kSquares = "optimizer/squares/";
+constexpr const char* kAverage = "optimizer/average/";
 
 std::string checksum_of(const TensorFile& file) {
   std::uint32_t sum = 0;
@@ -43,6 +44,7 @@ void save_checkpoint(const Path& path, const Checkpoint& checkpoint) {
   TensorFile file = to_tensor_file(trained);
   if (!optimizer.velocity.empty()) add_tensors(trained.model.graph, optimizer.velocity, kVelocity, file);
   if (!optimizer.squares.empty()) add_tensors(trained.model.graph, optimizer.squares, kSquares, file);
+  if (!optimizer.average.empty()) add_tensors(trained.model.graph, optimizer.average, kAverage, file);
   const Json progress{
       {"epoch", at.epoch},
       {"batch", at.batch},
@@ -82,7 +84,8 @@ Checkpoint checkpoint_in(const Path& path, TensorFile file) {
   const WeightsFile weights(path, std::move(file));
   Checkpoint checkpoint{weights.trained_model(std::nullopt)};
   const Graph& graph = checkpoint.trained.model.graph;
-  checkpoint.optimizer = {weights.state_for(graph, kVelocity), weights.state_for(graph, kSquares)};
+  checkpoint.optimizer = {weights.state_for(graph, kVelocity), weights.state_for(graph, kSquares),
+                          weights.state_for(graph, kAverage)};
   try {
     const Json progress = parse_json(text);
     checkpoint.optimizer.updates = json_number(progress.at("updates"), kCountFromZero);
@@ -92,6 +95,9 @@ Checkpoint checkpoint_in(const Path& path, TensorFile file) {
     checkpoint.tiles = progress.value("tiles", TileChoices{});
     // Some runs shuffled whole gzip files. They go on by shuffling samples.
     if (std::string& unit = checkpoint.identity["unit of shuffling"]; unit != "none") unit = "a sample";
+    // What a checkpoint doesn't mention, its run didn't use.
+    for (const char* name : {"class weighting", "memory of the average", "Muon rule", "list of rate factors"})
+      checkpoint.identity.try_emplace(name, "none");
     for (const auto& [name, bytes] : progress.at("log_bytes").items())
       checkpoint.log_bytes[name] = json_number(bytes, kCountFromZero);
   } catch (const std::exception& error) {

@@ -128,8 +128,8 @@ void require_class_count(const std::vector<std::string>& names, const Model& mod
 }
 
 std::vector<std::string> class_names_of(const Model& model) {
-  return model.classifies() && model.class_names.empty() ? numbered_classes(model.outputs())
-                                                         : model.class_names;
+  return model.names_classes() && model.class_names.empty() ? numbered_classes(model.outputs())
+                                                            : model.class_names;
 }
 
 Scale scale_for_bare_weights(const Model& model) {
@@ -267,7 +267,7 @@ TrainedModel WeightsFile::trained_model(const std::optional<Model>& model) const
   trained.weights = weights_for(trained.model.graph);
   trained.model.follows_features = false;
   if (model) trained.model.preprocessing.scale = scale_for_bare_weights(*model);
-  if (!trained.model.classifies()) return trained;
+  if (!trained.model.names_classes()) return trained;
   if (trained.class_names.empty()) trained.class_names = numbered_classes(trained.model.outputs());
   require_class_count(trained.class_names, trained.model, path_);
   return trained;

@@ -41,8 +41,8 @@ class GraphReader {
       const Layer& layer = graph.layers()[i];
       if (is_loss(layer.operation) != (i + 1 == entries_.size())) {
         throw entries_[i].error(
-            "the last layer, and no other, must have the type softmax, segmentation, squared_error or "
-            "absolute_error");
+            "the last layer, and no other, must have the type softmax, binary_cross_entropy, segmentation, "
+            "squared_error or absolute_error");
       }
       if (i + 1 < entries_.size() && graph.reader_count(layer.outputs.front()) == 0) {
         throw entries_[i].error(
@@ -123,6 +123,12 @@ class GraphReader {
     if (std::holds_alternative<FreeTensor>(operation)) tensors = {Graph::kInput};
     if (std::holds_alternative<Embedding>(operation) && tensors.front() != Graph::kInput)
       throw entry.error("an embedding must read the model's input");
+    if (const auto* lstm = std::get_if<Lstm>(&operation); lstm && lstm->skips_padding) {
+      if (graph.vocabulary() == 0 || graph.input().size() != lstm->input.width)
+        throw entry.error_at("padding",
+                             "to skip padding, an LSTM needs one step for each of the model's tokens");
+      tensors.push_back(Graph::kInput);
+    }
     if (const auto* rescale = std::get_if<Rescale>(&operation)) rescaled_channels_ += rescale->input.channels;
     if (rescaled_channels_ > limits::kRescaledChannels)
       throw entry.error("the limit is 2^22 rescaled channels, in all layers together");

@@ -101,7 +101,8 @@ Spec with_settings_written_in(const Spec& given, const Model& model) {
 
 void require_sense(const Section& top, std::optional<Index> classes, const Model& model) {
   if (classes && !model.has_classes())
-    throw top.error_at("classes", "only a model that ends in softmax or segmentation has classes");
+    throw top.error_at("classes",
+                       "only a model that ends in softmax, binary_cross_entropy or segmentation has classes");
   if (classes && *classes != model.head_width()) {
     throw top.error_at(
         "classes",

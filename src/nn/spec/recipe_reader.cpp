@@ -5,8 +5,6 @@
 namespace pragmanet {
 namespace {
 
-constexpr Bounds<double> kZoom{0.01, 1, "a number from 0.01 to 1"};
-
 std::vector<std::string> patterns(const Section& train, const std::string& key, const Graph& graph) {
   std::vector<std::string> found = train.texts(key);
   if (const auto idle = idle_pattern(found, graph, key == "decayed" ? Named::parameters : Named::layers))
@@ -24,13 +22,30 @@ Initialiser initialiser(const Section& init, const std::string& key, Initialiser
                                    {"lecun-uniform", Start::lecun_uniform},
                                    {"glorot-normal", Start::glorot_normal},
                                    {"glorot-uniform", Start::glorot_uniform},
-                                   {"uniform", Start::uniform}})};
+                                   {"uniform", Start::uniform},
+                                   {"identity", Start::identity},
+                                   {"whitening", Start::whitening}})};
+}
+
+/// Its filters are to be the principal components of the input's patches, perhaps with their negatives.
+bool can_whiten(const Layer& layer) {
+  constexpr Index kLargestPatch = 256;
+  const auto* conv = std::get_if<Conv>(&layer.operation);
+  if (!conv || conv->groups > 1 || layer.inputs.front() != Graph::kInput) return false;
+  const ParameterSpec& spec = layer.parameters.front().spec;
+  const Index patch = spec.filter.size();
+  return patch <= kLargestPatch && (spec.count == patch || spec.count == 2 * patch) &&
+         conv->window.padded(conv->input) == conv->input;
 }
 
 void read_starts(const Section& init, const Graph& graph, Recipe& recipe) {
   init.allow({"conv", "dense", "layers"});
   recipe.conv = initialiser(init, "conv", recipe.conv);
   recipe.dense = initialiser(init, "dense", recipe.dense);
+  if (recipe.dense.start == Start::identity || recipe.dense.start == Start::whitening)
+    throw init.error_at("dense", "only a convolution can start so");
+  if (recipe.conv.start == Start::whitening)
+    throw init.error_at("conv", "name the layer that whitens, under 'layers'");
   if (!init.has("layers")) return;
   std::vector<std::string> names;
   for (const Layer& layer : graph.layers()) {
@@ -43,6 +58,17 @@ void read_starts(const Section& init, const Graph& graph, Recipe& recipe) {
   if (names.empty()) throw init.error_at("layers", "the model has no conv or dense layer");
   layers.allow(names);
   for (const std::string& name : layers.keys()) recipe.layer_starts[name] = initialiser(layers, name, {});
+  for (const Layer& layer : graph.layers()) {
+    if (!layers.has(layer.name)) continue;
+    const Start start = recipe.layer_starts.at(layer.name).start;
+    if (start == Start::identity && layer.parameters.front().spec.role != ParameterSpec::Role::conv_weight)
+      throw layers.error_at(layer.name, "only a convolution can start so");
+    if (start == Start::whitening && !can_whiten(layer))
+      throw layers.error_at(
+          layer.name,
+          "to whiten, a convolution must read the input without padding or groups, and have "
+          "one or two filters for each number of a patch, of which there may be 256");
+  }
 }
 
 Plateau read_plateau(const Section& plateau) {
@@ -56,8 +82,9 @@ void read_rates(const Section& train, Recipe& recipe) {
   recipe.rate_by_root = train.choice<bool>("lr_scaling", {{"linear", false}, {"sqrt", true}}, false);
   recipe.schedule = train.choice("schedule", schedules_by_name(), recipe.schedule);
   recipe.warm_up = train.number("warm_up", kEpoch, 0);
-  if (recipe.warm_up > 0 && recipe.schedule != Schedule::step && recipe.schedule != Schedule::cosine) {
-    throw train.error_at("warm_up", "only the step and cosine schedules take a warm-up");
+  if (recipe.warm_up > 0 &&
+      (recipe.schedule == Schedule::constant || recipe.schedule == Schedule::one_cycle)) {
+    throw train.error_at("warm_up", "only the step, cosine and linear schedules take a warm-up");
   }
   if (train.has("milestones") != (recipe.schedule == Schedule::step)) {
     throw train.error_at("schedule",
@@ -73,11 +100,36 @@ void read_rates(const Section& train, Recipe& recipe) {
   }
 }
 
-Augmentation read_augmentation(const Section& augment, const Graph& graph) {
-  augment.allow({"pad", "flip", "zoom"});
-  if (graph.dimensions() != 2 || graph.vocabulary() > 0) throw augment.error("only images can be augmented");
-  if (graph.task() == Task::segmentation) throw augment.error("pictures with masks cannot be augmented");
-  return {augment.number("pad", kPadding, 0), augment.flag("flip", false), augment.number("zoom", kZoom, 1)};
+Augmentation read_augmentation(const Section& augment) {
+  augment.allow({"pad", "flip", "zoom", "jitter", "mixup"});
+  const int flips = augment.choice<int>("flip", {{"false", 0}, {"true", 1}, {"alternate", 2}}, 0);
+  return {.pad = augment.number("pad", kPadding, 0),
+          .flip = flips > 0,
+          .zoom = augment.number("zoom", kZoom, 1),
+          .alternates = flips == 2,
+          .jitter = augment.number("jitter", kJitter, 0),
+          .mixup = augment.number("mixup", kMixup, 0)};
+}
+
+void read_rate_factors(const Section& factors, const Graph& graph, Recipe& recipe) {
+  for (const std::string& pattern : factors.keys()) {
+    if (idle_pattern({pattern}, graph, Named::parameters))
+      throw factors.error_at(pattern, fmt::format("nothing in the model is named like '{}'", pattern));
+    recipe.rate_factors.emplace_back(pattern, factors.number(pattern, kNonNegative));
+  }
+}
+
+MuonRule read_muon(const Section& muon, const Graph& graph, double recipes_rate) {
+  constexpr Bounds<Index> kSteps{1, 20, "a whole number from 1 to 20"};
+  muon.allow({"layers", "lr", "momentum", "decay", "steps", "normalise"});
+  if (recipes_rate == 0) throw muon.error("Muon's rate follows the recipe's, which must be above 0");
+  const MuonRule usual;
+  return {.layers = patterns(muon, "layers", graph),
+          .rate_factor = muon.number("lr", kNonNegative) / recipes_rate,
+          .momentum = muon.number("momentum", kMomentum, usual.momentum),
+          .decay = muon.number("decay", kNonNegative, usual.decay),
+          .steps = muon.number("steps", kSteps, usual.steps),
+          .normalises = muon.flag("normalise", usual.normalises)};
 }
 
 Target read_target(const Section& target, const Graph& graph) {
@@ -106,10 +158,11 @@ std::optional<std::string> idle_pattern(const std::vector<std::string>& patterns
 }
 
 Recipe read_recipe(const Section& train, const Graph& graph) {
-  train.allow({"epochs",     "batch",  "optimizer", "lr",       "momentum",   "beta2",   "epsilon",
-               "clip",       "decay",  "decayed",   "schedule", "lr_batch",   "warm_up", "milestones",
-               "freeze",     "paths",  "init",      "augment",  "validation", "target",  "batch_per_device",
-               "lr_scaling", "plateau"});
+  train.allow(
+      {"epochs",     "batch",   "optimizer",  "lr",       "momentum",   "beta2",         "epsilon",
+       "clip",       "decay",   "decayed",    "schedule", "lr_batch",   "warm_up",       "milestones",
+       "freeze",     "paths",   "init",       "augment",  "validation", "target",        "batch_per_device",
+       "lr_scaling", "plateau", "lr_factors", "muon",     "average",    "class_weights", "test_flip"});
   Recipe recipe;
   recipe.epochs = train.number("epochs", kEpochCount, recipe.epochs);
   if (train.has("batch") && train.has("batch_per_device"))
@@ -130,9 +183,18 @@ Recipe read_recipe(const Section& train, const Graph& graph) {
   read_rates(train, recipe);
   if (train.has("plateau")) recipe.plateau = read_plateau(train.section("plateau"));
   if (train.has("init")) read_starts(train.section("init"), graph, recipe);
-  if (train.has("augment")) recipe.augmentation = read_augmentation(train.section("augment"), graph);
+  if (train.has("augment")) recipe.augmentation = read_augmentation(train.section("augment"));
+  if (train.has("lr_factors")) read_rate_factors(train.section("lr_factors"), graph, recipe);
+  if (train.has("muon")) recipe.muon = read_muon(train.section("muon"), graph, recipe.rate);
+  if (train.has("class_weights")) {
+    const bool balanced = train.texts("class_weights") == std::vector<std::string>{"balanced"};
+    recipe.class_weights = {balanced ? std::vector<double>{} : train.numbers("class_weights", kPositive)};
+  }
+  recipe.average = train.number("average", kBelowOne, 0);
+  recipe.test_flip = train.flag("test_flip", false);
   recipe.validation = train.number("validation", kBelowOne, 0);
   if (train.has("target")) recipe.target = read_target(train.section("target"), graph);
+  if (const auto fault = recipe.fault_for(graph)) throw train.error(*fault);
   return recipe;
 }
 

@@ -95,7 +95,7 @@ class BlendKernel : public OpKernel<Op, Device> {
   BlendKernel(const Device& device, const Op& op, const Request& request, const Blend& blend)
       : OpKernel<Op, Device>(device, op, request),
         forward_(device, blend),
-        backward_(device, blend.transposed()) {}
+        backward_(device, request.data_gradient() ? blend.transposed() : Blend{}) {}
 
   Blender forward_, backward_;
 };

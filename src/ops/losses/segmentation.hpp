@@ -129,6 +129,8 @@ void segmentation_backward(int device, const SegmentationLoss& op, Index samples
                    add);
 }
 
+SHARED_LOOPS(segmentation_backward);
+
 template <class T>
 class LoopsKernel<T, SegmentationLoss> final : public OpKernel<SegmentationLoss, Device> {
  public:

@@ -16,9 +16,15 @@ namespace {
 std::string figure(const std::string& metric, double value) {
   if (metric == "mean_iou" || metric == "pixel_accuracy")
     return fmt::format("{} {:.2f}%", metric == "mean_iou" ? "mean IoU" : "pixel accuracy", 100 * value);
+  if (metric == "mean_ap" || metric == "f1")
+    return fmt::format("{} {:.2f}%", metric == "f1" ? "F1" : "mean average precision", 100 * value);
   if (metric == "accuracy" || metric == "top5")
     return fmt::format("{} {:.2f}%", metric == "top5" ? "top-5" : metric, 100 * value);
   return fmt::format("{} {:.4f}", metric == "mae" ? "mean absolute error" : "Pearson's r", value);
+}
+
+std::string percentage(Index part, Index all) {
+  return all > 0 ? fmt::format("{:.1f}%", 100.0 * part / all) : "-";
 }
 
 }  // namespace
@@ -50,6 +56,17 @@ Confusion confusion_of(const Evaluation& evaluation, const Samples& images, Inde
   return confusion;
 }
 
+void print_tags(const std::vector<ClassCounts>& tags, const std::vector<std::string>& class_names) {
+  Table table({"class", "samples", "precision", "recall"}, 1);
+  for (std::size_t c = 0; c < tags.size(); ++c) {
+    const auto [right, actual, predicted] = tags[c];
+    if (tags[c].is_present())
+      table.add(
+          {class_names[c], std::to_string(actual), percentage(right, predicted), percentage(right, actual)});
+  }
+  table.print();
+}
+
 void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names,
                      bool of_pixels) {
   constexpr std::size_t kWidest = 30;
@@ -66,9 +83,6 @@ void print_confusion(const Confusion& confusion, const std::vector<std::string>&
   heading.insert(heading.end(), {"precision", "recall"});
   if (of_pixels) heading.emplace_back("IoU");
 
-  const auto share = [](Index part, Index all) {
-    return all > 0 ? fmt::format("{:.1f}%", 100.0 * part / all) : "-";
-  };
   Table table(heading, whole ? 2 : 3);
   for (const std::size_t c : shown) {
     std::vector<Index> counts = confusion[c];
@@ -81,8 +95,8 @@ void print_confusion(const Confusion& confusion, const std::vector<std::string>&
       row.push_back(*worst > 0 ? fmt::format("{} ({})", class_names[worst - counts.begin()], *worst) : "");
     }
     const auto [right, actual, predicted] = ClassCounts(confusion, c);
-    row.insert(row.end(), {share(right, predicted), share(right, actual)});
-    if (of_pixels) row.push_back(share(right, actual + predicted - right));
+    row.insert(row.end(), {percentage(right, predicted), percentage(right, actual)});
+    if (of_pixels) row.push_back(percentage(right, actual + predicted - right));
     table.add(row);
   }
   if (whole) fmt::print("confusion matrix (a row is the true class, a column the predicted one):\n");

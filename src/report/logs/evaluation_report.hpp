@@ -17,4 +17,6 @@ Confusion confusion_of(const Evaluation& evaluation, const Samples& images, Inde
 /// The matrix or, where that would be too wide, each class's commonest mistake.
 void print_confusion(const Confusion& confusion, const std::vector<std::string>& class_names, bool of_pixels);
 
+void print_tags(const std::vector<ClassCounts>& tags, const std::vector<std::string>& class_names);
+
 }  // namespace pragmanet

@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "io/onnx/onnx.hpp"
 #include "run/model.hpp"
+#include "train/whitening.hpp"
 
 namespace pragmanet::run {
 
@@ -54,10 +55,11 @@ Index StartingPoint::stored_outputs(const Model& model) const {
   return file_ ? file_->outputs_for(model.graph) : model.weights ? model.head_width() : 0;
 }
 
-std::vector<float> StartingPoint::weights(const Model& model) const {
+std::vector<float> StartingPoint::weights(const Model& model, const Samples& training) const {
   const Index stored = new_head_ ? stored_outputs(model) : 0;
   const Model given = stored > 0 ? fit_to_data(model, stored, model.graph.input()) : model;
   std::vector<float> weights = file_ ? file_->weights_for(given.graph) : given.starting_weights();
+  if (!file_ && !model.weights) whiten(model, training, weights);
   if (stored > 0) weights = with_new_head(given.graph, weights, model);
   return weights;
 }

@@ -22,7 +22,7 @@ class StartingPoint {
   /// With room for as many classes as the weights have, unless their last layer is to be replaced.
   DataRequest request(const Settings& settings, const Model& model) const;
 
-  std::vector<float> weights(const Model& model) const;
+  std::vector<float> weights(const Model& model, const Samples& training) const;
 
   /// Notices for weights that were trained on something else. That may be meant, as in fine-tuning.
   void report_differences(const Model& model, const std::vector<std::string>& class_names) const;

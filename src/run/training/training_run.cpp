@@ -99,7 +99,7 @@ void TrainingRun::set_state() {
   position_ = cluster::each_ranks(resumed_ ? resumed_->position : Position{}).front();
   const Index steps = steps_before(position_);
   if (steps == 0) {
-    replicas_.value().set_weights(start_.weights(model_));
+    replicas_.value().set_weights(start_.weights(model_, data_.train));
     return start_.report_differences(model_, data_.class_names);
   }
   notice(fmt::format("resuming after {}", counted(steps, "step")));
@@ -216,7 +216,7 @@ std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Ind
         cluster::wait_for_all();  // Or the other ranks would count it as a wait in their next step.
       }};
   const Method method = model_.recipe.rule.method;
-  const int copies = 2 + keeps_velocity(method) + keeps_squares(method);
+  const int copies = 2 + keeps_velocity(method) + keeps_squares(method) + (model_.recipe.average > 0);
   stopping_.note_saving(copies * bytes_of<float>(model_.graph.flat_size()) / kSlowDiskBytesPerMs);
   if (output.keeps_files) stopping_.start_training();
   std::optional<Evaluation> evaluation =

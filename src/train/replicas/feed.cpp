@@ -22,8 +22,9 @@ std::vector<float> factors_for(const Preprocessing& input, double range) {
 Feed::Feed(const Device& device, const Samples& samples, const Model& model, Index slice, bool training)
     : device_(device),
       samples_(samples),
-      slice_(slice),
-      ring_(device.kind == Device::Kind::gpu ? 2 * slice : slice) {
+      draws_(training && model.recipe.mixes() ? 2 : 1),
+      slice_(draws_ * slice),
+      ring_(device.kind == Device::Kind::gpu ? 2 * slice_ : slice_) {
   const std::vector<float> factors = factors_for(model.preprocessing, samples.scale);
   factors_ = upload(device, factors);
   const void* truth =
@@ -31,11 +32,11 @@ Feed::Feed(const Device& device, const Samples& samples, const Model& model, Ind
   if (samples.is_streamed()) {
     values_ = Buffer(device, ring_ * samples.sample_bytes());
     truth_ = Buffer(device, bytes_of<float>(ring_ * samples.truth_size()));
-    std::vector<std::int32_t> places = file_order(ring_ + slice);
+    std::vector<std::int32_t> places = file_order(ring_ + slice_);
     for (std::int32_t& place : places) place %= ring_;
     order_ = upload(device, places);
   } else {
-    order_ = Buffer(device, bytes_of<std::int32_t>(samples.count));
+    order_ = Buffer(device, bytes_of<std::int32_t>(draws_ * samples.count));
     if (!device.is_host()) {
       values_ = upload(device, samples.values);
       truth_ = samples.labels.empty() ? upload(device, samples.targets) : upload(device, samples.labels);
@@ -49,17 +50,31 @@ Feed::Feed(const Device& device, const Samples& samples, const Model& model, Ind
              .factors = factors_.data<float>(),
              .factor_count = std::ssize(factors) / 2,
              .logarithm = model.preprocessing.logarithm};
-  if (const auto& augmentation = model.recipe.augmentation; training && augmentation) {
+  if (training) augmenter_.emplace(device, samples, model, slice);
+  if (!training && model.recipe.test_flip) flips_ = upload(device, std::vector<std::uint8_t>(slice, 1));
+  if (const auto& augmentation = model.recipe.augmentation;
+      training && augmentation && (augmentation->moves_pixels() || samples.shape != model.graph.input())) {
     crop_ = {model.graph.input(), true, augmentation->pad, augmentation->flip,
              static_cast<float>(augmentation->zoom)};
+    if (augmentation->alternates) {
+      alternating_seed_ = model.recipe.seed;
+      flips_ = Buffer(device, draws_ * samples.count);
+    }
   } else if (samples.shape != model.graph.input()) {
     crop_ = {model.graph.input()};
   }
 }
 
-void Feed::start(std::vector<std::int32_t> sequence) {
+void Feed::start(std::vector<std::int32_t> sequence, Index epoch) {
   position_ = fetched_ = 0;
   stream_.reset();
+  if (alternating_seed_) {
+    const Random first_flips(*alternating_seed_, Random::Purpose::augmentation, 1);
+    std::vector<std::uint8_t> flips(sequence.size());
+    std::ranges::transform(sequence, flips.begin(),
+                           [&](Index sample) { return (first_flips.below(2, sample) + epoch) % 2; });
+    upload(device_, flips_.data(), flips);
+  }
   if (samples_.is_streamed()) {
     stream_ = std::make_unique<Stream>(samples_, std::move(sequence), slice_);
   } else {
@@ -80,13 +95,27 @@ void Feed::fetch_ahead() {
   if (stream_) fetch_until(std::min(position_ + ring_ - slice_, fetched_ + stream_->ready()));
 }
 
-void Feed::next(const Planned<StepKernel<GatherCall>>& gather, const Slice& slice, const Network& network) {
-  if (stream_) fetch_until(position_ + slice.samples);
-  gather.kernel({stored_, order_.data<std::int32_t>() + (stream_ ? position_ % ring_ : position_),
-                 slice.samples, network.tensor<float>(Graph::kInput),
-                 network.tensor<std::int32_t>(Graph::kTruth), crop_,
-                 Random(slice.seed, Random::Purpose::augmentation).bits(slice.step), slice.first_sample});
-  position_ += slice.samples;
+void Feed::next(const Gather& gather, const Slice& slice, const Network& network, double batch_weight) {
+  const Index count = draws_ * slice.samples;
+  if (stream_) fetch_until(position_ + count);
+  if (alternating_seed_) crop_.value().flips = flips_.data<std::uint8_t>() + position_;
+  latest_ = {.stored = stored_,
+             .order = order_.data<std::int32_t>() + (stream_ ? position_ % ring_ : position_),
+             .samples = count,
+             .x = network.tensor<float>(Graph::kInput),
+             .truth = network.tensor<std::int32_t>(Graph::kTruth),
+             .crop = crop_,
+             .key = Random(slice.seed, Random::Purpose::augmentation).bits(slice.step),
+             .first = draws_ * slice.first_sample};
+  augmenter_ ? augmenter_->run(gather, latest_, slice, batch_weight) : gather.kernel(latest_);
+  position_ += count;
+}
+
+void Feed::mirror(const Gather& gather) const {
+  GatherCall call = latest_;
+  call.crop = crop_.value_or(Crop{samples_.shape});
+  call.crop->flips = flips_.data<std::uint8_t>();
+  gather.kernel(call);
 }
 
 }  // namespace pragmanet

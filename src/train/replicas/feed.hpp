@@ -7,6 +7,7 @@
 #include "device/memory.hpp"
 #include "nn/model.hpp"
 #include "nn/network.hpp"
+#include "train/replicas/augmenter.hpp"
 #include "train/replicas/stream.hpp"
 
 namespace pragmanet {
@@ -17,11 +18,14 @@ class Feed {
  public:
   Feed(const Device& device, const Samples& samples, const Model& model, Index slice, bool training);
 
-  /// The samples that the following calls of `next` will take, in order.
-  void start(std::vector<std::int32_t> sequence);
+  /// The samples that the following calls of `next` will take, in order: with mixup, two for each input.
+  void start(std::vector<std::int32_t> sequence, Index epoch = 0);
 
-  /// The gather may still be queued on return.
-  void next(const Planned<StepKernel<GatherCall>>& gather, const Slice& slice, const Network& network);
+  /// The gather may still be queued on return. `batch_weight` is as for an Augmenter.
+  void next(const Gather& gather, const Slice& slice, const Network& network, double batch_weight = 1);
+
+  /// For a recipe with `test_flip`: the same samples as last time, flipped.
+  void mirror(const Gather& gather) const;
 
   /// Uploads what has been read of the next slice, while the device may still be gathering the last.
   void fetch_ahead();
@@ -31,9 +35,12 @@ class Feed {
 
   Device device_;
   const Samples& samples_;
-  Index slice_, ring_;
+  Index draws_, slice_, ring_;  // Samples for an input, for a slice, and in the ring.
+  std::optional<std::uint64_t> alternating_seed_;
+  std::optional<Augmenter> augmenter_;
+  GatherCall latest_{};
   std::optional<Crop> crop_;
-  Buffer values_, truth_, factors_, order_;
+  Buffer values_, truth_, factors_, order_, flips_;
   StoredSamples stored_;
   Index position_ = 0, fetched_ = 0;  // In the sequence.
   std::unique_ptr<Stream> stream_;

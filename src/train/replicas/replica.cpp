@@ -14,6 +14,11 @@ void for_each_slice(Range share, Index largest, const Body& body) {
   for (Index i = 0; i < count; ++i) body(share.part(i, count));
 }
 
+/// Of two predictions, from their own cross-entropies.
+float loss_of_mean(float a, float b) {
+  return std::min(a, b) - std::log((1 + std::exp(-std::abs(a - b))) / 2);
+}
+
 }  // namespace
 
 Replica::Replica(const Model& model, const Execution& execution, Index number, const Workload& slices,
@@ -42,7 +47,8 @@ Replica::Replica(const Model& model, const Execution& execution, Index number, c
                                    gather_.backend->name(),
                                    {},
                                    {.bytes_per_sample = (1.0 + sizeof(float)) * model.graph.input().size()}});
-    training_.emplace(model.graph, planner_,
+    if (needs_soft_targets(model) && !execution.inference) soft_graph_ = model.graph.with_soft_targets();
+    training_.emplace(soft_graph_ ? *soft_graph_ : model.graph, planner_,
                       Network::Options{slices_.training, execution.fuse, !execution.inference, frozen},
                       timeline_);
     loss_timer_ = timeline_.add(
@@ -62,6 +68,7 @@ Replica::Replica(const Model& model, const Execution& execution, Index number, c
     gradients_ = arena_.reserve<float>(flat);
     if (keeps_velocity(model.recipe.rule.method)) velocity_ = arena_.reserve<float>(flat);
     if (keeps_squares(model.recipe.rule.method)) squares_ = arena_.reserve<float>(flat);
+    if (model.recipe.average > 0) average_ = arena_.reserve<float>(flat);
   }
   if (slices_.inference > 0) {
     untimed_gather_ = untimed_.add({"batch", Pass::gather});
@@ -69,7 +76,8 @@ Replica::Replica(const Model& model, const Execution& execution, Index number, c
                        untimed_);
   }
   tensors_ =
-      arena_.reserve(std::max(training_ ? training_->bytes() : 0, inference_ ? inference_->bytes() : 0));
+      arena_.reserve(std::max({training_ ? training_->bytes() : 0, inference_ ? inference_->bytes() : 0,
+                               optimizer_ ? optimizer_->scratch_bytes() : 0}));
 }
 
 void Replica::allocate() {
@@ -82,6 +90,7 @@ void Replica::allocate() {
 
 void Replica::set_weights(const std::vector<float>& weights) {
   upload(home_, floats(weights_), weights);
+  if (average_ != kAbsent) upload(home_, floats(average_), weights);
   updates_ = 0;
   last_user_ = nullptr;
   for (const Index state : {velocity_, squares_}) {
@@ -89,9 +98,7 @@ void Replica::set_weights(const std::vector<float>& weights) {
   }
 }
 
-std::vector<float> Replica::weights() const {
-  return download(home_, floats(weights_), model_.graph.flat_size());
-}
+std::vector<float> Replica::weights() const { return fetch(weights_); }
 
 std::vector<float> Replica::swap_weights(Index first, const std::vector<float>& values) {
   std::vector<float> earlier = download(home_, floats(weights_) + first, std::ssize(values));
@@ -103,14 +110,12 @@ std::vector<float> Replica::swap_weights(Index first, const std::vector<float>& 
 void Replica::set_optimizer_state(const OptimizerState& state) {
   if (velocity_ != kAbsent) upload(home_, floats(velocity_), state.velocity);
   if (squares_ != kAbsent) upload(home_, floats(squares_), state.squares);
+  if (average_ != kAbsent) upload(home_, floats(average_), state.average);
   updates_ = state.updates;
 }
 
 OptimizerState Replica::optimizer_state() const {
-  const auto fetch = [&](Index state) {
-    return download(home_, floats(state), state == kAbsent ? 0 : model_.graph.flat_size());
-  };
-  return {fetch(velocity_), fetch(squares_), updates_};
+  return {fetch(velocity_), fetch(squares_), fetch(average_), updates_};
 }
 
 void Replica::forward(Network& network, Slice slice) {
@@ -118,7 +123,7 @@ void Replica::forward(Network& network, Slice slice) {
   network.forward(slice);
 }
 
-void Replica::compute(Range share, Range batch, Index step, Exchange* exchange) {
+void Replica::compute(Range share, Range batch, Index step, double batch_weight, Exchange* exchange) {
   timeline_.reset();
   if (queue_) queue_->begin_step(batch.size() << 32 | share.size());
   std::fill_n(loss_on_host_.data<double>(), kLossSums, 0.0);
@@ -143,7 +148,7 @@ void Replica::compute(Range share, Range batch, Index step, Exchange* exchange) 
     const Slice going{slice.size(), batch.size(), first, model_.recipe.seed, step, slice.begin - batch.begin};
     timeline_.run(gather_timer_, gather_.backend, [&] {
       if (!first) gather_.backend->wait();  // A streamed slice replaces the last.
-      feed_.value().next(gather_, going, network);
+      feed_.value().next(gather_, going, network, batch_weight);
     });
     forward(network, going);
     const bool last = slice.end == share.end;
@@ -206,8 +211,9 @@ void Replica::update(Peers peers, double rate) {
     });
   }
   last_user_ = nullptr;
-  optimizer_.value().update(
-      {floats(weights_), floats(gradients_), floats(velocity_), floats(squares_), rate, ++updates_});
+  optimizer_.value().update({floats(weights_), floats(gradients_), floats(velocity_), floats(squares_), rate,
+                             ++updates_, floats(average_)},
+                            memory_.data() + tensors_);
 }
 
 void Replica::score(const Samples& samples, Range share, const Scorer& scorer) {
@@ -224,11 +230,19 @@ void Replica::score(const Samples& samples, Range share, const Scorer& scorer) {
     untimed_.run(untimed_gather_, gather_.backend, [&] { feed.next(gather_, going, network); });
     forward(network, going);
     untimed_.wait();
-    const auto fetch = [&](Index tensor, Index each) {
+    const auto rows = [&](Index tensor, Index each) {
       return download(home_, network.tensor<float>(tensor), slice.size() * each);
     };
-    const std::vector<float> outputs = fetch(graph.predictions(), width),
-                             targets = fetch(graph.truth(), target_width), losses = fetch(graph.losses(), 1);
+    std::vector<float> outputs = rows(graph.predictions(), width),
+                       targets = rows(graph.truth(), target_width), losses = rows(graph.losses(), 1);
+    if (model_.recipe.test_flip) {
+      untimed_.run(untimed_gather_, gather_.backend, [&] { feed.mirror(gather_); });
+      forward(network, going);
+      untimed_.wait();
+      std::ranges::transform(outputs, rows(graph.predictions(), width), outputs.begin(),
+                             [](float a, float b) { return (a + b) / 2; });
+      std::ranges::transform(losses, rows(graph.losses(), 1), losses.begin(), loss_of_mean);
+    }
     for (Index n = 0; n < slice.size(); ++n) {
       scorer(slice.begin + n, std::span(outputs).subspan(n * width, width),
              std::span(targets).subspan(n * target_width, target_width), losses[n]);

@@ -39,6 +39,8 @@ class Replica {
   std::vector<float> weights() const;
   void set_optimizer_state(const OptimizerState& state);
   OptimizerState optimizer_state() const;
+  /// Empty unless the recipe keeps one.
+  std::vector<float> average() const { return fetch(average_); }
   const Buffer& memory() const { return memory_; }
   float* gradients() const { return floats(gradients_); }
 
@@ -50,14 +52,16 @@ class Replica {
   }
 
   /// The samples of its shares of the coming steps.
-  void begin_epoch(std::vector<std::int32_t> sequence) { feed_.value().start(std::move(sequence)); }
+  void begin_epoch(std::vector<std::int32_t> sequence, Index epoch) {
+    feed_.value().start(std::move(sequence), epoch);
+  }
 
   // The phases of a step. Every replica must return from one before any starts the next. Their
   // work may only be queued until `finish`.
 
   /// The gradient of the batch's mean loss that is due to `share`. Both are positions in the order. Any
-  /// exchange is told as it becomes final.
-  void compute(Range share, Range batch, Index step, Exchange* exchange);
+  /// exchange is told as it becomes final. `batch_weight` is as for an Augmenter.
+  void compute(Range share, Range batch, Index step, double batch_weight, Exchange* exchange);
   /// Adds up its own part of all the replicas' gradients, in their order; or waits for the whole sum.
   void reduce(Peers peers);
   void reduce(Exchange& exchange);
@@ -82,6 +86,9 @@ class Replica {
   float* floats(Index offset) const {
     return offset == kAbsent ? nullptr : array_at<float>(memory_.data(), offset);
   }
+  std::vector<float> fetch(Index offset) const {
+    return download(home_, floats(offset), offset == kAbsent ? 0 : model_.graph.flat_size());
+  }
   void forward(Network& network, Slice slice);
   Range part_of(Index number, Peers peers) const;
 
@@ -90,9 +97,10 @@ class Replica {
   Index number_;
   bool has_peers_;
   Workload slices_;
+  std::optional<Graph> soft_graph_;  // For training, if the recipe needs it.
   Planner planner_;
   std::optional<Planner> home_planner_;  // If the tensors don't live on the device.
-  Planned<StepKernel<GatherCall>> gather_;
+  Gather gather_;
   Planned<StepKernel<LossCall>> sum_losses_;
   Planned<StepKernel<ReduceCall>> sum_parts_;
   std::unique_ptr<Queue> queue_;
@@ -104,8 +112,8 @@ class Replica {
   Index gather_timer_ = 0, untimed_gather_ = 0, loss_timer_ = 0, reduce_timer_ = 0;
 
   Arena arena_;
-  Index weights_ = 0, gradients_ = kAbsent, velocity_ = kAbsent, squares_ = kAbsent, parts_ = 0,
-        loss_sums_ = 0, tensors_ = 0;
+  Index weights_ = 0, gradients_ = kAbsent, velocity_ = kAbsent, squares_ = kAbsent, average_ = kAbsent,
+        parts_ = 0, loss_sums_ = 0, tensors_ = 0;
   Buffer memory_;
   std::optional<Feed> feed_;
   Index updates_ = 0;

@@ -116,7 +116,7 @@ void Replicas::freeze(const std::vector<bool>& frozen) {
 }
 
 void Replicas::set_weights(const std::vector<float>& weights) {
-  statistics_.clear();
+  settled_.clear();
   const bool alone = cluster::place().size == 1;
   std::vector<float> roots = alone ? std::vector<float>{} : weights;
   cluster::broadcast(roots);
@@ -124,7 +124,8 @@ void Replicas::set_weights(const std::vector<float>& weights) {
 }
 
 void Replicas::set_optimizer_state(OptimizerState state) {
-  for (std::vector<float>* values : {&state.velocity, &state.squares}) cluster::broadcast(*values);
+  for (std::vector<float>* values : {&state.velocity, &state.squares, &state.average})
+    cluster::broadcast(*values);
   state.updates = cluster::each_ranks(state.updates).front();
   workers_.run([&](Index number) { replicas_[number]->set_optimizer_state(state); });
 }
@@ -139,15 +140,33 @@ void Replicas::set_training_samples(const Samples& samples) {
   workers_.run([&](Index number) { replicas_[number]->set_training_samples(samples); });
 }
 
-void Replicas::begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches) {
+/// With mixup, a sample's partner lies as far from the batch's end as it does from the start.
+void Replicas::begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches,
+                           Index epoch) {
+  if (const std::optional<ClassWeights>& weights = model_.recipe.class_weights) {
+    const std::vector<std::int32_t>& labels = training_samples_->labels;
+    const std::vector<float> by_class = weights->for_labels(labels, model_.outputs());
+    sample_weights_.resize(order.size());
+    std::ranges::transform(order, sample_weights_.begin(),
+                           [&](Index sample) { return by_class[labels[sample]]; });
+  }
   workers_.run([&](Index number) {
     std::vector<std::int32_t> sequence;
     for (const Range& batch : batches) {
       const Range share = share_of(batch, number);
-      sequence.insert(sequence.end(), order.begin() + share.begin, order.begin() + share.end);
+      for (Index position = share.begin; position < share.end; ++position) {
+        sequence.push_back(order[position]);
+        if (model_.recipe.mixes()) sequence.push_back(order[batch.begin + batch.end - 1 - position]);
+      }
     }
-    replicas_[number]->begin_epoch(std::move(sequence));
+    replicas_[number]->begin_epoch(std::move(sequence), epoch);
   });
+}
+
+double Replicas::weight_of(Range batch) const {
+  if (sample_weights_.empty()) return 1;
+  return std::accumulate(sample_weights_.begin() + batch.begin, sample_weights_.begin() + batch.end, 0.0) /
+         batch.size();
 }
 
 double Replicas::mean_loss(Index samples) {
@@ -160,7 +179,7 @@ double Replicas::mean_loss(Index samples) {
 }
 
 const StepResult& Replicas::step(Range batch, Index step, double rate) {
-  statistics_.clear();
+  settled_.clear();
   result_.images = batch.size();
   result_.devices.resize(replicas_.size());
   std::vector<float*> gradients;
@@ -187,7 +206,7 @@ const StepResult& Replicas::step(Range batch, Index step, double rate) {
   record({"step", Span::Kind::step}, [&] {
     if (exchange) exchange->begin(gradients, front().memory());
     phase("compute", true, [&](Replica& replica, Index number) {
-      replica.compute(share_of(batch, number), batch, step, exchange);
+      replica.compute(share_of(batch, number), batch, step, weight_of(batch), exchange);
       if (execution_.inference) replica.finish();
     });
     const Stopwatch watch;
@@ -232,10 +251,10 @@ void Replicas::measure_statistics(const std::vector<std::int32_t>& order, const 
   // A statistic's "gradient" is that of the device's samples, times their share of the batch.
   std::vector<double> sums(replicas_.size() * size);
   begin_epoch(order, batches);
-  workers_.run([&](Index number) {
+  while_settled([&](Index number) {
     Replica& replica = *replicas_[number];
     for (Index turn = 0; const Range& batch : batches) {
-      replica.compute(share_of(batch, number), batch, step + turn++, nullptr);
+      replica.compute(share_of(batch, number), batch, step + turn++, 1, nullptr);
       replica.finish();
       const std::vector<float> own = download(replica.home(), replica.gradients() + first, size);
       for (Index i = 0; i < size; ++i)
@@ -245,29 +264,39 @@ void Replicas::measure_statistics(const std::vector<std::int32_t>& order, const 
   sums = cluster::values_in<double>(cluster::gather_on_all(cluster::bytes_in(std::span(sums))));
   for (Index i = size; i < std::ssize(sums); ++i) sums[i % size] += sums[i];
 
-  const std::vector<float> running = weights();
-  statistics_.assign(running.begin() + first, running.end());
+  if (settled_.empty()) {
+    const std::vector<float> running = weights();
+    settled_.assign(running.begin() + first, running.end());
+  }
   for (const Range& range : measured)
-    std::copy_n(&sums[range.begin - first], range.size(), &statistics_[range.begin - first]);
+    std::copy_n(&sums[range.begin - first], range.size(), settled_.end() - (graph.flat_size() - range.begin));
+}
+
+void Replicas::settle(const std::vector<std::int32_t>& order, const std::vector<Range>& batches, Index step) {
+  settled_ = front().average();
+  measure_statistics(order, batches, step);
+}
+
+void Replicas::while_settled(const std::function<void(Index)>& work) {
+  const Index first = model_.graph.flat_size() - std::ssize(settled_);
+  workers_.run([&](Index number) {
+    if (settled_.empty()) return work(number);
+    const std::vector<float> running = replicas_[number]->swap_weights(first, settled_);
+    work(number);
+    replicas_[number]->swap_weights(first, running);
+  });
 }
 
 std::vector<float> Replicas::weights_to_keep() const {
   std::vector<float> all = weights();
-  std::ranges::copy_backward(statistics_, all.end());
+  std::ranges::copy_backward(settled_, all.end());
   return all;
 }
 
 Range Replicas::score(const Samples& samples, const Scorer& scorer) {
   require_same_on_all_ranks({{"number of samples to test on", std::to_string(samples.count)}});
   const Range all{0, samples.count};
-  const Index first = model_.graph.flat_size() - std::ssize(statistics_);
-  workers_.run([&](Index number) {
-    Replica& replica = *replicas_[number];
-    if (statistics_.empty()) return replica.score(samples, share_of(all, number), scorer);
-    const std::vector<float> running = replica.swap_weights(first, statistics_);
-    replica.score(samples, share_of(all, number), scorer);
-    replica.swap_weights(first, running);
-  });
+  while_settled([&](Index number) { replicas_[number]->score(samples, share_of(all, number), scorer); });
   return {share_of(all, 0).begin, share_of(all, std::ssize(replicas_) - 1).end};
 }
 

@@ -34,15 +34,15 @@ class Replicas {
   void set_training_samples(const Samples& samples);
 
   /// The batches, which are positions in the order, must then be stepped through in turn.
-  void begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches);
+  void begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches,
+                   Index epoch = 0);
 
   /// The result lasts until the next.
   const StepResult& step(Range batch, Index step, double rate);
 
-  /// Measures batch norm's statistics over these batches, without a step. The running ones trail the weights,
-  /// by far in a short run. Until the next step, `score` and `weights_to_keep` take these instead.
-  void measure_statistics(const std::vector<std::int32_t>& order, const std::vector<Range>& batches,
-                          Index step);
+  /// Until the next step, `score` and `weights_to_keep` take any average of the weights. They also take batch
+  /// norm's statistics over these batches, since the running ones trail the weights, by far in a short run.
+  void settle(const std::vector<std::int32_t>& order, const std::vector<Range>& batches, Index step);
   std::vector<float> weights_to_keep() const;
 
   /// Each device calls the scorer for its own share, perhaps at the same time. Returns this rank's samples.
@@ -57,12 +57,19 @@ class Replicas {
   void require_same_plan() const;
   Range share_of(Range samples, Index number) const;
   double mean_loss(Index samples);
+  double weight_of(Range batch) const;
+  void measure_statistics(const std::vector<std::int32_t>& order, const std::vector<Range>& batches,
+                          Index step);
+
+  /// work(number) on each device, while it has the settled weights.
+  void while_settled(const std::function<void(Index)>& work);
 
   const Model& model_;
   Execution execution_;
   Workload workload_;
   std::vector<bool> frozen_;
-  std::vector<float> statistics_;  // As measured: the end of the flat buffer.
+  std::vector<float> settled_;         // The end of the flat buffer, as far as it differs.
+  std::vector<float> sample_weights_;  // By position in the epoch, if the classes have weights.
   const Samples* training_samples_ = nullptr;
   std::vector<std::unique_ptr<Replica>> replicas_;
   Workers workers_;

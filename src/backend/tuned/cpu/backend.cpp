@@ -66,7 +66,7 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Kernel> plan_one(const Lstm& op, const Request& request) {
-    return plan_lstm(host_device().id, op, request, [this](const loops::LstmStep<float>& step, bool forward) {
+    return plan_lstm(host_device(), op, request, [this](const loops::LstmStep<float>& step, bool forward) {
       for_each_range(step.samples, 32 * step.width, [&](Range samples) {
         for (Index n = samples.begin; n < samples.end; ++n) tiles_.lstm_cells(step, n, forward);
       });

@@ -31,6 +31,12 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Attention& op, con
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const TransposedConv& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SegmentationLoss& op, const Request& request);
 
+/// Null unless it is Mish.
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Function& op, const Request& request);
+
+/// Null for the logarithm.
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const ChannelSoftmax& op, const Request& request);
+
 /// Null if the window has more elements than an Argmax can count.
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const Request& request);
 

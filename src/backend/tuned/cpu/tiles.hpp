@@ -289,6 +289,8 @@ struct Tiles {
   /// out = gate(x); or, if dy is given, the gradient of x.
   void (*gate)(Gate, Index count, const float* x, const float* dy, float* out, bool add);
   void (*gelu)(bool by_tanh, Index count, const float* x, const float* dy, float* out, bool add);
+  /// Likewise for Mish.
+  void (*mish)(Index count, const float* x, const float* dy, float* out, bool add);
   float (*largest)(Index count, const float* values);
   /// Makes each value exp(value - shift), and returns their sum.
   float (*exponentials)(Index count, float shift, float* values);

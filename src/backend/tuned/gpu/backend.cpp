@@ -16,8 +16,8 @@ bool has_tensor_cores(const Device& device) {
   return device.kind != Device::Kind::gpu || nvidia::card_size(device.id).architecture >= 80;
 }
 
-/// Dropout, embedding, an LSTM's cells and the adaptive optimizers are left to `loops`, whose sweeps are
-/// coalesced.
+/// Dropout, embedding, views, resizing, arithmetic, an LSTM's cells and the adaptive optimizers are left to
+/// `loops`, whose sweeps are coalesced.
 class GpuBackend final : public Backend {
  public:
   explicit GpuBackend(const Engine& engine) : engine_(engine), wide_(engine) {
@@ -48,8 +48,7 @@ class GpuBackend final : public Backend {
                        {}, request);
     }
     if (engine.shape) return nullptr;
-    if (const auto* lstm = std::get_if<Lstm>(&run.front()))
-      return plan_lstm(engine.device.id, *lstm, request);
+    if (const auto* lstm = std::get_if<Lstm>(&run.front())) return plan_lstm(engine.device, *lstm, request);
     if (const auto* transposed = std::get_if<TransposedConv>(&run.front()))
       return plan_transposed(engine.device.id, *transposed, request);
     return plan_layer(engine, run.front(), request);

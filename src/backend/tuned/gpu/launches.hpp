@@ -177,6 +177,37 @@ void lrn_forward(const Grid& grid, const Lrn& op, Index samples, const void* x, 
 void lrn_backward(const Grid& grid, const Lrn& op, Index samples, const void* x, const void* y,
                   const float* inverses, const void* dy, void* dx, bool add);
 
+/// A function whose gradient is computed from its input.
+enum class Curve : std::uint8_t { gelu, gelu_by_tanh, silu, hard_swish, mish };
+
+/// out = curve(x); or, if dy is given, the gradient of x.
+void apply_curve(const Grid& grid, Curve curve, Index count, const void* x, const void* dy, void* out,
+                 bool add);
+
+/// Of each row of C: out = softmax(in); or, if dy is given, `in` is that softmax and out its input's
+/// gradient.
+void softmax_rows(const Grid& grid, int rows, int C, const void* in, const void* dy, void* out, bool add);
+
+/// `moments` is as in `loops`. Without dy it writes those and y, and with it dx.
+void group_norm_sets(const Grid& grid, const GroupNorm& op, Index samples, const void* x, const float* w,
+                     const float* b, float* moments, const void* dy, void* out, bool add);
+/// `sums` [chunks][2][channels] gets parts of the weight's gradient, and of the bias's.
+void group_norm_chunks(const Grid& grid, const GroupNorm& op, Index samples, int chunks, const void* x,
+                       const float* moments, const void* dy, float* sums);
+
+/// `sums` [samples][chunks][classes] is scratch, and `totals` [samples][classes] is as in `loops`.
+void mask_losses(const Grid& grid, const SegmentationLoss& op, Index samples, int chunks, const float* x,
+                 const float* masks, float* y, float* surprises, MaskSums<double>* sums,
+                 MaskSums<float>* totals, float* losses);
+
+inline constexpr int kWidestHead = 64;
+enum class AttentionPass : std::uint8_t { query_gradient, key_gradient, value_gradient, forward };
+
+/// `totals` is as in `loops`. `deltas` is as large; the query's pass fills it with each dy . y, for the
+/// key's.
+void attend(const Grid& grid, const Attention& op, Index samples, AttentionPass pass,
+            const AttentionOperands<float>& t, float* totals, float* deltas, float* y, const float* dy);
+
 void sgd_update(const Grid& grid, Index count, float rate, float momentum, float decay, const float* g,
                 float* v, float* w);
 

@@ -201,7 +201,7 @@ std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operat
     return std::make_unique<ConcatKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<SoftmaxLoss>(&operation); op && op->smoothing == 0 && !engine.grid.narrow)
     return std::make_unique<SoftmaxKernel>(engine.grid, *op, request);
-  return nullptr;
+  return plan_transformer_layer(engine.grid, operation, request);
 }
 
 UpdateKernel plan_update(const Grid& grid, const UpdateRule& rule, const std::vector<UpdateRange>& ranges) {

@@ -83,7 +83,7 @@ Split read_table(const std::vector<Path>& files, const DataRequest& request) {
   }
   const Columns& first = layouts->at(files.front());
   const Shape shape = fit_shape({std::ssize(first.inputs)}, request, files.front().string());
-  const Index target_size = request.task == Task::regression ? std::ssize(first.truths) : 0;
+  const Index target_size = has_targets(request.task) ? std::ssize(first.truths) : 0;
   bool pixels =
       shape.height > 1 && request.vocabulary == 0;  // Such images are kept as bytes, if all values are.
 

@@ -113,7 +113,7 @@ Split read_tfrecords(const std::vector<Path>& files, const DataRequest& request)
       const Example example(file, *length, place);
       if (!form) form.emplace(input_of(example, request), request, place);
       if (request.task == Task::classification) records.label(label_in(truth_of(example, request), place));
-      if (request.task == Task::regression && target_size == 0)
+      if (has_targets(request.task) && target_size == 0)
         target_size = std::ssize(truth_of(example, request).numbers);
     }
   }

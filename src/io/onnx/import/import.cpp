@@ -17,6 +17,19 @@ using Metadata = std::map<std::string, std::string>;
 constexpr Index kStandInBatch = 1009;  // A prime, so that no other extent is likely to pass for it.
 constexpr Index kOldestOpset = 6, kNewestOpset = 23;
 
+/// Our LSTM does that itself.
+void drop_counting_of_tokens(onnx::GraphProto& graph) {
+  auto& nodes = *graph.mutable_node();
+  for (onnx::NodeProto& node : nodes) {
+    if (node.doc_string() == kUnpadded && node.op_type() == "LSTM" && node.input_size() > 4)
+      node.set_input(4, "");
+  }
+  const auto counts = [](const onnx::NodeProto& node) {
+    return node.doc_string() == kUnpadded && node.op_type() != "LSTM";
+  };
+  nodes.erase(std::remove_if(nodes.begin(), nodes.end(), counts), nodes.end());
+}
+
 onnx::ModelProto parse(const Path& path) {
   onnx::ModelProto model;
   if (const Index size = size_of_file(path); size <= limits::kOnnxFile)
@@ -25,6 +38,7 @@ onnx::ModelProto parse(const Path& path) {
   // The operator sets come after the graph, so a file that ends between two fields lacks them.
   if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import_size() == 0)
     throw Error("{} is no ONNX model, or has been cut short", path.string());
+  drop_counting_of_tokens(*model.mutable_graph());
   return model;
 }
 
@@ -220,9 +234,12 @@ Spec describe(const Source& source, const ModelSettings& settings, const Metadat
                            : metadata.contains(kLossKey) ? metadata.at(kLossKey)
                            : scores                      ? "softmax"
                                                          : "squared_error";
-  if (type != "softmax" && type != "segmentation" && type != "squared_error" && type != "absolute_error") {
+  const bool has_classes = type == "softmax" || type == "binary_cross_entropy" || type == "segmentation";
+  if (!has_classes && type != "squared_error" && type != "absolute_error") {
     const std::string fault = fmt::format(
-        "the loss must be softmax, segmentation, squared_error or absolute_error, not '{}'", type);
+        "the loss must be softmax, binary_cross_entropy, segmentation, squared_error or absolute_error, not "
+        "'{}'",
+        type);
     if (settings.contains("loss")) throw UsageError("{}", fault);
     throw Error("{}", fault);
   }
@@ -234,7 +251,7 @@ Spec describe(const Source& source, const ModelSettings& settings, const Metadat
     values.resize(3);
     loss["cross_entropy"] = values[0], loss["dice"] = values[1], loss["ignore"] = values[2];
   }
-  if (type == "softmax" || type == "segmentation") {
+  if (has_classes) {
     root["classes"] = output.shape.channels;
     mark_head(layers);
   } else if (metadata.contains(kTargetKey)) {
@@ -325,7 +342,7 @@ pragmanet::Model pragmanet::load_onnx(const Path& path, const ModelSettings& set
     settle_input(model);
   }
   if (metadata.contains(kColumnsKey)) model.fields.headings = parse_headings(metadata.at(kColumnsKey), path);
-  if (metadata.contains(kClassesKey) && model.classifies()) {
+  if (metadata.contains(kClassesKey) && model.names_classes()) {
     model.class_names = parse_class_names(metadata.at(kClassesKey), path);
     require_class_count(model.class_names, model, path);
   }

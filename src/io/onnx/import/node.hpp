@@ -55,6 +55,11 @@ struct Node {
   std::vector<Index> list(const std::string& attribute, std::vector<Index> otherwise = {}) const;
   Constant tensor(const std::string& attribute) const;
 
+  /// Whether the input is absent, or is fixed and has only this value.
+  bool is_all(Index i, float value) const {
+    return !has_input(i) || (is_fixed(i) && std::ranges::count(reals(i).reals, value) == constant(i).size());
+  }
+
   // For what was an attribute in early opsets, and became input i.
   std::vector<Index> list(const std::string& attribute, Index i) const;
   float real(const std::string& attribute, Index i, float otherwise) const;

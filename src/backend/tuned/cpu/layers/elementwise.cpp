@@ -48,24 +48,6 @@ class SwishKernel final : public OpKernel<Swish, const Tiles&> {
   }
 };
 
-class GeluKernel final : public OpKernel<Gelu, const Tiles&> {
- public:
-  using OpKernel::OpKernel;
-
-  void forward(const Call& call) override { apply(call, nullptr, Tensors<float>(call).y, false); }
-  void data_gradient(const Call& call) override {
-    apply(call, Tensors<float>(call).dy, Tensors<float>(call).dx, add_);
-  }
-
- private:
-  void apply(const Call& call, const float* dy, float* out, bool add) const {
-    for_each_range(outputs(call), 1, [&](Range piece) {
-      engine_.gelu(op_.by_tanh, piece.size(), call.input(0) + piece.begin, dy ? dy + piece.begin : nullptr,
-                   out + piece.begin, add);
-    });
-  }
-};
-
 class DropoutKernel final : public OpKernel<Dropout, const Tiles&> {
  public:
   using OpKernel::OpKernel;
@@ -220,10 +202,6 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Activate& op, cons
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Swish& op, const Request& request) {
   return std::make_unique<SwishKernel>(tiles, op, request);
-}
-
-std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Gelu& op, const Request& request) {
-  return std::make_unique<GeluKernel>(tiles, op, request);
 }
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Dropout& op, const Request& request) {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "backend/tuned/cpu/kernels.hpp"
-#include "core/random.hpp"
 
 namespace pragmanet::cpu {
 namespace {
@@ -54,27 +53,6 @@ void gather_whole(const Tiles& tiles, const GatherCall& call) {
   });
 }
 
-/// Where a sample's input pixels fall along one axis of its image.
-class CropAxis {
- public:
-  CropAxis(const Crop& crop, float side, float draw, Index pixels, Index extent)
-      : zooms_(crop.zoom < 1),
-        pixels_(static_cast<int>(pixels)),
-        box_(zooms_ ? static_cast<int>(std::ceil(side * extent)) : pixels_) {
-    const Index room = extent - box_ + 2 * crop.pad;
-    start_ = static_cast<int>((crop.random ? static_cast<int>(draw * (room + 1)) : room / 2) - crop.pad);
-  }
-
-  float source(Index pixel) const {
-    if (!zooms_) return static_cast<float>(start_ + pixel);
-    return start_ + std::clamp((pixel + 0.5F) * box_ / pixels_ - 0.5F, 0.0F, box_ - 1.0F);
-  }
-
- private:
-  bool zooms_;
-  int pixels_, box_, start_;
-};
-
 template <class Stored>
 void gather_crops(const GatherCall& call, const Crop& crop) {
   const StoredSamples& stored = call.stored;
@@ -86,18 +64,13 @@ void gather_crops(const GatherCall& call, const Crop& crop) {
   for_each_range(call.samples * P, Q * C, [&](Range rows) {
     for (Index at = rows.begin; at < rows.end; ++at) {
       const Index n = at / P;
-      const auto draw = [&](Index i) {
-        return static_cast<float>(Random::bits_of(call.key, 4 * (call.first + n) + i) >> 40) * 0x1p-24F;
-      };
-      const float side = std::sqrt(crop.zoom + (1 - crop.zoom) * draw(0)),
-                  row = CropAxis(crop, side, draw(1), P, H).source(at % P);
-      const CropAxis across(crop, side, draw(2), Q, W);
-      const bool flips = crop.flip && draw(3) < 0.5F;
+      const float row = CropAxis(crop, call.key, call.first, n, CropAxis::kDown, P, H).source(at % P);
+      const CropAxis across(crop, call.key, call.first, n, CropAxis::kAcross, Q, W);
       const Stored* image = static_cast<const Stored*>(stored.values) + call.order[n] * stored.shape.size();
       float* x = call.x + at * Q * C;
       std::fill_n(x, Q * C, 0.0F);
       for (Index q = 0; q < Q; ++q, x += C) {
-        const float column = across.source(flips ? Q - 1 - q : q);
+        const float column = across.source(q);
         for (Index i = greatest(below(row), 0); i < H && i < row + 1; ++i) {
           for (Index j = greatest(below(column), 0); j < W && j < column + 1; ++j) {
             const float weight = (1 - std::abs(row - i)) * (1 - std::abs(column - j));

@@ -66,14 +66,17 @@ PRAGMANET_INLINE Vector<float, N> load_if(bool wanted, const float* array, Index
   return wanted ? load<N>(array + at) : Vector<float, N>{};
 }
 
+PRAGMANET_INLINE Index output_of(const loops::LstmStep<float>& step, Index n) {
+  return loops::output_row(step.order, n, step.length, step.time, step.last_only) * step.width;
+}
+
 /// Cells h to h + N of sample n. `loops` has the same formulas.
 template <int N>
 PRAGMANET_INLINE void cells_forward(const loops::LstmStep<float>& step, Index n, Index h) {
-  const Index H = step.width, at = (n * step.length + step.time) * H + h, own = n * H + h,
-              product = n * 4 * H + h;
+  const Index H = step.width, at = (step.row + n) * H + h, own = n * H + h, product = n * 4 * H + h;
   const bool later = step.time > 0, peeps = step.peepholes != nullptr;
   float* gate = step.gates + 4 * (at - h) + h;
-  const auto old = load_if<N>(later, step.memories, at - H);
+  const auto old = load_if<N>(later, step.memories, step.earlier_row * H + own);
   const auto i = sigmoid<N>(load<N>(gate) + load_if<N>(later, step.recurrent, product) +
                             load_if<N>(peeps, step.peepholes, h) * old);
   const auto f = sigmoid<N>(load<N>(gate + H) + load_if<N>(later, step.recurrent, product + H) +
@@ -90,7 +93,7 @@ PRAGMANET_INLINE void cells_forward(const loops::LstmStep<float>& step, Index n,
   store(step.memories + at, cell);
   store(step.before + at, load_if<N>(later, step.hidden, own));
   store(step.hidden + own, output);
-  store(step.y + (step.last_only ? own : at), output);
+  store(step.y + output_of(step, n) + h, output);
 }
 
 /// Gradients fade along a sequence, and many processors take a hundred times as long over a subnormal number.
@@ -101,15 +104,16 @@ PRAGMANET_INLINE Vector<float, N> unless_faded(Vector<float, N> x) {
 
 template <int N>
 PRAGMANET_INLINE void cells_backward(const loops::LstmStep<float>& step, Index n, Index h) {
-  const Index H = step.width, at = (n * step.length + step.time) * H + h, own = n * H + h;
-  const bool earlier = step.time < step.length - 1, peeps = step.peepholes != nullptr;
+  const Index H = step.width, at = (step.row + n) * H + h, own = n * H + h;
+  const bool earlier = n < step.continuing, peeps = step.peepholes != nullptr;
   float *gate = step.gates + 4 * (at - h) + h, *copy = step.recurrent + n * 4 * H + h,
         *sums = step.peephole_sums + n * 3 * H + h;
   const auto i = load<N>(gate), f = load<N>(gate + H), g = load<N>(gate + 2 * H), o = load<N>(gate + 3 * H);
-  const auto cell = load<N>(step.memories + at), old = load_if<N>(step.time > 0, step.memories, at - H),
+  const auto cell = load<N>(step.memories + at),
+             old = load_if<N>(step.time > 0, step.memories, step.earlier_row * H + own),
              squashed = tanh<N>(cell);
   const auto d_hidden = load_if<N>(earlier, step.hidden, own) +
-                        load_if<N>(!step.last_only || !earlier, step.dy, step.last_only ? own : at);
+                        load_if<N>(!step.last_only || !earlier, step.dy, output_of(step, n) + h);
   const auto d_o = unless_faded<N>(d_hidden * squashed * o * (1 - o));
   const auto d_cell =
       unless_faded<N>(load_if<N>(earlier, step.carry, own) + d_hidden * o * (1 - squashed * squashed) +
@@ -127,22 +131,14 @@ PRAGMANET_INLINE void cells_backward(const loops::LstmStep<float>& step, Index n
   store(sums + 2 * H, load_if<N>(earlier, sums, 2 * H) + d_o * cell);
 }
 
-/// A sample's step lies a whole sequence from the last one's, where the processor doesn't look.
-PRAGMANET_INLINE void fetch_cells(const loops::LstmStep<float>& step, Index n, Index h, bool forward) {
-  const Index H = step.width, at = (n * step.length + step.time) * H + h;
-  for (Index gate = 0; gate < 4; ++gate) __builtin_prefetch(step.gates + 4 * (at - h) + gate * H + h);
-  __builtin_prefetch(step.memories + at - (forward || step.time == 0 ? 0 : H));
-  if (forward) __builtin_prefetch(step.before + at);
-  if (!step.last_only) __builtin_prefetch((forward ? step.y : step.dy) + at);
-}
-
 template <class Isa>
 void lstm_cells(const loops::LstmStep<float>& shared_step, Index n, bool forward) {
   constexpr int kLanes = Isa::kLanes;
   const loops::LstmStep<float> step = shared_step;  // A copy that the stores cannot alias.
   Index h = 0;
   for (; h + kLanes <= step.width; h += kLanes) {
-    if (n + 1 < step.samples) fetch_cells(step, n + 1, h, forward);
+    // The next sample's output lies a whole sequence away, where the processor doesn't look.
+    if (n + 1 < step.samples) __builtin_prefetch((forward ? step.y : step.dy) + output_of(step, n + 1) + h);
     forward ? cells_forward<kLanes>(step, n, h) : cells_backward<kLanes>(step, n, h);
   }
   for (; h < step.width; ++h) forward ? cells_forward<1>(step, n, h) : cells_backward<1>(step, n, h);

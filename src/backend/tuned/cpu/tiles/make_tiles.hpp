@@ -47,6 +47,7 @@ constexpr Tiles make_tiles(const char* name, Tiles::Level level = Tiles::Level::
           .activate = activate_range<Isa>,
           .gate = gate_range<Isa>,
           .gelu = gelu_range<Isa>,
+          .mish = mish_range<Isa>,
           .largest = largest<Isa>,
           .exponentials = exponentials<Isa>,
           .lstm_cells = lstm_cells<Isa>,

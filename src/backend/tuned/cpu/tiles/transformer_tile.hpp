@@ -1,4 +1,4 @@
-// GELU, and the rows of a softmax.
+// GELU and Mish, and the rows of a softmax.
 #pragma once
 
 #include "backend/tuned/cpu/tiles/curve_tile.hpp"
@@ -28,6 +28,19 @@ void gelu_range(bool by_tanh, Index count, const float* x, const float* dy, floa
       share = value < 0 ? tail : 1 - tail;
     }
     finish(lanes, dy ? lanes.load(dy + i) * (share + value * slope) : value * share, {.add = add}, i, out);
+  });
+}
+
+/// With e = exp(x), tanh(ln(1 + e)) is e (e + 2) / (e (e + 2) + 2).
+template <class Isa>
+void mish_range(Index count, const float* x, const float* dy, float* out, bool add) {
+  constexpr int N = Isa::kLanes;
+  for_lanes<Isa>(count, [&](auto lanes, Index i) PRAGMANET_INLINE_LAMBDA {
+    const Vector<float, N> value = lanes.load(x + i), e = exp_less<N>(between(value, -80, 20), 0),
+                           inverse = 1 / (e * (e + 2) + 2), gate = e * (e + 2) * inverse;
+    finish(lanes,
+           dy ? lanes.load(dy + i) * (gate + value * (4 * e * (e + 1) * inverse * inverse)) : value * gate,
+           {.add = add}, i, out);
   });
 }
 

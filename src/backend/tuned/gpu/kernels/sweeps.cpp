@@ -30,6 +30,32 @@ void gradient_packs(const Grid& grid, Activation::Kind kind, float scale, int co
   }
 }
 
+/// Its value, and its derivative.
+LANE_INLINE std::array<float, 2> curve_at(Curve curve, float x) {
+  if (curve == Curve::mish) return loops::function_at(Function::Kind::mish, x);
+  const auto [gate, slope] = curve == Curve::silu || curve == Curve::hard_swish
+                                 ? loops::swish_gate(curve == Curve::hard_swish, x)
+                                 : loops::normal_distribution(curve == Curve::gelu_by_tanh, x);
+  return {x * gate, gate + x * slope};
+}
+
+template <int N>
+void curve_packs(const Grid& grid, Curve curve, int count, const void* x, const void* dy, void* out,
+                 bool add) {
+  const bool narrow = grid.narrow;
+#pragma omp target teams distribute parallel for device(grid.device) is_device_ptr(x, dy, out)
+  for (int i = 0; i < count; ++i) {
+    const Pack<float, N> input = load<N>(x, narrow, i),
+                         gradient = dy ? load<N>(dy, narrow, i) : Pack<float, N>{};
+    Pack<float, N> sum = add ? load<N>(out, narrow, i) : Pack<float, N>{};
+    UNROLL for (int e = 0; e < N; ++e) {
+      const auto [value, slope] = curve_at(curve, input[e]);
+      sum[e] += dy ? gradient[e] * slope : value;
+    }
+    store<N>(out, narrow, i, sum);
+  }
+}
+
 template <int N>
 void blend_packs(const Grid& grid, int count, float a_weight, const void* a, float b_weight, const void* b,
                  bool relu, void* y) {
@@ -84,6 +110,11 @@ void activation_gradients(const Grid& grid, Activation activation, Index count, 
   with_widest_packs(count, [&]<int N>() {
     gradient_packs<N>(grid, activation.kind, activation.scale, count / N, y, dy, dx, add);
   });
+}
+
+void apply_curve(const Grid& grid, Curve curve, Index count, const void* x, const void* dy, void* out,
+                 bool add) {
+  with_widest_packs(count, [&]<int N>() { curve_packs<N>(grid, curve, count / N, x, dy, out, add); });
 }
 
 void blend(const Grid& grid, Index count, float a_weight, const void* a, float b_weight, const void* b,

@@ -50,18 +50,13 @@ Known lrn(const Node& node) {
   return along(node, node.signal(0), {1}, keys);
 }
 
-bool is_all(const Node& node, Index i, float value) {
-  return !node.has_input(i) ||
-         (node.is_fixed(i) && std::ranges::count(node.reals(i).reals, value) == node.constant(i).size());
-}
-
 /// Inputs 1 and 2, if they can be the layer's own weights.
 std::vector<Weights> take_affine(const Node& node, Index channels, Spec& keys) {
   const auto fits = [&](Index i) {
     return node.is_constant(i) && node.extents(i) == Extents{channels} && !node.constant(i).saved_as.empty();
   };
-  const bool plain = is_all(node, 1, 1) && is_all(node, 2, 0),
-             has_bias = node.has_input(2) && !is_all(node, 2, 0);
+  const bool plain = node.is_all(1, 1) && node.is_all(2, 0),
+             has_bias = node.has_input(2) && !node.is_all(2, 0);
   keys["epsilon"] = node.real("epsilon", 1e-5F);
   if (plain || !fits(1) || (has_bias && !fits(2))) return keys["affine"] = false, std::vector<Weights>{};
   if (!has_bias) return keys["bias"] = false, std::vector{node.weights(1)};
@@ -71,7 +66,7 @@ std::vector<Weights> take_affine(const Node& node, Index channels, Spec& keys) {
 /// For those that can't. They get so many more axes of size 1.
 Signal with_affine(const Node& node, Signal y, Index more_axes) {
   for (const Index i : {1, 2}) {
-    if (is_all(node, i, i == 1 ? 1 : 0)) continue;
+    if (node.is_all(i, i == 1 ? 1 : 0)) continue;
     Extents extents = node.extents(i);
     extents.resize(extents.size() + more_axes, 1);
     y = combined(node, y, reshaped(node, node.signal(i), extents),

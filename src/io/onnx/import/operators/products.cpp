@@ -227,12 +227,8 @@ Weights gates_of(const Node& node, Index i, const Extents& order) {
 /// Output 0 has every step, and output 1 the last.
 Known lstm(const Node& node, Index which) {
   const Signal x = node.signal(0);
-  const auto is_zero = [&](Index i) {
-    return !node.has_input(i) ||
-           (node.is_fixed(i) && std::ranges::count(node.reals(i).reals, 0) == node.constant(i).size());
-  };
   if (node.text("direction", "forward") != "forward" || node.integer("layout", 0) != 0 ||
-      node.integer("input_forget", 0) != 0 || node.has_input(4) || !is_zero(5) || !is_zero(6))
+      node.integer("input_forget", 0) != 0 || node.has_input(4) || !node.is_all(5, 0) || !node.is_all(6, 0))
     throw Error("it must run forwards from zeros, with time as its first axis and no lengths");
   if (x.rank() != 3 || x.extents()[1] != 1 || (x.batch && x.batch->axis != 1))
     throw Error("its input must have the batch as its second axis");
@@ -249,6 +245,7 @@ Known lstm(const Node& node, Index which) {
   if (node.has_input(7)) entry.weights.push_back(gates_of(node, 7, {0, 2, 1}));
   entry.keys["width"] = hidden;
   entry.keys["peepholes"] = node.has_input(7);
+  if (node.proto.doc_string() == kUnpadded) entry.keys["padding"] = "skip";
   if (which == 1) entry.keys["output"] = "last";
   const Extents extents = which == 1 ? Extents{1, 1, hidden} : Extents{length, 1, 1, hidden};
   return signal_of(node.model.add(std::move(entry)), extents, {},

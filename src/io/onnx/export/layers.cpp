@@ -1,37 +1,14 @@
-// A model as ONNX. It takes the preprocessed input, and ends before the loss.
-#include <algorithm>
-#include <nlohmann/json.hpp>
+// The nodes of each operation.
+#include "io/onnx/export/layers.hpp"
 
-#include "core/error.hpp"
-#include "core/limits.hpp"
-#include "io/model_file.hpp"
-#include "io/onnx/graph_writer.hpp"
-#include "io/onnx/onnx.hpp"
-#include "io/weights/weights_file.hpp"
-#include "pragmanet/version.hpp"
+#include "io/onnx/export/tensors.hpp"
 
 namespace pragmanet::onnx_io {
 namespace {
 
-using Kind = Activation::Kind;
-
-/// A tensor in the file: an image with its channels first, or else flat, in the order of our memory.
-struct Written {
-  std::string name;
-  bool flat = false;
-};
-
-class Exporter {
+class Exporter : WrittenTensors {
  public:
-  Exporter(const TrainedModel& trained, onnx::GraphProto& proto)
-      : graph_(trained.model.graph),
-        channels_last_(trained.model.channels_last == true),
-        out_(proto),
-        written_(graph_.tensors().size()),
-        dimensions_of_(written_.size(), dimensions_) {
-    add_tensors(graph_, trained.weights, "", weights_);
-    for (const auto& entry : weights_.tensors) out_.reserve(entry.first);
-  }
+  Exporter(const TrainedModel& trained, onnx::GraphProto& proto) : WrittenTensors(trained, proto) {}
 
   void run() {
     const bool tokens = graph_.vocabulary() > 0,
@@ -50,86 +27,14 @@ class Exporter {
     }
     const Written& result = written_[graph_.predictions()];
     out_.output(with_channels_moved(result, true),
-                graph_.task() == Task::classification ? "logits" : "output",
+                graph_.task() == Task::classification || graph_.task() == Task::tagging ? "logits" : "output",
                 outer_extents(graph_.output(), result.flat));
   }
 
   Index opset = 13;  ///< Or later, if a node needs that.
 
  private:
-  static Index dimensions_of(const Shape& shape) { return shape.depth > 1 ? 3 : shape.height > 1 ? 2 : 1; }
-
-  Extents extents(const Shape& shape, bool flat) const {
-    return flat ? Extents{shape.size()} : extents_of(shape, dimensions_);
-  }
-  Extents outer_extents(const Shape& shape, bool flat) const {
-    return flat ? Extents{shape.size()} : extents_of(shape, dimensions_, channels_last_);
-  }
-  std::string with_channels_moved(const Written& x, bool to_end) {
-    if (x.flat || !channels_last_) return x.name;
-    return out_.node("Transpose", {x.name}, {{"perm", moving_channels(dimensions_, to_end)}});
-  }
-  const Written& input(Index i = 0) const { return written_[layer_->inputs[i]]; }
-
-  std::string reshape(const std::string& x, Extents sample) {
-    sample.insert(sample.begin(), 0);
-    return out_.node("Reshape", {x, out_.integers(sample)});
-  }
-
-  Shape read_shape(Index i = 0) const { return inputs_of(layer_->operation)[i].shape; }
-
-  /// Input i in the order of our memory, with these extents.
-  std::string in_memory(const Extents& sample, Index i = 0) {
-    const Index tensor = layer_->inputs[i];
-    if (input(i).flat && sample.size() == 1) return input(i).name;
-    const bool turns = !input(i).flat && graph_.tensors()[tensor].shape.pixels() > 1;
-    return reshape(turns ? out_.node("Transpose", {input(i).name},
-                                     {{"perm", moving_channels(dimensions_of_[tensor], true)}})
-                         : input(i).name,
-                   sample);
-  }
-
-  Written flattened(const std::string& name) { return {out_.node("Flatten", {name}), true}; }
-
-  /// As the image that the layer reads; or flattened as a dense layer does it, with the channels first.
-  std::string input_as(bool flat, Index i = 0) {
-    const Shape shape = read_shape(i);
-    const Index tensor = layer_->inputs[i];
-    const bool is_image =
-        !input(i).flat && graph_.tensors()[tensor].shape == shape && dimensions_of_[tensor] == dimensions_;
-    if (shape.pixels() == 1 && (flat || !is_image)) return in_memory(extents(shape, flat), i);
-    const std::string image =
-        is_image ? input(i).name
-                 : out_.node("Transpose", {in_memory(extents_of(shape, dimensions_, true), i)},
-                             {{"perm", moving_channels(dimensions_, false)}});
-    return flat ? flattened(image).name : image;
-  }
-
-  /// For a layer that works on channels: its inputs stay flat if they are, and have one pixel.
-  std::pair<std::vector<std::string>, bool> all_inputs() {
-    const bool flat = read_shape().pixels() == 1 && std::ranges::all_of(layer_->inputs, [&](Index tensor) {
-                        return written_[tensor].flat;
-                      });
-    std::vector<std::string> names(layer_->inputs.size());
-    for (Index i = 0; i < std::ssize(names); ++i) names[i] = input_as(flat, i);
-    return {names, flat};
-  }
-  Written only_input() {
-    const auto [names, flat] = all_inputs();
-    return {names.front(), flat};
-  }
-
-  /// For one that works element by element.
-  Written elements() { return input().flat ? input() : only_input(); }
-
-  const StoredTensor& stored(Index i) const { return weights_.tensors.at(layer_->parameters[i].name); }
-
-  std::vector<std::string> with_parameters(const std::string& x) {
-    std::vector<std::string> names{x};
-    for (const Parameter& parameter : layer_->parameters)
-      names.push_back(out_.named(parameter.name, weights_.tensors.at(parameter.name)));
-    return names;
-  }
+  using Kind = Activation::Kind;
 
   /// Of each spatial axis, outermost first.
   template <class Get>
@@ -290,6 +195,25 @@ class Exporter {
     return result;
   }
 
+  /// Of each sequence of tokens: one more than the place of its last that isn't 0, but at least 1.
+  std::string lengths(Index length) {
+    const auto node = [&](const char* type, const std::vector<std::string>& inputs,
+                          const Attributes& attributes = {}) {
+      std::string y = out_.node(type, inputs, attributes);
+      out_.remark(kUnpadded);
+      return y;
+    };
+    Extents places(length);
+    std::iota(places.begin(), places.end(), 1);
+    const std::string one = out_.integers({1}), is_word = node("GreaterOrEqual", {input(1).name, one}),
+                      last = node(
+                          "ArgMax",
+                          {node("Cast", {node("Where", {is_word, out_.integers(places), out_.integers({0})})},
+                                {{"to", Index{onnx::TensorProto::INT32}}})},
+                          {{"axis", Index{1}}, {"keepdims", Index{0}}});
+    return node("Cast", {node("Add", {last, one})}, {{"to", Index{onnx::TensorProto::INT32}}});
+  }
+
   /// ONNX's gates lie in the order input, output, forget, cell, and it has a second bias.
   Written write(const Lstm& op) {
     const std::vector<Index> gates{0, 3, 1, 2};
@@ -302,8 +226,10 @@ class Exporter {
     };
     std::vector<std::string> inputs{x, saved(0, reordered(0, gates)), saved(1, reordered(1, gates)),
                                     saved(2, bias)};
-    if (op.peepholes) inputs.insert(inputs.end(), {"", "", "", saved(3, reordered(3, {0, 2, 1}))});
+    if (op.peepholes || op.skips_padding) inputs.push_back(op.skips_padding ? lengths(op.input.width) : "");
+    if (op.peepholes) inputs.insert(inputs.end(), {"", "", saved(3, reordered(3, {0, 2, 1}))});
     const std::string y = out_.node("LSTM", inputs, {{"hidden_size", op.hidden}}, op.last_only ? 1 : 0);
+    if (op.skips_padding) out_.remark(kUnpadded);
     const Extents batch_first = op.last_only ? Extents{1, 0, 2} : Extents{2, 0, 1, 3};
     return flattened(out_.node("Transpose", {y}, {{"perm", batch_first}}));
   }
@@ -469,65 +395,17 @@ class Exporter {
   }
 
   Written write(const SoftmaxLoss&) { return {input_as(true), true}; }
+  Written write(const CrossEntropy&) { return {input_as(true), true}; }
   Written write(const SegmentationLoss&) { return only_input(); }
   Written write(const DistanceLoss&) { return only_input(); }
-
-  const Graph& graph_;
-  bool channels_last_;  // In the input and the output.
-  GraphWriter out_;
-  TensorFile weights_;
-  Index dimensions_ = graph_.dimensions();  // Of the current layer's images.
-  std::vector<Written> written_;            // For each of the graph's tensors,
-  Extents dimensions_of_;                   // and likewise.
-  const Layer* layer_ = nullptr;
 };
 
-std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
-  const Model& model = trained.model;
-  std::map<std::string, std::string> metadata{{kVersionKey, kMetadataVersion},
-                                              {kPreprocessingKey, text_of(model.preprocessing)}};
-  for (const Parameter& parameter : model.graph.parameters())
-    metadata[kParametersKey] += parameter.spec.is_trained() ? parameter.name + '\n' : "";
-  metadata[kLayoutKey] = model.channels_last == true ? "channels_last" : "channels_first";
-  if (model.classifies()) metadata[kClassesKey] = nlohmann::json(trained.class_names).dump();
-  if (model.picture != model.graph.input()) metadata[kResizeKey] = std::to_string(model.picture.width);
-  if (model.picture != model.graph.input() || model.resizing != Resizing{}) {
-    metadata[kFitKey] = model.resizing.keeps_aspect ? "shorter_side" : "stretch";
-    for (const auto& [name, filter] : filters_by_name()) {
-      if (filter == model.resizing.filter) metadata[kFilterKey] = name;
-    }
-  }
-  if (model.fields.headings != Headings{}) metadata[kColumnsKey] = text_of(model.fields.headings);
-  if (const auto* loss = std::get_if<DistanceLoss>(&model.graph.layers().back().operation))
-    metadata[kLossKey] = loss->squared ? "squared_error" : "absolute_error";
-  if (const auto* loss = std::get_if<SegmentationLoss>(&model.graph.layers().back().operation)) {
-    metadata[kLossKey] = "segmentation";
-    metadata[kMaskKey] = fmt::format("{} {} {}", loss->cross_entropy, loss->dice, loss->ignored);
-  }
-  if (model.graph.task() == Task::reconstruction) metadata[kTargetKey] = "input";
-  return metadata;
-}
-
 }  // namespace
-}  // namespace pragmanet::onnx_io
 
-void pragmanet::save_onnx(const Path& path, const TrainedModel& trained) {
-  using namespace onnx_io;
-  onnx::ModelProto model;
-
-  model.set_producer_name("pragmanet");
-  model.set_producer_version(std::string(kVersion));
-  model.mutable_graph()->set_name(trained.model.name);
-  Exporter exporter(trained, *model.mutable_graph());
+Index write_layers(const TrainedModel& trained, onnx::GraphProto& graph) {
+  Exporter exporter(trained, graph);
   exporter.run();
-  model.set_ir_version(exporter.opset == 13 ? 7 : exporter.opset < 21 ? 9 : 10);
-  model.add_opset_import()->set_version(exporter.opset);
-  for (const auto& [key, value] : metadata_of(trained)) {
-    onnx::StringStringEntryProto& entry = *model.add_metadata_props();
-    entry.set_key(key);
-    entry.set_value(value);
-  }
-  if (model.ByteSizeLong() > limits::kOnnxFile)
-    throw Error("{} would have {}, and the limit is 2 GiB", path.string(), byte_size(model.ByteSizeLong()));
-  replace_file(path, model.SerializeAsString());
+  return exporter.opset;
 }
+
+}  // namespace pragmanet::onnx_io

@@ -1,4 +1,4 @@
-#include "io/onnx/graph_writer.hpp"
+#include "io/onnx/export/graph_writer.hpp"
 
 namespace pragmanet::onnx_io {
 namespace {
