@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from peer.catalogue import FOR_TESTS
-from support import TWIN, assert_agrees_with_pytorch, events, quick_if, weights_bytes
+from support import TWIN, assert_agrees_with_pytorch, events, quick_if, weights_bytes, write_arrays
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,18 @@ def test_random_networks_agree_with_double_precision(gpu):
 def test_check_passes_for_cudnn(gpu):
     printed = gpu("main-cudnn")("check", "--on", "gpu", "--quick", "--backend", "cudnn").stdout
     assert printed.endswith(" 0 failed\n")
-    for kernel in ("conv", "maxpool", "avgpool", "dense", "activation", "lrn", "batchnorm", "lstm", "softmax"):
+    for kernel in (
+        "conv",
+        "maxpool",
+        "avgpool",
+        "dense",
+        "activation",
+        "lrn",
+        "batchnorm",
+        "lstm",
+        "softmax",
+        "channel_softmax",
+    ):
         assert f"fp32 {kernel} " in printed
 
 
@@ -130,3 +141,21 @@ def test_three_back_ends_stand_side_by_side_under_a_gpus_own_ceilings(gpu):
     assert re.search(r"\nconv2\+pool2 +backward( +[\d.]+){3}( +[\d.]+x){2}\n", printed)
     assert re.search(r"GFLOP/s in fp32, \d+ in tf32, \d+ in bf16, ", printed)
     assert "copy to the host" in Path("trace.json").read_text()
+
+
+@pytest.mark.parametrize(("program", "devices"), [("main", 1), ("main-cudnn", 2)])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "cifar10-fast --size=9 --set=width=2 --lr=1 --mixup=0.5 --jitter=0.2 --average=0.5 --class-weights=balanced",
+        "lstm --set=width=5 --set=length=6 --set=vocabulary=2 --set=embedding=3 --set=padding=skip --optimizer=sgd",
+    ],
+)
+def test_a_recipes_own_kernels_give_the_hosts_losses(main, gpu, program, devices, recipe):
+    random = np.random.RandomState(0)
+    x = random.randint(2, size=(12, 6)) if "lstm" in recipe else random.randint(256, size=(12, 3, 9, 9), dtype="u1")
+    train = ["train", *recipe.split(), "--data", write_arrays("data", x, np.arange(12) % 2), "--batch=6", "--epochs=2"]
+    main(*train, "--devices", devices, "--out", "host")
+    gpu(program, devices)(*train, "--on=gpu", "--timers=off", "--devices", devices, "--out", "gpu")
+    losses = [[event["loss"] for event in events(run, "step") + events(run, "test")] for run in ("gpu", "host")]
+    np.testing.assert_allclose(*losses, rtol=1e-3)

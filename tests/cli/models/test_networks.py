@@ -2,10 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
+from onnx_files import predictions
 from peer.catalogue import FOR_TESTS, model_arguments
-from support import assert_agrees_with_pytorch, events, write_file
+from support import ROOT, assert_agrees_with_pytorch, events, write_file
 
 NETWORKS = [name for name in FOR_TESTS if name != "twin"]
 
@@ -22,6 +25,7 @@ NETWORKS = [name for name in FOR_TESTS if name != "twin"]
         ("resnet18", 11689512),
         ("crescendonet", 27740362),
         ("crescendonet-imagenet", 28982888),
+        ("cifar10-fast", 1972768),
         ("cosmoflow", 8907556),
         ("candle-autoencoder", 6198123),
     ],
@@ -87,3 +91,18 @@ CONV = "name: a, type: conv, filters: 4, size: 3"
 )
 def test_a_faulty_graph_is_named_with_its_place(main, layers, blocks, cause):
     assert cause in main.error("info", model_with(layers, blocks))
+
+
+def test_the_manuals_global_response_norm_is_that_of_convnext_v2(main):
+    block = re.search(r"```yaml\n(blocks:\n  grn:.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL)[1]
+    layers = "[{name: norm, type: grn, channels: 5, pixels: 12}, {name: loss, type: squared_error}]"
+    model = write_file(
+        "model.yaml", f"input: {{channels: 5, height: 3, width: 4, scale: 1}}\n{block}layers: {layers}\n"
+    )
+    x, weight, bias = (np.random.RandomState(0).randn(*shape).astype("f") for shape in ((2, 3, 4, 5), [5], [5]))
+    save_file({"norm.weight.weight": weight, "norm.bias.weight": bias[::-1].copy()}, "weights.safetensors")
+    np.save("x.npy", x)
+    lengths = np.linalg.norm(x, axis=(1, 2), keepdims=True)
+    expected = x + weight * x * lengths / (lengths.mean(3, keepdims=True) + 1e-6) + bias[::-1]
+    found = predictions(main("predict", "weights.safetensors", "x.npy", "--model", model, "--json"))
+    np.testing.assert_allclose(found, expected.reshape(2, -1), atol=1e-5)

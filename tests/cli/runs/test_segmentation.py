@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
 from onnx_files import in_runtime, needs_onnx
 from support import events, write_arrays, write_file
@@ -122,3 +123,17 @@ def test_objects_that_have_the_ignored_label_are_an_error(main):
     pictures, masks = scenes(6, (6, 5))
     data = write_pairs("data", pictures, np.where(masks > 0, 255, 0).astype(np.uint8))
     assert "only the class 0" in main.error("train", write_file("model.yaml", PIXELWISE), "--data", data)
+
+
+@pytest.mark.parametrize("options", [["--flip"], ["--pad=2", "--flip", "--stream"], ["--zoom=0.5", "--backend=loops"]])
+def test_a_mask_is_cropped_and_flipped_with_its_picture(main, options):
+    """The network knows the answer, so the loss stays low only while the two agree. Padding would look like class 0."""
+    masks = np.random.RandomState(0).randint(2, size=(20, 6, 5)).astype(np.uint8)
+    if "--zoom=0.5" in options:
+        masks = np.sort(masks[:, :1], axis=2).repeat(6, 1)  # With straight edges, the nearest pixel is the stronger.
+    weights = {"scores.weight": np.float32([[[[0]]], [[[4000]]]]), "scores.bias": np.float32([0, -2000])}
+    save_file(weights, "knowing.safetensors")
+    model = write_file("model.yaml", PIXELWISE.replace("dice: 0.5", "dice: 0"))
+    data = ["--data", write_arrays("data", masks * 255, masks), "--init", "knowing.safetensors"]
+    main("train", model, *data, "--lr=0", "--epochs=3", *options, "--out", "run")
+    assert max(step["loss"] for step in events("run", "step")) < 0.05
