@@ -21,7 +21,10 @@ PARTS = {
     "race": "the time to 99 per cent on MNIST",
     "imports": "a network of each of torchvision's families, and twenty of timm's, agree through ONNX",
     "training": "a step of torchvision's networks",
-    "inference": "three of them beside ONNX Runtime and OpenVINO",
+    "memory": "the peak memory of those steps",
+    "fine-tuning": "the accuracy that a pretrained ResNet-18 reaches on a folder of pictures",
+    "speed-run": "the recipe of cifar10-fast, at a quarter of its width",
+    "inference": "three of torchvision's networks beside ONNX Runtime and OpenVINO",
 }
 
 
@@ -58,7 +61,7 @@ def main() -> int:
     if not arguments.record and not (arguments.program and shutil.which(arguments.program[0])):
         raise RuntimeError(f"cannot run {shlex.join(arguments.program)}; build it first")
     if "PRAGMANET_PEER" not in os.environ:
-        python = launch.python(with_onnx=arguments.only in ("imports", "training", "inference"))
+        python = launch.python(with_onnx=arguments.only not in (None, "agreement", "speed", "race"))
         settings = {**launch.tuned_environment(arguments.threads, arguments.isa), "PRAGMANET_PEER": "1"}
         os.execve(python, [python, *sys.argv], settings)
 
@@ -72,10 +75,15 @@ def main() -> int:
 
         race(arguments)
         return 0
-    if arguments.only in ("training", "inference"):
+    if arguments.only in ("training", "memory", "inference"):
         from peer import vision
 
-        (vision.compare_training if arguments.only == "training" else vision.compare_inference)(arguments)
+        getattr(vision, f"compare_{arguments.only}")(arguments)
+        return 0
+    if arguments.only in ("fine-tuning", "speed-run"):
+        from peer import recipes
+
+        (recipes.compare_fine_tuning if arguments.only == "fine-tuning" else recipes.compare_speed_run)(arguments)
         return 0
     if arguments.only == "imports":
         from peer.imports import check_imports

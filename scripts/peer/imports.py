@@ -57,7 +57,7 @@ FAMILIES: dict[str, tuple[int, dict[str, object]]] = {
     "timm/tf_efficientnetv2_b0": (64, {}),
     "timm/vit_tiny_patch16_224": (64, SMALL),
 }
-REFUSED = {"timm/edgenext_xx_small"}  # docs/onnx.md says why.
+REFUSED = {"timm/edgenext_xx_small": "use their constants"}  # With words of the error. docs/onnx.md says why.
 # Three steps of these leave PyTorch's own fp32 several per cent off, so that only their logits say much.
 CHAOTIC = {"torchvision/googlenet", "torchvision/inception_v3", "timm/inception_v3"}
 BATCH, STEPS, CLASSES = 4, 3, 100
@@ -203,5 +203,5 @@ def check_imports(arguments: Namespace) -> list[str]:
                 failed.append(name)
         except RuntimeError as error:
             print(f"{name:36}{str(error)[:600]}", flush=True)
-            failed += [name] * (name not in REFUSED)
+            failed += [name] * (name not in REFUSED or REFUSED[name] not in str(error))
     return failed

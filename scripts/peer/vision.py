@@ -15,7 +15,8 @@ import numpy as np
 import onnxruntime
 import torch
 
-from peer import exporting, unet
+from environment import ROOT
+from peer import exporting, launch, unet
 from peer.agreement import DECAY, Array
 from peer.program import output_of
 
@@ -36,19 +37,19 @@ def median_ms(step: Callable[[], object], steps: int) -> float:
     return statistics.median(times[1:])
 
 
+def source_of(name: str) -> exporting.Source:
+    """With random weights. PyTorch's U-Net is spared the Dice loss and the AdamW of the built-in one."""
+    if name == "unet":
+        return exporting.Source(unet.UNet(), [3, unet.SIDE, unet.SIDE])
+    return exporting.load(name if "/" in name or ":" in name else f"torchvision/{name}", None, pretrained=False)
+
+
 def exported(names: list[str]) -> Iterator[tuple[str, exporting.Source, Path]]:
-    """With random weights."""
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
-            if name == "unet":  # Which is built in. PyTorch is spared its Dice loss, and AdamW.
-                yield name, exporting.Source(unet.UNet(), [3, unet.SIDE, unet.SIDE]), Path(name)
-                continue
-            source, path = (
-                exporting.load(name if "/" in name or ":" in name else f"torchvision/{name}", None, pretrained=False),
-                Path(folder) / "model.onnx",
-            )
-            exporting.export(source, path)
-            source.module.train()
+            source, path = source_of(name), Path(name) if name == "unet" else Path(folder) / "model.onnx"
+            if name != "unet":
+                exporting.export(source, path)
             yield name, source, path
 
 
@@ -58,7 +59,7 @@ def our_timer(arguments: Namespace, model: Path, batch: int, steps: int, *option
 
 
 def training_timer(source: exporting.Source, steps: int, compiled: bool) -> Timer:
-    module = source.module.to(memory_format=torch.channels_last)
+    module = source.module.train().to(memory_format=torch.channels_last)
     x = torch.randn(TRAINING_BATCH, *source.shape).to(memory_format=torch.channels_last)
     with torch.no_grad():
         labels = module(x).argmax(1)
@@ -110,6 +111,22 @@ def compare_training(arguments: Namespace) -> None:
         theirs = [training_timer(source, arguments.steps, compiled) for compiled in (False, True)]
         ours = our_timer(arguments, path, TRAINING_BATCH, arguments.steps)
         print_row(name, TRAINING_BATCH, [ours, *theirs], arguments.rounds)
+
+
+def peak_megabytes(*command: object) -> float:
+    """Under a small parent, since a child's peak starts from its parent's. The allocator gives memory back."""
+    parent = "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True)\n"
+    parent += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    environment = [*(f"-u{name}" for name in launch.TUNED_ALLOCATOR), f"PYTHONPATH={ROOT / 'scripts'}"]
+    return int(output_of(["env", *environment, sys.executable, "-c", parent, *command]).split()[-1]) * 1024 / 1e6
+
+
+def compare_memory(arguments: Namespace) -> None:
+    print(f"\npeak MB of a process that takes steps at batch {TRAINING_BATCH}\n{'':28}{'ours':>10}{'eager':>10}")
+    for name, _, path in exported(arguments.imports or FOR_TRAINING):
+        ours = peak_megabytes(*arguments.program, "bench", path, "--on=cpu", "--steps=1", f"--batch={TRAINING_BATCH}")
+        script = f"from peer.vision import *; training_timer(source_of({name!r}), 1, compiled=False)()"
+        print(f"{name:28}{ours:10.0f}{peak_megabytes(sys.executable, '-c', script):10.0f}", flush=True)
 
 
 def compare_inference(arguments: Namespace) -> None:
