@@ -72,6 +72,33 @@ using OnStep = std::function<bool(const Step&)>;
 /// Means over the samples: "loss", and the model's metrics, such as "accuracy" or "mae".
 using Scores = std::map<std::string, double>;
 
+/// An epoch that has just ended. Later versions may append members.
+struct Epoch {
+  std::int64_t number;  ///< From 0.
+  double loss;          ///< The mean over its steps.
+  double ms;
+  Scores scores;  ///< Of the validation samples, or else the test samples. Empty if there are neither.
+};
+
+/// Either may be empty.
+struct Callbacks {
+  OnStep on_step;
+  std::function<void(const Epoch&)> on_epoch;
+};
+
+struct Batch {
+  Array inputs, answers;
+};
+
+/// What is saved with a model, under PyTorch's name and in its layout.
+struct Tensor {
+  enum class Kind : std::uint8_t { trained, statistic, constant };
+
+  std::string name, layer;
+  std::vector<std::int64_t> shape;
+  Kind kind;
+};
+
 /// One kernel's part in a step of training.
 struct Timing {
   std::string name;     ///< "conv2"; "conv2+pool2" if they are fused; "(gather)" if it belongs to no layer.
@@ -105,6 +132,28 @@ class Net {
   /// Scores the share that `validation` holds out, or else the samples that it trained on.
   Scores train(Array inputs, Array answers, const Options& options = {}, const OnStep& on_step = {});
 
+  /// As `train`, but it scores only samples that it does not train on, and does so after each epoch. When the
+  /// callback says to stop, it returns at once.
+  void fit(const std::filesystem::path& data, const Options& options = {}, const Callbacks& callbacks = {});
+  void fit(Batch training, Batch validation = {}, const Options& options = {},
+           const Callbacks& callbacks = {});
+
+  /// One step of a loop of your own, at a constant rate unless you change it. Returns the batch's mean loss.
+  /// The optimizer goes on from the last step, until `train` or `fit` is called.
+  double step(Array inputs, Array answers, const Options& options = {});
+  /// Its two halves. The second takes only the option `lr`.
+  double compute_gradients(Array inputs, Array answers, const Options& options = {});
+  void apply_gradients(const Options& options = {});
+  /// What the schedule gives step `number`, where an epoch has so many.
+  double rate_at(std::int64_t number, std::int64_t steps_each_epoch, const Options& options = {}) const;
+
+  std::vector<Tensor> tensors() const;
+  std::vector<float> weights(const std::string& tensor) const;
+  void set_weights(const std::string& tensor, Array values);
+  /// Of the latest `step` or `compute_gradients`.
+  std::vector<float> gradients(const std::string& tensor) const;
+  void set_gradients(const std::string& tensor, Array values);
+
   /// Scores the data set's test samples.
   Scores evaluate(const std::filesystem::path& data, const Options& options = {});
   Scores evaluate(Array inputs, Array answers);
@@ -116,19 +165,53 @@ class Net {
   /// As safetensors, with all that `from_weights` and `pragmanet predict` need. Replaces any such file.
   void save(const std::filesystem::path& file) const;
 
+  /// Likewise as ONNX, up to but without the loss.
+  void export_onnx(const std::filesystem::path& file) const;
+
   /// Of the latest training, in the order of a step.
   std::vector<Timing> timers() const;
 
   /// The extents of a sample, in the order of arrays: {28, 28, 1}.
   std::vector<std::int64_t> input_shape() const;
   std::int64_t outputs() const;
+  /// Likewise of a prediction: {10}, or {128, 128, 2}.
+  std::vector<std::int64_t> output_shape() const;
+  /// What the model says of itself: "name"; "task", such as "classification"; the recipe's "epochs"; and the
+  /// "layout" of other programs' arrays, "channels_first" or "channels_last", if it has one. "features" is
+  /// "open" while the first training may still choose the size of a sample.
+  std::map<std::string, std::string> facts() const;
   /// Empty for a model without classes.
   std::vector<std::string> class_names() const;
 
  private:
+  friend class Passes;
   struct State;
   explicit Net(std::unique_ptr<State> state);
 
+  std::unique_ptr<State> state_;
+};
+
+/// A net's layers, for a caller who has the weights, the loss and the optimizer. Inputs are taken as they
+/// are. Lists of tensors follow `Net::tensors`.
+class Passes {
+ public:
+  enum class Mode : std::uint8_t { inference, training, training_with_input_gradients };
+
+  /// For batches of up to so many samples, on the net's first device. It takes the option `freeze`.
+  Passes(const Net& net, std::int64_t samples, Mode mode, const Options& options = {});
+  Passes(Passes&&) noexcept;
+  Passes& operator=(Passes&&) noexcept;
+  ~Passes();
+
+  /// Writes the `outputs()` numbers that the loss would read, for each sample. A tensor that is null keeps
+  /// the net's values. The seed decides dropout.
+  void forward(const std::vector<const float*>& tensors, const float* inputs, std::int64_t samples,
+               std::uint64_t seed, float* scores);
+  /// Once after each forward pass in training. What is null is left out. A statistic gets that of the batch.
+  void backward(const float* score_gradients, const std::vector<float*>& gradients, float* input_gradients);
+
+ private:
+  struct State;
   std::unique_ptr<State> state_;
 };
 

@@ -10,6 +10,8 @@
 namespace pragmanet::api {
 namespace {
 
+constexpr const char* kSource = "the array of inputs";
+
 Index size_of(Array array) {
   if (!array.data && array.size > 0) throw Error("an array of {} numbers is a null pointer", array.size);
   return static_cast<Index>(array.size);
@@ -21,21 +23,30 @@ double number_at(Array array, Index i) {
   return static_cast<const float*>(array.data)[i];
 }
 
-Samples copy_inputs(Array inputs, const Shape& shape, Index vocabulary, Index target_size) {
+Samples take_inputs(Array inputs, const Shape& shape, Index vocabulary, Index target_size) {
   if (size_of(inputs) == 0 || size_of(inputs) % shape.size() != 0) {
     throw Error("the inputs are {}, but the model takes one or more samples of {} each",
                 counted(size_of(inputs), "number"), shape.size());
   }
   const Element element = inputs.type == Array::Type::uint8 ? Element::uint8 : Element::float32;
-  Samples samples =
-      allocate_samples(shape, element, size_of(inputs) / shape.size(), target_size, "the array of inputs");
-  Index i = 0;
-  const std::function<std::string()> place = [&] { return fmt::format("sample {}", i / shape.size()); };
-  for (; i < size_of(inputs); ++i) {
-    const double value = number_at(inputs, i);
-    require_fit_value(value, vocabulary, place);
-    store_value(value, element, i, samples.values.data());
+  const Index count = size_of(inputs) / shape.size();
+  require_room_to_index(count, kSource);
+  Samples samples{shape, element, count, target_size, {}, kSource};
+  if (inputs.type == Array::Type::int32) {
+    samples = allocate_samples(shape, element, count, target_size, kSource);
+    for (Index i = 0; i < size_of(inputs); ++i)
+      store_value(number_at(inputs, i), element, i, samples.values.data());
+  } else {
+    samples.borrowed = static_cast<const std::uint8_t*>(inputs.data);
+    samples.targets.resize(count * target_size);
   }
+  if (element == Element::uint8 && vocabulary == 0) return samples;
+  on_all_threads({0, size_of(inputs)}, [&](Range part) {
+    for (Index i = part.begin; i < part.end; ++i) {
+      if (const double value = number_at(inputs, i); vocabulary > 0 || !std::isfinite(value))
+        require_fit_value(value, vocabulary, [&] { return fmt::format("sample {}", i / shape.size()); });
+    }
+  });
   return samples;
 }
 
@@ -48,10 +59,18 @@ void copy_labels(Array answers, Index classes, Samples& samples) {
   }
 }
 
-void copy_targets(Array answers, Samples& samples) {
+bool is_fit_target(float target, const Model& model) {
+  if (model.tags()) return target >= 0 && target <= 1;
+  const auto* masks = std::get_if<SegmentationLoss>(&model.graph.layers().back().operation);
+  if (!masks) return std::isfinite(target);
+  return target == masks->ignored ||
+         (target >= 0 && target < model.head_width() && target == std::floor(target));
+}
+
+void copy_targets(Array answers, const Model& model, Samples& samples) {
   for (Index i = 0; i < std::ssize(samples.targets); ++i) {
     samples.targets[i] = static_cast<float>(number_at(answers, i));
-    if (!std::isfinite(samples.targets[i]))
+    if (!is_fit_target(samples.targets[i], model))
       throw Error("sample {} has the target {}", i / samples.target_size, samples.targets[i]);
   }
 }
@@ -59,7 +78,7 @@ void copy_targets(Array answers, Samples& samples) {
 }  // namespace
 
 Samples samples_in(Array inputs, const Model& model) {
-  return copy_inputs(inputs, model.graph.input(), model.graph.vocabulary(), 0);
+  return take_inputs(inputs, model.graph.input(), model.graph.vocabulary(), 0);
 }
 
 Samples samples_in(Array inputs, Array answers, const Model& model) {
@@ -67,15 +86,15 @@ Samples samples_in(Array inputs, Array answers, const Model& model) {
               answered = answers_each > 0 ? size_of(answers) / answers_each : 0;
   const bool any_size =
       model.follows_features && answered > 0 && size_of(inputs) > 0 && size_of(inputs) % answered == 0;
-  Samples samples = copy_inputs(inputs, any_size ? Shape{size_of(inputs) / answered} : model.graph.input(),
+  Samples samples = take_inputs(inputs, any_size ? Shape{size_of(inputs) / answered} : model.graph.input(),
                                 model.graph.vocabulary(), target_size);
   if (size_of(answers) != samples.count * answers_each) {
     throw Error("the inputs are {}, so the model takes {}, not {}", counted(samples.count, "sample"),
                 counted(samples.count * answers_each, "answer"), answers.size);
   }
   if (model.classifies())
-    copy_labels(answers, model.follows_data ? limits::kExtent : model.outputs(), samples);
-  copy_targets(answers, samples);
+    copy_labels(answers, model.follows_data && !model.weights ? limits::kExtent : model.outputs(), samples);
+  copy_targets(answers, model, samples);
   return samples;
 }
 

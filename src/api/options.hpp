@@ -12,7 +12,9 @@ inline constexpr const char* kOfNet =
     "set scale mean deviation on devices backend precision fuse timers deterministic";
 inline constexpr const char* kOfRecipe =
     "epochs batch lr momentum decay optimizer schedule seed freeze validation target no-shuffle no-augment "
-    "flip pad zoom jitter mixup average class-weights";
+    "flip pad zoom jitter mixup average class-weights statistics";
+inline constexpr const char* kOfSteps =
+    "lr momentum decay optimizer seed freeze no-augment flip pad zoom jitter mixup class-weights";
 inline constexpr const char* kOfFiles = "label feature label-offset transpose stream skip-bad-images";
 
 /// Lays the options over `settings`. It refuses any but the `names`, which have spaces between them.

@@ -17,8 +17,8 @@ namespace pragmanet {
 namespace {
 
 template <class T>
-std::vector<T> rows_at(const std::vector<T>& rows, const std::vector<Index>& positions, Index width) {
-  std::vector<T> chosen;
+auto rows_at(const T& rows, const std::vector<Index>& positions, Index width) {
+  std::vector<typename T::value_type> chosen;
   if (rows.empty()) return chosen;
   chosen.reserve(positions.size() * width);
   for (const Index i : positions)
@@ -50,7 +50,7 @@ Samples outline(const Samples& all, const std::vector<Index>& positions) {
 Samples::Reader Samples::reader() const {
   if (is_streamed()) return open();
   return [this](Index sample, std::uint8_t* to, float* its_targets) {
-    std::copy_n(values.begin() + sample * sample_bytes(), sample_bytes(), to);
+    std::copy_n(bytes().begin() + sample * sample_bytes(), sample_bytes(), to);
     std::copy_n(targets.begin() + sample * target_size, target_size, its_targets);
   };
 }
@@ -79,9 +79,9 @@ Samples allocate_samples(const Shape& shape, Element element, Index count, Index
 void keep_only(Samples& samples, const std::vector<Index>& positions) {
   if (std::ssize(positions) == samples.count) return;
   Samples kept = outline(samples, positions);
-  kept.values = std::move(samples.values);
   const Index bytes = samples.is_streamed() ? 0 : kept.sample_bytes();
-  for (Index i = 0; i < kept.count; ++i) {
+  kept.values = samples.borrowed ? rows_at(samples.bytes(), positions, bytes) : std::move(samples.values);
+  for (Index i = 0; i < kept.count && !samples.borrowed; ++i) {
     if (positions[i] > i)
       std::copy_n(kept.values.begin() + positions[i] * bytes, bytes, kept.values.begin() + i * bytes);
   }
@@ -105,7 +105,7 @@ Samples split_off(Samples& samples, double share, std::uint64_t seed) {
   std::ranges::sort(moved);
   std::ranges::sort(kept);
   Samples part = outline(samples, moved);
-  part.values = rows_at(samples.values, moved, samples.sample_bytes());
+  part.values = rows_at(samples.bytes(), moved, samples.sample_bytes());
   keep_only(samples, kept);
   return part;
 }

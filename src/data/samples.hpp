@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "core/element.hpp"
@@ -28,8 +29,9 @@ struct Samples {
   Path source;  ///< The file or folder really read.
 
   // In memory.
-  std::vector<std::uint8_t> values;  ///< [count][sample_bytes()]
-  std::vector<float> targets;        ///< [count][target_size]
+  std::vector<std::uint8_t> values;        ///< [count][sample_bytes()]
+  std::vector<float> targets;              ///< [count][target_size]
+  const std::uint8_t* borrowed = nullptr;  ///< In place of `values`: a caller's, which outlive them.
 
   // Streamed.
   std::function<Reader()> open;
@@ -41,6 +43,10 @@ struct Samples {
 
   bool is_streamed() const { return open != nullptr; }
   Index sample_bytes() const { return shape.size() * size_of(element); }
+
+  std::span<const std::uint8_t> bytes() const {
+    return borrowed ? std::span(borrowed, count * sample_bytes()) : values;
+  }
 
   /// In words of 4 bytes.
   Index truth_size() const { return labels.empty() ? target_size : 1; }

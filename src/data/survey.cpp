@@ -91,7 +91,7 @@ void survey(Samples& samples, const Ranks& ranks) {
 }
 
 Samples::Checksums checksums_of(const Samples& samples) {
-  if (!samples.is_streamed()) return {checksum(samples.values), checksum(samples.targets)};
+  if (!samples.is_streamed()) return {checksum(samples.bytes()), checksum(samples.targets)};
   Samples::Checksums all;
   for (const auto& [values, targets] : samples.checksums) {
     all.values = crc32_combine(all.values, values, samples.sample_bytes());

@@ -159,8 +159,11 @@ std::vector<bool> Recipe::frozen_in(Index epoch, const Graph& graph) const {
   for (const Layer& layer : graph.layers()) {
     const bool rests =
         path_wise && matches(paths, layer.name) && !matches({paths[epoch % paths.size()]}, layer.name);
-    layers.push_back(rests || matches(frozen, layer.name) ||
-                     (!layer.parameters.empty() && !layer.can_learn()));
+    const bool moves = std::ranges::any_of(layer.parameters, [&](const Parameter& parameter) {
+      return parameter.spec.is_statistic() ||
+             (parameter.spec.is_trained() && rate_factor_of(parameter.name) > 0);
+    });
+    layers.push_back(rests || matches(frozen, layer.name) || (!layer.parameters.empty() && !moves));
   }
   return layers;
 }

@@ -127,8 +127,9 @@ struct Recipe {
   std::map<std::string, Initialiser> layer_starts;  ///< By a layer's name, in place of those.
   std::optional<Augmentation> augmentation;
   std::optional<ClassWeights> class_weights;
-  bool test_flip = false;  ///< A prediction is the mean of the image's and its mirror image's.
-  double validation = 0;   ///< The share of the training samples that is held out.
+  bool measures_statistics = true;  ///< Of batch norm, before a test. Otherwise it takes the running ones.
+  bool test_flip = false;           ///< A prediction is the mean of the image's and its mirror image's.
+  double validation = 0;            ///< The share of the training samples that is held out.
   std::optional<Target> target;
   std::uint64_t seed = 1;
   bool shuffle = true;
@@ -145,7 +146,7 @@ struct Recipe {
   /// For step `step`, counted from 0, with `batches` in each epoch. It is never zero, so no step is wasted.
   double rate_at(Index step, Index batches) const;
 
-  /// For each layer.
+  /// For each layer. One whose parameters all have a rate of 0 is frozen too, unless it has statistics.
   std::vector<bool> frozen_in(Index epoch, const Graph& graph) const;
 };
 

@@ -76,9 +76,16 @@ Model with_settings(Model model, const Settings& settings) {
   recipe.average = settings.recipe.average.value_or(recipe.average);
   if (settings.recipe.class_weights) recipe.class_weights = settings.recipe.class_weights;
   if (const auto fault = recipe.fault_for(model.graph)) throw UsageError("{}: {}", model.name, *fault);
-  if (const auto idle = idle_pattern(settings.recipe.frozen, model.graph, Named::layers))
-    throw UsageError("no layer with weights in {} is named like '{}'", model.name, *idle);
-  recipe.frozen.insert(recipe.frozen.end(), settings.recipe.frozen.begin(), settings.recipe.frozen.end());
+  recipe.measures_statistics = settings.recipe.measures_statistics.value_or(recipe.measures_statistics);
+  for (const std::string& pattern : settings.recipe.frozen) {
+    if (!idle_pattern({pattern}, model.graph, Named::layers)) {
+      recipe.frozen.push_back(pattern);
+    } else if (!idle_pattern({pattern}, model.graph, Named::parameters)) {
+      recipe.rate_factors.emplace(recipe.rate_factors.begin(), pattern, 0);
+    } else {
+      throw UsageError("no layer with weights in {} is named like '{}'", model.name, pattern);
+    }
+  }
   recipe.path_wise = settings.recipe.path_wise;
   if (settings.model.new_classes && !model.follows_data)
     throw UsageError(
@@ -141,11 +148,7 @@ DataSet load_test_data(const Settings& settings, const Model& model,
 
 Model fit_to_data(const Model& model, const DataSet& data) {
   Model fitted = fit_to_data(model, std::ssize(data.class_names), data.train.shape);
-  if (const auto& weights = model.recipe.class_weights;
-      weights && !weights->given.empty() && std::ssize(weights->given) != fitted.outputs()) {
-    throw Error("there are {} for {}: {}", counted(std::ssize(weights->given), "class weight"),
-                counted(fitted.outputs(), "class"), listed(data.class_names));
-  }
+  require_weight_for_each_class(fitted);
   Scale& scale = fitted.preprocessing.scale;
   if (model.graph.vocabulary() == 0 && scale.kind != Scale::Kind::by_type) scale = data.scale;
   fitted.fields.headings = data.headings;
@@ -190,6 +193,13 @@ void require_classes_to_tell_apart(const Model& model, const DataSet& data) {
   if (!model.classifies() || data.class_names.size() > 1) return;
   throw Error("{} has only the class '{}', so there is nothing to learn; is it the right data?",
               data.train.source.string(), data.class_names.front());
+}
+
+void require_weight_for_each_class(const Model& model) {
+  const std::optional<ClassWeights>& weights = model.recipe.class_weights;
+  if (weights && !weights->given.empty() && std::ssize(weights->given) != model.outputs())
+    throw Error("there are {} for {}", counted(std::ssize(weights->given), "class weight"),
+                counted(model.outputs(), "class"));
 }
 
 void require_sound(const Recipe& recipe, const Model& model) {

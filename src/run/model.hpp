@@ -40,6 +40,9 @@ TrainedModel load_trained_model(const Settings& settings);
 void require_classes_to_tell_apart(const Model& model, const DataSet& data);
 
 /// Throws if the recipe contradicts itself, or can train nothing.
+/// Throws unless any class weights are as many as the classes.
+void require_weight_for_each_class(const Model& model);
+
 void require_sound(const Recipe& recipe, const Model& model);
 
 }  // namespace pragmanet::run

@@ -33,6 +33,7 @@ struct RecipeSettings {
   std::optional<Index> epochs, batch, batch_per_device, rate_batch;
   std::optional<double> rate, momentum, decay, validation, target, average, zoom, jitter, mixup;
   std::optional<Index> pad;
+  std::optional<bool> measures_statistics;
   std::optional<ClassWeights> class_weights;
   std::optional<Method> optimizer;
   std::optional<Schedule> schedule;
@@ -53,7 +54,8 @@ struct PlacementSettings {
 };
 
 struct OutputSettings {
-  bool keeps_files = true;  ///< Otherwise the run has no folder, and leaves signals alone.
+  bool keeps_files = true;   ///< Otherwise the run has no folder, and leaves signals alone.
+  bool ends_in_test = true;  ///< Otherwise only epochs are tested, and only on samples that are held out.
   std::optional<Path> out, trace;
   bool overwrite = false, resume = false;
   Index checkpoint_every = 0;

@@ -56,7 +56,9 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
 /// Over the first batches of an epoch that has been trained.
 void settle(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches, Index epoch) {
   constexpr Index kBatches = 16;  // As many as a running average remembers.
-  if (!replicas.model().graph.has_batch_norm() && replicas.model().recipe.average == 0) return;
+  const Model& model = replicas.model();
+  if (!(model.graph.has_batch_norm() && model.recipe.measures_statistics) && model.recipe.average == 0)
+    return;
   replicas.settle(epoch_order(samples, replicas.model().recipe, epoch),
                   {batches.begin(), batches.begin() + std::min(kBatches, std::ssize(batches))},
                   epoch * std::ssize(batches));
@@ -105,10 +107,11 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
     for (Observer* observer : observers) observer->before_epoch(at.epoch);
     if (!take_steps(replicas, samples, batches, checkpointing, observers, at)) return std::nullopt;
     const bool last = at.epoch + 1 == recipe.epochs,
-               tested = last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0);
+               tested = testing.samples.count > 0 &&
+                        (last || (testing.every > 0 && (at.epoch + 1) % testing.every == 0));
     if (tested && at.batch >= kLongEpoch) checkpointing.save(at, false);
     Stopwatch watch;
-    if (tested || recipe.average > 0) settle(replicas, samples, batches, at.epoch);
+    if (tested || last || recipe.average > 0) settle(replicas, samples, batches, at.epoch);
     Evaluation test = tested ? evaluate(replicas, testing.samples) : Evaluation{};
     const double test_ms = watch.lap();
     const bool tested_twice = tested && testing.second;
@@ -135,7 +138,7 @@ std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, cons
           .peak_loss = at.peak_loss};
     checkpointing.save(at, true);
     if (!last && !reached) continue;
-    require_no_blow_up(replicas.model(), at, testing.samples, test);
+    if (tested) require_no_blow_up(replicas.model(), at, testing.samples, test);
     return test;
   }
 }

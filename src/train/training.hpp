@@ -19,7 +19,7 @@ std::vector<Range> equal_batches(Index images, Index count);
 /// A permutation of the samples.
 std::vector<std::int32_t> epoch_order(const Samples& samples, const Recipe& recipe, Index epoch);
 
-/// The samples to test on: after the last epoch, and after each `every` epochs unless that is 0.
+/// Any samples to test on: after the last epoch, and after each `every` epochs unless that is 0.
 struct Testing {
   const Samples& samples;
   const char* name;

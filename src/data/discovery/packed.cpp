@@ -133,8 +133,8 @@ std::vector<std::string> name_classes(const Split& split, const DataRequest& req
     }
   }
   if (request.outputs > 0 && request.outputs != std::ssize(names)) {
-    throw Error("{} has {}, but the model has {}", source, counted(std::ssize(names), "class"),
-                counted(request.outputs, "output"));
+    throw Error("{} has {}, but the model has {}; --classes auto gives trained weights a new last layer",
+                source, counted(std::ssize(names), "class"), counted(request.outputs, "output"));
   }
   return names;
 }

@@ -46,20 +46,33 @@ Scale scale_in(const Json& preprocessing) {
   return {kScaleKinds.at(stored.at("kind")), json_number(stored.value("divisor", Json(1)), kDivisor)};
 }
 
-/// visit(ours, theirs) for each weight: its place with channels last, and with channels first.
-template <class Visit>
-void for_each_weight(const Parameter& parameter, const Visit& visit) {
-  const Index channels = parameter.spec.filter.channels, pixels = parameter.spec.filter.pixels();
-  for (Index filter = 0; filter < parameter.spec.count; ++filter) {
-    for (Index c = 0; c < channels; ++c) {
-      for (Index p = 0; p < pixels; ++p) {
-        visit(parameter.offset + (filter * pixels + p) * channels + c, (filter * channels + c) * pixels + p);
-      }
+/// Transposes each of the filters, which come as [rows][columns].
+void turn_filters(Index filters, Index rows, Index columns, const float* from, float* to) {
+  constexpr Index kWorthThreads = 1 << 16;
+  const Index size = rows * columns;
+#pragma omp parallel for if (filters * size >= kWorthThreads)
+  for (Index filter = 0; filter < filters; ++filter) {
+    const float* source = from + filter * size;
+    float* target = to + filter * size;
+    if (rows == 1 || columns == 1) {
+      std::copy_n(source, size, target);
+      continue;
+    }
+    for (Index column = 0; column < columns; ++column) {
+      for (Index row = 0; row < rows; ++row) target[column * rows + row] = source[row * columns + column];
     }
   }
 }
 
 }  // namespace
+
+void to_pytorch(const ParameterSpec& spec, const float* ours, float* theirs) {
+  turn_filters(spec.count, spec.filter.pixels(), spec.filter.channels, ours, theirs);
+}
+
+void from_pytorch(const ParameterSpec& spec, const float* theirs, float* ours) {
+  turn_filters(spec.count, spec.filter.channels, spec.filter.pixels(), theirs, ours);
+}
 
 std::vector<Index> pytorch_extents(const ParameterSpec& spec, Index dimensions) {
   using Role = ParameterSpec::Role;
@@ -146,7 +159,7 @@ void add_tensors(const Graph& graph, const std::vector<float>& flat, const std::
   for (const Parameter& parameter : graph.parameters()) {
     StoredTensor& tensor = file.tensors[prefix + parameter.name];
     tensor = {pytorch_extents(parameter.spec, graph.dimensions()), std::vector<float>(parameter.spec.size())};
-    for_each_weight(parameter, [&](Index ours, Index theirs) { tensor.values[theirs] = flat[ours]; });
+    to_pytorch(parameter.spec, &flat[parameter.offset], tensor.values.data());
   }
 }
 
@@ -234,7 +247,7 @@ std::vector<float> WeightsFile::state_for(const Graph& graph, const std::string&
     const auto found = file_.tensors.find(prefix + parameter.name);
     if (found == file_.tensors.end() || std::ssize(found->second.values) != parameter.spec.size())
       throw Error("{} is damaged: '{}' does not fit its model", path_.string(), prefix + parameter.name);
-    for_each_weight(parameter, [&](Index ours, Index theirs) { flat[ours] = found->second.values[theirs]; });
+    from_pytorch(parameter.spec, found->second.values.data(), &flat[parameter.offset]);
   }
   return flat;
 }

@@ -12,6 +12,10 @@ inline constexpr const char* kWeightsFileName = "model.safetensors";
 
 std::vector<Index> pytorch_extents(const ParameterSpec& spec, Index dimensions);
 
+// Our filters have their channels last, and PyTorch's have them first.
+void to_pytorch(const ParameterSpec& spec, const float* ours, float* theirs);
+void from_pytorch(const ParameterSpec& spec, const float* theirs, float* ours);
+
 // Metadata, as JSON. `path` names its file in messages.
 std::string text_of(const Preprocessing& preprocessing);
 Preprocessing parse_preprocessing(const std::string& text, const Shape& input, const Path& path);

@@ -8,13 +8,23 @@
 #include "train/whitening.hpp"
 
 namespace pragmanet::run {
+namespace {
+
+/// Without a record of its input, it counts as bare weights.
+TensorFile tensors_in_onnx(const Path& path) {
+  const Model model = load_onnx(path, {});
+  TensorFile file = to_tensor_file(as_it_starts(model));
+  if (model.preprocessing == Preprocessing{}) file.metadata.clear();
+  return file;
+}
+
+}  // namespace
 
 StartingPoint::StartingPoint(const Settings& settings) : new_head_(settings.model.new_classes) {
-  if (settings.model.init && is_onnx(*settings.model.init))
-    throw UsageError(
-        "an ONNX file is a model with its weights: name it in the model's place, not with --init");
   if (!settings.model.init) return;
-  if (file_.emplace(*settings.model.init).describes_itself()) stored_ = file_->stored_model();
+  const Path& path = *settings.model.init;
+  file_ = is_onnx(path) ? WeightsFile(path, tensors_in_onnx(path)) : WeightsFile(path);
+  if (file_->describes_itself()) stored_ = file_->stored_model();
 }
 
 Model StartingPoint::with_their_input(Model model, const Settings& settings) const {

@@ -200,9 +200,9 @@ std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Ind
       return TrainedModel{model_, data_.class_names, replicas_.value().weights_to_keep()};
     }));
   }
-  const Samples &tested = data_.test.count > 0 ? data_.test
-                          : validates          ? data_.validation
-                                               : data_.train,
+  const Samples &tested = data_.test.count > 0                ? data_.test
+                          : validates || !output.ends_in_test ? data_.validation
+                                                              : data_.train,
                 &watched = validates ? data_.validation : tested;
   const Testing testing{watched, validates ? "validation" : "test",
                         output.test_every.value_or(model_.recipe.target ? 1 : test_every_by_default),
@@ -225,9 +225,11 @@ std::optional<Evaluation> TrainingRun::run(std::vector<Observer*> observers, Ind
     report_stop();
     return std::nullopt;
   }
-  if (const auto& target = model_.recipe.target; target && evaluation && !evaluation->reaches(*target))
+  if (const auto& target = model_.recipe.target;
+      target && evaluation && watched.count > 0 && !evaluation->reaches(*target))
     notice(fmt::format("the target, {} {}, was not reached", target->metric, target->value));
-  if (!evaluation || &tested != &watched) evaluation = evaluate(replicas_.value(), tested);
+  if (output.ends_in_test && (!evaluation || &tested != &watched))
+    evaluation = evaluate(replicas_.value(), tested);
   if (!output.keeps_files) require_finite(weights_ = replicas_.value().weights_to_keep());
   replicas_.reset();
   if (files_) files_->on_test(*evaluation);

@@ -38,11 +38,12 @@ Feed::Feed(const Device& device, const Samples& samples, const Model& model, Ind
   } else {
     order_ = Buffer(device, bytes_of<std::int32_t>(draws_ * samples.count));
     if (!device.is_host()) {
-      values_ = upload(device, samples.values);
+      values_ = Buffer(device, std::ssize(samples.bytes()));
+      copy_bytes(device, values_.data(), host_device(), samples.bytes().data(), std::ssize(samples.bytes()));
       truth_ = samples.labels.empty() ? upload(device, samples.targets) : upload(device, samples.labels);
     }
   }
-  stored_ = {.values = values_.data() ? values_.data<void>() : samples.values.data(),
+  stored_ = {.values = values_.data() ? values_.data<void>() : samples.bytes().data(),
              .element = samples.element,
              .shape = samples.shape,
              .truth = static_cast<const std::int32_t*>(values_.data() ? truth_.data<void>() : truth),

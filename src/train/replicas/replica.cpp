@@ -200,7 +200,7 @@ void Replica::reduce(Exchange& exchange) {
   timeline_.run(reduce_timer_, nullptr, [&] { exchange.wait(); });
 }
 
-void Replica::update(Peers peers, double rate) {
+void Replica::collect(Peers peers) {
   for (Index turn = 1; turn < std::ssize(peers); ++turn) {
     const Replica& peer = *peers[(number_ + turn) % peers.size()];
     const Range theirs = part_of(peer.number_, peers);
@@ -210,6 +210,9 @@ void Replica::update(Peers peers, double rate) {
                  peer.floats(peer.gradients_) + theirs.begin, bytes_of<float>(theirs.size()));
     });
   }
+}
+
+void Replica::update(double rate) {
   last_user_ = nullptr;
   optimizer_.value().update({floats(weights_), floats(gradients_), floats(velocity_), floats(squares_), rate,
                              ++updates_, floats(average_)},

@@ -44,7 +44,7 @@ class Replica {
   const Buffer& memory() const { return memory_; }
   float* gradients() const { return floats(gradients_); }
 
-  /// Of the flat buffer's end, from `first` on. Returns what was there.
+  /// Of the flat buffer, from `first` on. Returns what was there.
   std::vector<float> swap_weights(Index first, const std::vector<float>& values);
 
   void set_training_samples(const Samples& samples) {
@@ -65,8 +65,9 @@ class Replica {
   /// Adds up its own part of all the replicas' gradients, in their order; or waits for the whole sum.
   void reduce(Peers peers);
   void reduce(Exchange& exchange);
-  /// Fetches the other parts from any peers, and steps the weights.
-  void update(Peers peers, double rate);
+  /// Fetches the other parts from any peers.
+  void collect(Peers peers);
+  void update(double rate);
 
   void finish();
 

@@ -178,7 +178,7 @@ double Replicas::mean_loss(Index samples) {
   return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 
-const StepResult& Replicas::step(Range batch, Index step, double rate) {
+const StepResult& Replicas::step(Range batch, Index step, std::optional<double> rate) {
   settled_.clear();
   result_.images = batch.size();
   result_.devices.resize(replicas_.size());
@@ -216,7 +216,8 @@ const StepResult& Replicas::step(Range batch, Index step, double rate) {
     if (!execution_.inference) {
       if (peers.size() > 1) phase("reduce", true, [&](Replica& replica, Index) { replica.reduce(peers); });
       phase("update", true, [&](Replica& replica, Index) {
-        replica.update(peers, rate);
+        replica.collect(peers);
+        if (rate) replica.update(*rate);
         replica.finish();
       });
     }
@@ -234,6 +235,23 @@ const StepResult& Replicas::step(Range batch, Index step, double rate) {
   result_.ranks = {{result_.ns, waited_ms, exchange->track()}};
   other_ranks_.value().add_to(result_);
   return result_;
+}
+
+void Replicas::update(double rate) {
+  workers_.run([&](Index number) {
+    replicas_[number]->update(rate);
+    replicas_[number]->finish();
+  });
+}
+
+void Replicas::change_weights(Index first, const std::vector<float>& values) {
+  workers_.run([&](Index number) { replicas_[number]->swap_weights(first, values); });
+}
+
+void Replicas::change_gradients(Index first, const std::vector<float>& values) {
+  workers_.run([&](Index number) {
+    upload(replicas_[number]->home(), replicas_[number]->gradients() + first, values);
+  });
 }
 
 void Replicas::measure_statistics(const std::vector<std::int32_t>& order, const std::vector<Range>& batches,

@@ -37,8 +37,13 @@ class Replicas {
   void begin_epoch(const std::vector<std::int32_t>& order, const std::vector<Range>& batches,
                    Index epoch = 0);
 
-  /// The result lasts until the next.
-  const StepResult& step(Range batch, Index step, double rate);
+  /// The result lasts until the next. Without a rate, it leaves the gradient on every device for `update`.
+  const StepResult& step(Range batch, Index step, std::optional<double> rate);
+  void update(double rate);
+
+  // Of the flat buffers, from `first` on, on this rank alone. The optimizer goes on.
+  void change_weights(Index first, const std::vector<float>& values);
+  void change_gradients(Index first, const std::vector<float>& values);
 
   /// Until the next step, `score` and `weights_to_keep` take any average of the weights. They also take batch
   /// norm's statistics over these batches, since the running ones trail the weights, by far in a short run.
