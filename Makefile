@@ -15,6 +15,8 @@ make kernels        only the GPU kernels, to try a compiler quickly
 make host-offload   ./main-host-offload, with offload to LLVM's four x86-64 devices
 make bundle         build/default/bundle.tar.xz, for a GPU node that has no Clang
 make install        pragmanet, the library and its headers, under $$(DESTDIR)$$(PREFIX); `make uninstall` removes them
+make python         the Python package of PROGRAM, under build/; `pip install .` calls this
+make wheel          a manylinux wheel for the CPU, in build/wheel/
 make dist           a tarball of the sources, as committed
 make setup          install everything that the builds and the tests need
 make config         what was found, and what will be used
@@ -45,8 +47,8 @@ SONAME := libpragmanet.so.1
 
 # Targets that install first must probe afterwards, so they build in a second make.
 SUBMAKE_JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-GOALS := $(or $(MAKECMDGOALS),all) $(if $(filter install,$(MAKECMDGOALS)),$(PROGRAM))
-WITHOUT_PROBES := run setup test test-quick test-full test-gpu test-other-builds test-build/% fuzz fuzz/% lint format clean help uninstall dist
+GOALS := $(or $(MAKECMDGOALS),all) $(if $(filter install python,$(MAKECMDGOALS)),$(PROGRAM))
+WITHOUT_PROBES := run setup test test-quick test-full test-gpu test-other-builds test-build/% fuzz fuzz/% lint format clean help uninstall dist wheel
 
 # The probes choose a compiler unless the user has.
 CHOSEN_CXX := $(if $(filter default,$(origin CXX)),,$(CXX))
@@ -58,7 +60,7 @@ ifeq ($(filter main main-omp-cpu main-cudnn main-host-offload,$(PROGRAM)),)
 $(error PROGRAM must be main, main-omp-cpu, main-cudnn or main-host-offload, not '$(PROGRAM)')
 endif
 ifneq ($(filter-out $(WITHOUT_PROBES),$(GOALS)),)
-include mk/build.mk
+include mk/build.mk mk/python.mk
 endif
 include mk/install.mk mk/test.mk
 

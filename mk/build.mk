@@ -279,7 +279,7 @@ $(OUT)/fuzz-readers: $(FUZZED_OBJECTS:$(OUT)/host/%=$(OUT)/fuzz/%) $(call object
 include mk/gpusim.mk
 
 TIDY_SOURCES := $(filter-out $(if $(CUDNN_PROBLEM),$(CUDNN_SOURCES) tests/gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCE)) \
-  $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp tests/*/*.cpp)) $(if $(IS_X86),$(SIMULATOR_SOURCES) $(STAND_IN_SOURCES))
+  $(if $(NCCL_LIBS),,$(NCCL_SOURCE)),$(ALL_SOURCES) $(wildcard examples/*.cpp python/*.cpp tests/*/*.cpp)) $(if $(IS_X86),$(SIMULATOR_SOURCES) $(STAND_IN_SOURCES))
 run_tidy = @clang-tidy-19 --quiet --config-file=.clang-tidy $< -- -iquote . -Itests/gpusim $(BASE_FLAGS) $(OPENCV_FLAGS) $(CUDNN_FLAGS) \
   $(NVTX_FLAGS) $(MPI_FLAGS) $(NCCL_FLAGS) $(if $(IS_X86),-mavx512f -mavx512bw -mavx512bf16 -mf16c) -fno-caret-diagnostics \
   -DPRAGMANET_OFFLOAD_TARGETS='""' -DPRAGMANET_OFFLOAD_FLAGS='""' -DPRAGMANET_LAUNCH_BOUNDS=1 -DPRAGMANET_TEAM_KIB=48

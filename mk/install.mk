@@ -42,3 +42,7 @@ dist:
 	@git archive --prefix=$(DIST)/ --add-file=build/COMMIT --output=build/$(DIST).tar.gz HEAD
 	@git diff --quiet HEAD || echo 'changes that are not committed were left out'
 	@echo build/$(DIST).tar.gz
+
+.PHONY: wheel
+wheel:
+	@mk/wheel.sh build/wheel

@@ -3,7 +3,7 @@
 TOOLS := .deps/python/bin
 REPORTS := build/reports
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-pass-failed
-SOURCES = $(shell find examples include mk src tests -name '*.[ch]pp')
+SOURCES = $(shell find examples include mk python src tests -name '*.[ch]pp')
 
 # $(call stage,name,command): runs it and prints its time.
 stage = @start=$$(date +%s); echo '== $1'; $2 && echo "== $1: $$(($$(date +%s) - start)) s"
@@ -20,6 +20,7 @@ test-builds: setup
 other_build = $(MAKE) BUILD=$1 omp-cpu $(if $(FULL),build/$1/unit-tests,SMOKE=1)
 test-build/default:
 	+@$(MAKE) testable
+	+@$(MAKE) python PROGRAM=main-omp-cpu
 test-build/gcc:
 	+@$(call other_build,gcc) CXX=g++
 test-build/sanitize:
@@ -27,7 +28,7 @@ test-build/sanitize:
 
 test: test-builds
 	$(call stage,unit tests,build/default/unit-tests --gtest_brief=1 --gtest_output=xml:$(REPORTS)/unit.xml)
-	$(call stage,program tests,$(call side_by_side,programs) $(if $(FULL),--full,-m 'not other_build') tests/builds tests/cluster tests/scripts tests/cli)
+	$(call stage,program tests,$(call side_by_side,programs) $(if $(FULL),--full,-m 'not other_build') tests/builds tests/python tests/cluster tests/scripts tests/cli)
 	$(call stage,GPU tests,$(gpu_tests) $(if $(FULL),,-m 'not slow'))
 
 test-quick: setup
@@ -52,6 +53,7 @@ test-full: test
 	$(call stage,long runs,$(call pytest,long) tests/long)
 	$(call stage,agreement with PyTorch,scripts/compare_pytorch.py --only agreement)
 	$(call stage,imports from PyTorch,scripts/compare_pytorch.py --only imports)
+	$(call stage,PyTorch modules from Python,.deps/pytorch/bin/python -m pip install -q pytest && .deps/pytorch/bin/python -m pytest tests/pytorch)
 	@$(MAKE) fuzz FUZZ_SECONDS=30
 	@$(MAKE) lint
 

@@ -1,7 +1,6 @@
 """What export_onnx.py does."""
 
 import copy
-import io
 import json
 import runpy
 import sys
@@ -9,11 +8,12 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import onnx
 import torch
 from safetensors.torch import load_file
+
+from pragmanet._tracing import record, trace
 
 
 @dataclass
@@ -93,79 +93,18 @@ def load(model: str, weights: Path | None, pretrained: bool) -> Source:
     return source
 
 
-WHOLE_SAMPLES = "pragmanet: whole samples"
-
-
-class DropSamples(torch.autograd.Function):
-    """Stands in for stochastic depth in a trace, and becomes a Dropout node with a remark."""
-
-    @staticmethod
-    def forward(_: Any, x: torch.Tensor, __: float) -> torch.Tensor:
-        return x.clone()
-
-    @staticmethod
-    def symbolic(graph: Any, x: Any, rate: float) -> Any:
-        return graph.op("pragmanet::DropSamples", x, graph.op("Constant", value_t=torch.tensor(rate))).setType(x.type())
-
-
-def drop_rate(part: torch.nn.Module) -> float | None:
-    """Of timm's and torchvision's stochastic depth."""
-    return getattr(part, {"DropPath": "drop_prob", "StochasticDepth": "p"}.get(type(part).__name__, ""), None)
-
-
-def trace(source: Source) -> onnx.ModelProto:
-    """In training, so that dropout shows. Batch norm rests, or the trace itself would move its statistics."""
-    module = copy.deepcopy(source.module).train()
-    for part in module.modules():
-        if hasattr(part, "running_mean") or drop_rate(part) is not None:
-            part.training = False
-        if rate := drop_rate(part):
-            part.register_forward_hook(lambda _, __, result, rate=rate: DropSamples.apply(result, rate))
-    file = io.BytesIO()
-    forward = module.forward
-
-    def first_output(x: torch.Tensor) -> torch.Tensor:
-        """The exporter would make tensors of any further arguments."""
-        result = forward(x)
-        return result[0] if isinstance(result, tuple) else result
-
-    module.forward = first_output
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            module,
-            (torch.zeros(2, *source.shape),),
-            file,
-            dynamo=False,
-            training=torch.onnx.TrainingMode.PRESERVE,
-            do_constant_folding=False,
-            opset_version=17,
-            input_names=["input"],
-            output_names=["output"],
-            dynamic_axes={"input": {0: "batch"}, "output": {0: "batch"}},
-        )
-    return onnx.load_from_string(file.getvalue())
-
-
 def export(source: Source, out: Path) -> list[str]:
     """Returns the names of the weights that the file lacks."""
     mean, deviation = source.mean or [0.0], source.deviation or [1.0]
     if {len(mean), len(deviation)} - {1, source.shape[0]}:
         raise RuntimeError(f"--mean and --deviation need one number, or one for each of {source.shape[0]} channels")
-    model = trace(source)
-    for node in model.graph.node:
-        if node.op_type == "DropSamples":
-            node.op_type, node.domain, node.doc_string = "Dropout", "", WHOLE_SAMPLES
-        if node.op_type == "Dropout":
-            del node.input[2:]  # Without its `training_mode`, other runtimes infer.
-    del model.opset_import[1:]
+    model = trace(copy.deepcopy(source.module).train(), torch.zeros(2, *source.shape))
     metadata = {"resize": source.resize, "fit": source.fit, "filter": source.filter}
-    metadata["parameters"] = "\n".join(name for name, _ in source.module.named_parameters())
     if source.classes:
         metadata["classes"] = json.dumps(source.classes)
     if source.mean or source.deviation:  # Nothing is recorded that nobody has said.
         metadata["preprocessing"] = json.dumps({"mean": mean, "deviation": deviation, "scale": {"kind": "auto"}})
-    onnx.helper.set_model_props(model, {f"pragmanet.{key}": str(value) for key, value in metadata.items() if value})
+    record(model, metadata)
     onnx.save(model, out)
     read = {name for node in model.graph.node for name in node.input}
     return [name for name, _ in source.module.named_parameters() if name not in read]

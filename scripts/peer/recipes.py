@@ -107,14 +107,13 @@ def speed_run_network(images: torch.Tensor) -> nn.Sequential:
     return nn.Sequential(*layers, nn.AdaptiveMaxPool2d(1), nn.Flatten(), head).to(memory_format=torch.channels_last)
 
 
-@torch.no_grad()
 def muon_step(filters: torch.Tensor, velocity: torch.Tensor, rate: float) -> None:
     x = filters.grad.add(velocity.mul_(0.6).add_(filters.grad), alpha=0.6).flatten(1)
     x = x / (x.norm() + 1e-7)
     for _ in range(3):
         gram = x @ x.T
         x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    filters.mul_(len(filters) ** 0.5 / filters.norm()).sub_(x.reshape(filters.shape), alpha=rate)
+    filters.data.mul_(len(filters) ** 0.5 / filters.data.norm()).sub_(x.reshape(filters.shape), alpha=rate)
     filters.grad = None
 
 
