@@ -21,6 +21,7 @@ PARTS = {
     "race": "the time to 99 per cent on MNIST",
     "imports": "a network of each of torchvision's families, and twenty of timm's, agree through ONNX",
     "training": "a step of torchvision's networks",
+    "table": "all the speeds of docs/performance.md, for performance.sh",
     "memory": "the peak memory of those steps",
     "fine-tuning": "the accuracy that a pretrained ResNet-18 reaches on a folder of pictures",
     "speed-run": "the recipe of cifar10-fast, at a quarter of its width",
@@ -46,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for both sides")
     add("--rounds", type=count, default=5, help="turns that each side gets")
     add("--steps", type=count, default=5, help="timed steps in a turn")
+    add("--out", type=Path, default=Path("speed.csv"), help="for the table")
     add("--record", type=Path, metavar="DIR", help="only write PyTorch's results for the tests")
     return parser.parse_args()
 
@@ -69,6 +71,11 @@ def main() -> int:
 
     if arguments.record:
         commands.record(arguments)
+        return 0
+    if arguments.only == "table":
+        from peer.table import write_table
+
+        write_table(arguments)
         return 0
     if arguments.only == "race":
         from peer.race import race

@@ -21,15 +21,18 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--estimate", action="store_true", help="only say how long it would take")
     add("--programs", nargs="+", choices=list(grid.BACKENDS), default=list(grid.BACKENDS))
-    add("--backends", nargs="+", choices=["loops", "tuned", "cudnn"], default=["loops", "tuned", "cudnn"])
+    add("--backends", nargs="+", metavar="NAME", default=grid.OWN_BACKENDS, help="a variant's name is one too")
+    add("--model", default="pmam23", help="a built-in model, or a YAML or ONNX file, that classifies")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="change a parameter of the model")
+    add("--images", type=count, metavar="N", default=grid.TRAIN, help="training images; all batches shrink with them")
     add("--batches", nargs="+", type=count, metavar="N", default=[8, 16, 40, 60, 80], help="steps in an epoch")
     add("--devices", nargs="+", type=count, metavar="N", default=[1, 2, 4])
-    add("--data", type=Path, help="default: MNIST/, or else Fashion-MNIST")
+    add("--data", type=Path, help="default: MNIST/, or else Fashion-MNIST; 'synthetic' is noise")
     add("--bin", type=Path, metavar="DIR", help="take the programs from here, and build nothing")
     add("--out", type=Path, metavar="DIR", help="for the report (default: results/<machine>-<form>)")
     add("--work", type=Path, metavar="DIR", help="for the runs themselves (default: runs/study-<machine>-<form>)")
     options = parser.parse_args()
-    if max(options.batches) * max(options.devices) > grid.TRAIN:
+    if max(options.batches) * max(options.devices) > options.images:
         parser.error("--batches and --devices must leave each device an image")
     for name in ("programs", "backends", "batches", "devices"):
         setattr(options, name, list(dict.fromkeys(getattr(options, name))))
@@ -59,8 +62,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:.1f} {unit}"
 
 
-def print_estimate(jobs: list[grid.Job]) -> None:
-    seconds = estimate_seconds(jobs)
+def print_estimate(jobs: list[grid.Job], workshop: Workshop) -> None:
+    seconds = estimate_seconds(jobs, workshop)
     print(f"estimate: {duration(sum(seconds.values()))} for the {len(jobs)} runs still to do")
     for series, own in seconds.items():
         print(f"  {series}: {duration(own)}")
@@ -71,7 +74,7 @@ def main() -> int:
     options = parse_arguments()
     for folder in filter(None, (options.out, options.work)):
         writable(folder)
-    if options.data and not options.data.is_dir():
+    if options.data and str(options.data) != "synthetic" and not options.data.exists():
         raise RuntimeError(f"the data folder {options.data} does not exist")
     require_matplotlib()
     from study import report
@@ -84,10 +87,11 @@ def main() -> int:
     for line in absent:
         print(f"not run: {line}")
     name = f"{machine_name(programs)}-{'quick' if options.quick else 'full'}"
-    workshop = Workshop(options.work or ROOT / f"runs/study-{name}", options.data)
+    name += "" if options.model == "pmam23" else f"-{Path(options.model).stem}"
+    workshop = Workshop(options.work or ROOT / f"runs/study-{name}", options.data, options.model, options.set)
     left = [job for job in jobs if not workshop.is_done(job)]
     if options.full or options.estimate:
-        print_estimate(left)
+        print_estimate(left, workshop)
     if options.estimate:
         return 0
 

@@ -16,6 +16,7 @@ MARKERS = "osD^vP*X"
 DASHES = ["--", "-", "-.", ":"]
 HATCHES = ["///", "", "...", "xxx", "\\\\\\", "++"]
 
+Times = Mapping[str, Mapping[str, float]]
 Points = Sequence[tuple[float, float]]
 
 matplotlib.rcParams.update(
@@ -52,7 +53,7 @@ def line_style(place: int) -> dict[str, Any]:
 
 def bar_style(place: int) -> dict[str, Any]:
     return {
-        "color": COLOURS[place % len(COLOURS)],
+        "facecolor": COLOURS[place % len(COLOURS)],
         "hatch": HATCHES[place % len(HATCHES)],
         "edgecolor": "black",
         "linewidth": 0.5,
@@ -91,14 +92,17 @@ def lines(axes: Axes, series: Mapping[str, Points], styles: Sequence[str]) -> di
     return drawn
 
 
-def layer_bars(axes: Axes, series: Mapping[str, Mapping[str, float]], styles: Sequence[str]) -> dict[str, Any]:
+def layer_bars(axes: Axes, series: Times, styles: Sequence[str], spreads: Times | None = None) -> dict[str, Any]:
     """Milliseconds by layer. The scale is logarithmic only where the series lie far apart."""
     layers = list(dict.fromkeys(layer for times in series.values() for layer in times))
     thickness = 0.84 / len(series)
     drawn = {}
     for place, (name, times) in enumerate(series.items()):
         y = [layers.index(layer) - 0.42 + (place + 0.5) * thickness for layer in times]
-        drawn[name] = axes.barh(y, list(times.values()), thickness, **bar_style(styles.index(name)))
+        errors = [min(spreads[name][layer], ms) for layer, ms in times.items()] if spreads else None
+        drawn[name] = axes.barh(
+            y, list(times.values()), thickness, xerr=errors, ecolor="#555555", **bar_style(styles.index(name))
+        )
         axes.bar_label(drawn[name], list(map(number, times.values())), padding=3, fontsize=8)
     totals = [sum(times.values()) for times in series.values()]
     logarithmic = max(totals) > 5 * min(totals)

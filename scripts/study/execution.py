@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,19 +27,23 @@ class Results:
 
 
 class Workshop:
-    def __init__(self, folder: Path, data: Path | None) -> None:
+    def __init__(self, folder: Path, data: Path | None, model: str = "pmam23", settings: Sequence[str] = ()) -> None:
         self.folder = folder
         self.data = data
+        self.model = model
+        self.settings = [f"--set={setting}" for setting in settings]
 
     def command(self, job: Job) -> list[str]:
         words = [*job.launcher, job.program.path, *job.arguments, "--on", "gpu" if job.program.on_gpu else "cpu"]
+        words += [self.model if job.is_bench else f"--model={self.model}", *self.settings]
         words += ["--data", self.data] if self.data else []
         words += ["--json"] if job.is_bench else ["--out", self.folder / job.name]
         return list(map(str, words))
 
     def stamp(self, job: Job) -> str:
-        """Another command, build, machine or OpenMP variable makes a result stale."""
-        return json.dumps([self.command(job), job.program.info, job.program.path.stat().st_mtime])
+        """Another command, model, build, machine or OpenMP variable makes a result stale."""
+        files = [job.program.path, *filter(Path.is_file, [Path(self.model)])]
+        return json.dumps([self.command(job), job.program.info, *(file.stat().st_mtime for file in files)])
 
     def is_done(self, job: Job) -> bool:
         try:
@@ -56,7 +61,8 @@ class Workshop:
             done = subprocess.run(
                 self.command(job), stdout=output, stderr=subprocess.PIPE, errors="replace", check=False
             )
-        (folder / "model.safetensors").unlink(missing_ok=True)
+        for weights in folder.glob("*.safetensors"):
+            weights.unlink()
         if done.returncode != 0:
             return last_line(done.stderr) if done.returncode > 0 else f"it was killed by signal {-done.returncode}"
         (folder / "stamp.json").write_text(self.stamp(job))
@@ -69,13 +75,13 @@ class Workshop:
             results.runs.append((job, runs.read(self.folder / job.name)))
 
 
-def estimate_seconds(jobs: list[Job]) -> dict[str, float]:
+def estimate_seconds(jobs: list[Job], workshop: Workshop) -> dict[str, float]:
     """For each series, from one timed step. More devices are assumed to be no faster."""
 
     def seconds_an_image(program: Program, backend: str) -> float:
-        batch = 20 if backend == "loops" and not program.on_gpu else 1000
-        command = [program.path, "bench", "pmam23", "--json", "--backend", backend, "--batch", batch, "--steps", 1]
-        command += ["--fuse", "off", "--on", "gpu" if program.on_gpu else "cpu"]
+        batch = min(20 if program.is_slow_on(backend) else 1000, *(job.images for job in jobs))
+        command = [program.path, "bench", workshop.model, *workshop.settings, "--json", "--backend", backend]
+        command += ["--batch", batch, "--steps", 1, "--fuse", "off", "--on", "gpu" if program.on_gpu else "cpu"]
         return float(json.loads(subprocess.check_output(list(map(str, command))))["ms_per_batch"]) / 1000 / batch
 
     pace: dict[str, float] = {}

@@ -15,6 +15,11 @@ from study.tables import Rows
 STYLES = ["CPU loops", "CPU tuned", "GPU loops", "GPU tuned", "GPU cudnn", "CPU tuned, a rank a socket"]
 
 
+def styles_for(rows: Rows) -> list[str]:
+    """A variant's style follows those of our own back ends."""
+    return list(dict.fromkeys([*STYLES, *(row["series"] for row in rows)]))
+
+
 def grouped(rows: Rows, key: str = "series") -> dict[Any, Rows]:
     groups = defaultdict(list)
     for row in rows:
@@ -35,7 +40,7 @@ def layers(kernels: Rows) -> Figure:
             series: {name: sum(row["ms"] for row in passes) for name, passes in grouped(own, "name").items()}
             for series, own in grouped(rows).items()
         }
-        legend(axes, drawing.layer_bars(axes, times, STYLES))
+        legend(axes, drawing.layer_bars(axes, times, styles_for(kernels)))
         axes.set_title(f"Time by layer on the {device}, batch {rows[0]['batch']:,}")
     return figure
 
@@ -45,7 +50,7 @@ def throughput(grid: Rows) -> Figure:
     series = grouped([row for row in grid if row["devices"] == fewest])
     figure, (axes,) = new_figure()
     points = {name: [(row["batch"], row["images_per_second"]) for row in rows] for name, rows in series.items()}
-    legend(axes, lines(axes, points, STYLES))
+    legend(axes, lines(axes, points, styles_for(grid)))
     axes.set(xscale="log", yscale="log", xlabel="images in a batch", ylabel="images a second")
     axes.set_title(f"Throughput by batch size, on {fewest} device{'s' * (fewest > 1)}")
     axes.margins(0.1)
@@ -65,7 +70,7 @@ def scaling(grid: Rows) -> Figure:
     figure, (axes,) = new_figure()
     entries = {
         f"{name}, batch {series[name][0]['batch']:,}" + ("\n(the same cores)" if name.startswith("CPU") else ""): line
-        for name, line in lines(axes, points, STYLES).items()
+        for name, line in lines(axes, points, styles_for(grid)).items()
     }
     if any(name.startswith("GPU") for name in series):
         (entries["ideal"],) = axes.plot(
@@ -93,7 +98,7 @@ def roofline(kernels: Rows) -> Figure:
         skipping = {row["name"] for row in rows if row["shortcut"]}
         entries: dict[str, Any] = {}
         for series, own in grouped(rows).items():
-            colour = drawing.COLOURS[STYLES.index(series)]
+            colour = drawing.line_style(styles_for(kernels).index(series))["color"]
             entries[series] = Patch(facecolor=colour, edgecolor="black", linewidth=0.5)
             for name, passes in grouped(own, "name").items():
                 flops, moved = (sum(row[rate] * row["ms"] for row in passes) for rate in ("gflops", "gbs"))

@@ -7,8 +7,9 @@ from argparse import Namespace
 from dataclasses import dataclass, field
 from pathlib import Path
 
-TRAIN, TEST, EPOCHS = 60000, 10000, 100
+TRAIN, EPOCHS = 60000, 100
 BACKENDS = {"main-omp-cpu": ["loops", "tuned"], "main": ["loops", "tuned"], "main-cudnn": ["cudnn"]}
+OWN_BACKENDS = ["loops", "tuned", "cudnn"]
 TARGETS = {"main-omp-cpu": "omp-cpu", "main": "all", "main-cudnn": "cudnn"}
 QUICK_STEPS = 4
 LADDER_ROUNDS = 3
@@ -42,6 +43,16 @@ class Program:
     @property
     def gpus(self) -> list[str]:
         return [device for device in self.says("device") if device.startswith("GPU")]
+
+    @property
+    def backends(self) -> list[str]:
+        """Its own, and any variants that were built in."""
+        named = re.findall(r"[\w.-]+", re.sub(r"\(.*?\)", "", " ".join(self.says(" +back ends"))))
+        return list(dict.fromkeys([*BACKENDS[self.name], *(name for name in named if name not in OWN_BACKENDS)]))
+
+    def is_slow_on(self, backend: str) -> bool:
+        """On a CPU, plain loops are, and so may a variant be."""
+        return not self.on_gpu and backend != "tuned"
 
     @property
     def sockets(self) -> int:
@@ -114,13 +125,18 @@ def sees_a_card() -> bool:
     return "GPU " in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
 
 
-def experiment(program: Program, backend: str, batches: int, devices: int, quick: bool) -> Job:
+def scaled(count: int, options: Namespace) -> int:
+    """A number of samples that suits the paper's 60,000, for as many as the study has."""
+    return max(count * int(options.images) // TRAIN, 4)
+
+
+def experiment(program: Program, backend: str, batches: int, devices: int, options: Namespace) -> Job:
     """A quick run makes a few steps of the paper's batch size, or of a hundredth of it for loops on a CPU."""
-    size = TRAIN // batches
-    if quick and backend == "loops" and not program.on_gpu:
+    size, quick = options.images // batches, options.quick
+    if quick and program.is_slow_on(backend):
         size = max(size // 100, devices)
     steps = min(QUICK_STEPS, batches) if quick and not program.on_gpu else batches
-    numbers = [steps * size, 10, steps, 1] if quick else [TRAIN, TEST, batches, EPOCHS]
+    numbers = [steps * size, 10, steps, 1] if quick else [options.images, scaled(10000, options), batches, EPOCHS]
     arguments: list[object] = [*numbers, devices, "--backend", backend]
     if not quick and devices == 1:
         arguments += ["--test-every", 1]
@@ -137,24 +153,25 @@ def rank_a_socket(program: Program, options: Namespace, absent: list[str]) -> li
         lack = "mpirun is not installed" if program.says("MPI") == ["on"] else "the program was built without MPI"
         absent.append(f"{program.name}, a rank on each of {program.sockets} sockets: {lack}")
         return []
-    jobs = [experiment(program, "tuned", batches, 1, options.quick) for batches in options.batches]
+    jobs = [experiment(program, "tuned", batches, 1, options) for batches in options.batches]
     for job in jobs:
         job.name += "-a-rank-a-socket"
         job.launcher = ["mpirun", "-np", str(program.sockets), "--map-by", "socket", "--bind-to", "socket"]
     return jobs
 
 
-def benches(program: Program, backends: list[str], quick: bool) -> list[Job]:
-    slow = not program.on_gpu and "loops" in backends
+def benches(program: Program, backends: list[str], options: Namespace) -> list[Job]:
+    slow, quick = any(map(program.is_slow_on, backends)), options.quick
     batch, steps = ((250, 2) if quick else (1000, 3)) if slow else (1000, 20 if program.on_gpu else 5)
-    arguments: list[object] = ["bench", "pmam23", "--backend", ",".join(backends), "--fuse", "off"]
+    batch = scaled(batch, options)
+    arguments: list[object] = ["bench", "--backend", ",".join(backends), "--fuse", "off"]
     arguments += ["--batch", batch, "--steps", steps]
     jobs = [Job("layers", f"{program.name}-layers", program, backends[0], arguments, batch * (steps + 1))]
-    batch = 100 if quick and not program.on_gpu else 1000
+    batch = scaled(100 if quick and not program.on_gpu else 1000, options)
     for turn in range(LADDER_ROUNDS):
         for rung, (title, backend, mapping, fuse) in enumerate(LADDER):
             steps = 1 if slow and backend == "loops" else 10
-            arguments = ["bench", "pmam23", "--backend", backend, "--map", mapping, "--fuse", fuse]
+            arguments = ["bench", "--backend", backend, "--map", mapping, "--fuse", fuse]
             arguments += ["--timers", "off", "--batch", batch, "--steps", steps]
             name = f"{program.name}-ladder-{rung}-round-{turn}"
             if backend in backends:
@@ -164,20 +181,24 @@ def benches(program: Program, backends: list[str], quick: bool) -> list[Job]:
 
 def plan(programs: list[Program], options: Namespace, absent: list[str]) -> list[Job]:
     jobs = []
+    known = {*OWN_BACKENDS, *(backend for program in programs for backend in program.backends)}
+    if programs and (unknown := set(options.backends) - known):
+        raise RuntimeError(f"no program has the back end {min(unknown)}; set VARIANTS to the file that defines it")
     for program in programs:
-        backends = [backend for backend in BACKENDS[program.name] if backend in options.backends]
+        backends = [backend for backend in program.backends if backend in options.backends]
         if not backends:
             continue
-        jobs += benches(program, backends, options.quick)
+        jobs += benches(program, backends, options)
         for devices in options.devices:
             if program.on_gpu and devices > len(program.gpus):
                 absent.append(f"{program.name} on {devices} devices: this machine has {len(program.gpus)}")
                 continue
             for batches in options.batches:
-                jobs += [experiment(program, backend, batches, devices, options.quick) for backend in backends]
+                jobs += [experiment(program, backend, batches, devices, options) for backend in backends]
         jobs += rank_a_socket(program, options, absent)
         for backend in backends:
-            if options.quick and (program.on_gpu or backend != "loops"):
-                arguments = [3000, 1000, 20, 12, 1, "--backend", backend, "--test-every", 1]
-                jobs.append(Job("curve", f"{program.name}-{backend}-curve", program, backend, arguments, 36000))
+            if options.quick and not program.is_slow_on(backend):
+                train = 20 * scaled(150, options)
+                arguments = [train, scaled(1000, options), 20, 12, 1, "--backend", backend, "--test-every", 1]
+                jobs.append(Job("curve", f"{program.name}-{backend}-curve", program, backend, arguments, 12 * train))
     return jobs

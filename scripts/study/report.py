@@ -33,8 +33,8 @@ FIGURES: list[tuple[Callable[[tables.Rows], Figure], str, str]] = [
 ]
 
 QUICK = """This is the quick form. On a CPU each run is four steps of the paper's batch size, or of a hundredth of it
-for loops; on a GPU it is one epoch. The curves are of 3,000 images."""
-FULL = "This is the full form: 60,000 images for 100 epochs."
+for loops; on a GPU it is one epoch. The curves are of a twentieth of the images."""
+FULL = "This is the full form: all the images for 100 epochs."
 
 
 def html_table(rows: Iterable[Iterable[object]], heading: Iterable[object] = ()) -> str:
@@ -52,7 +52,18 @@ def html_table(rows: Iterable[Iterable[object]], heading: Iterable[object] = ())
 
 def settings(results: Results) -> list[dict[str, Any]]:
     """What each program's figures were measured on."""
-    keys = ["commit", "compiler", "flags", "hardware", "threads", "environment", "precision", "data", "classes"]
+    keys = [
+        "model",
+        "commit",
+        "compiler",
+        "flags",
+        "hardware",
+        "threads",
+        "environment",
+        "precision",
+        "data",
+        "classes",
+    ]
     found: dict[str, dict[str, Any]] = {}
     for job, about in [*results.benches, *((job, run.about) for job, run in results.runs)]:
         row = {"program": job.program.name, "device": about["devices"][0]} | {key: about.get(key, "") for key in keys}

@@ -1,18 +1,31 @@
-"""A finished run, read from its folder or from the five-number command's log."""
+"""A finished run, read from its folder, from the five-number command's log, or from `bench --json`."""
 
 import csv
 import json
+import math
 import re
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+WHOLE = "whole step"
 
 # Each timed layer line of the log: "conv2    forward epoch# 0 batch# 3 device# 0: 1.5".
 LOG_LINE = re.compile(
     r"(?:(\S+) +)?(forward|backward|update|reduce|total_batch) epoch# (\d+) batch# (\d+) device# \d+: (\S+)"
 )
+
+
+class Time(NamedTuple):
+    ms: float  # The median,
+    spread: float  # and half the distance between the quartiles.
+
+
+def time_of(samples: list[float]) -> Time:
+    quartiles = statistics.quantiles(samples, method="inclusive") if len(samples) > 1 else [0, 0]
+    return Time(statistics.median(samples), (quartiles[-1] - quartiles[0]) / 2)
 
 
 class Unfinished(ValueError):
@@ -26,10 +39,26 @@ class Run:
     step_ms: list[float] = field(default_factory=list)
     loss: list[tuple[float, float]] = field(default_factory=list)  # (epochs done, training loss)
     accuracy: list[tuple[float, float]] = field(default_factory=list)  # (epochs done, test accuracy)
-    # For each layer, its ms in each step of each device.
+    # For each layer, its ms in each step, summed over the devices.
     layer_samples: dict[str, dict[tuple[str, ...], float]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )
+    devices_in_step: dict[tuple[str, ...], int] = field(default_factory=lambda: defaultdict(int))
+    summary: dict[str, Time] = field(default_factory=dict)  # Of `bench`, in place of all those samples.
+
+    @property
+    def in_turn(self) -> bool:
+        return bool(self.about.get("in_turn"))
+
+    @property
+    def setting(self) -> str:
+        count, batch = len(self.about["devices"]), int(self.about["batch"])
+        shares = (
+            f"{count} shares of {-(-batch // count):,}, {'in turn' if self.in_turn else 'at once'}"
+            if count > 1
+            else "one share"
+        )
+        return f"{self.about['backend']} on {self.about['devices'][0]}\nbatch {batch:,} in {shares}"
 
     @property
     def ms(self) -> float:
@@ -40,13 +69,37 @@ class Run:
     def images_per_second(self) -> float:
         return 1000 * int(self.about["batch"]) / self.ms
 
-    def layer_ms(self) -> dict[str, float]:
-        """Likewise, with all of a layer's passes together."""
-        medians = {}
+    def times(self) -> dict[str, Time]:
+        """Of the whole step, and of each layer's passes together, without the first step. A layer's time is what it
+        takes of the step: the sum over devices that work in turn, and the mean over those that work at once."""
+        if self.summary:
+            return self.summary
+        times = {WHOLE: time_of(self.step_ms[1:] or self.step_ms)}
         for layer, samples in self.layer_samples.items():
-            steady = [ms for (epoch, batch, _), ms in samples.items() if (epoch, batch) != ("0", "0")]
-            medians[layer] = statistics.median(steady or samples.values())
-        return {layer: ms for layer, ms in medians.items() if ms > 0}
+            each = [ms / (1 if self.in_turn else self.devices_in_step[step]) for step, ms in samples.items()]
+            times[layer] = time_of(each[1:] or each)
+        return {layer: time for layer, time in times.items() if time.ms > 0}
+
+
+def read_all(path: Path) -> list[Run]:
+    """A file of `bench` has one for each back end."""
+    if path.suffix.lower() == ".csv" and path.name != "timers.csv":
+        raise Unfinished(f"{path} is a table; to draw what bench measures, save its --json")
+    if path.suffix.lower() != ".json":
+        return [read(path)]
+    try:
+        return [bench_run(path.stem, result) for result in read_bench(path)]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise Unfinished(f"{path} is not what bench --json prints") from error
+
+
+def bench_run(name: str, result: dict[str, Any]) -> Run:
+    run = Run(name, result, summary={WHOLE: Time(result["ms_per_batch"], result["ms_spread"])})
+    turns = len(result["devices"]) if run.in_turn else 1
+    for kernel in result["kernels"]:
+        ms, spread = run.summary.get(kernel["name"], (0, 0))
+        run.summary[kernel["name"]] = Time(ms + turns * kernel["ms"], math.hypot(spread, turns * kernel["ms_spread"]))
+    return run
 
 
 def read(path: Path) -> Run:
@@ -79,18 +132,21 @@ def read_folder(folder: Path) -> Run:
         tests[steps[-1]["epoch"] + 1] = events[-1]["accuracy"]
     run.accuracy = list(tests.items())
 
-    totals = 0
+    work = 0.0
     with (folder / "timers.csv").open(encoding="utf-8-sig", newline="") as file:
         for row in csv.DictReader(file):
             ms = float(row["ms"])
-            totals += row["pass"] == "total"
+            run.devices_in_step[row["epoch"], row["batch"]] += row["pass"] == "total"
+            work += ms if row["pass"] == "total" else 0
             if row["pass"] != "total":
-                run.layer_samples[layer_of(row)][row["epoch"], row["batch"], row["device"]] += ms
+                run.layer_samples[layer_of(row)][row["epoch"], row["batch"]] += ms
+    # Where a run doesn't say so, its devices worked in turn if the steps took as long as all their work.
+    run.about.setdefault("in_turn", len(run.about["devices"]) > 1 and sum(step["ms"] for step in steps) >= 0.99 * work)
     devices = expected = 0  # A run may be resumed on another number of them.
     for event in events:
         devices = len(event["devices"]) if "devices" in event else devices
         expected += devices if event["event"] == "step" else 0
-    if totals != expected:
+    if sum(run.devices_in_step.values()) != expected:
         raise Unfinished(f"{folder}/timers.csv was cut short")
     return run
 
@@ -116,17 +172,20 @@ def read_log(path: Path) -> Run:
     setting = re.search(r"(?m)^device: (.*), back end: (.*), precision: .*, data: ", text)
     if not (size and ratio and setting):
         raise Unfinished(f"{path} lacks the closing 'device:' line, so it was cut short or is not PragmaNet's")
-    run = Run(path.stem, {"batch": int(size[1]), "devices": [setting[1]], "backend": setting[2]})
+    run = Run(
+        path.stem,
+        {"batch": int(size[1]), "devices": [setting[1]], "backend": setting[2], "in_turn": "in turn" in setting[1]},
+    )
     totals: dict[tuple[str, str], list[float]] = defaultdict(list)
     for found in filter(None, map(LOG_LINE.fullmatch, lines)):
         layer, kind, epoch, batch, ms = found.groups()
         if kind == "total_batch":
             totals[epoch, batch].append(float(ms))
         elif layer or kind == "reduce":
-            device = str(len(totals[epoch, batch]))
-            run.layer_samples[layer.removeprefix("max") if layer else "(reduce)"][epoch, batch, device] += float(ms)
-    in_turn = "in turn" in setting[1]
-    run.step_ms = [sum(times) if in_turn else max(times) for times in totals.values()]
+            run.layer_samples[layer.removeprefix("max") if layer else "(reduce)"][epoch, batch] += float(ms)
+    run.devices_in_step = {step: len(times) for step, times in totals.items()}
+    run.about["devices"] *= max(run.devices_in_step.values())
+    run.step_ms = [sum(times) if run.in_turn else max(times) for times in totals.values()]
     run.loss = list(enumerate(map(float, re.findall(r"(?m)^error = (\S+)$", text)), 1))
     run.accuracy = [(run.loss[-1][0], float(ratio[1]))]
     return run
@@ -135,7 +194,7 @@ def read_log(path: Path) -> Run:
 def read_bench(path: Path) -> list[dict[str, Any]]:
     """The result for each back end."""
     try:
-        first = json.loads(path.read_text("utf-8"))
+        first = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise Unfinished(f"{path} is missing or was cut short") from error
     return [first, *first.pop("others", [])]

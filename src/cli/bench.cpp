@@ -82,11 +82,31 @@ Measurement measure(const Options& options, const std::vector<Execution>& execut
   return result;
 }
 
+/// The kernels' rows have the times of one device's share. The row "(step)" has those of the whole batch.
+void print_csv(const std::vector<Json>& results) {
+  fmt::print("model,device,devices,batch,backend,layer,pass,ran_on,ms,ms_spread,gflops,gbs\n");
+  for (const Json& result : results) {
+    const auto cell = [](const Json& text) { return csv_cell(text.get<std::string>()); };
+    const std::string start =
+        fmt::format("{},{},{},{},{}", cell(result["model"]), cell(result["devices"].front()),
+                    result["devices"].size(), result["batch"].get<Index>(), cell(result["backend"]));
+    for (const Json& row : result["kernels"]) {
+      fmt::print("{},{},{},{},{:.4f},{:.4f},{:.2f},{:.2f}\n", start, cell(row["name"]), cell(row["pass"]),
+                 cell(row["backend"]), row["ms"].get<double>(), row["ms_spread"].get<double>(),
+                 row["gflops"].get<double>(), row["gbs"].get<double>());
+    }
+    fmt::print("{},(step),all,,{:.4f},{:.4f},,\n", start, result["ms_per_batch"].get<double>(),
+               result["ms_spread"].get<double>());
+  }
+}
+
 }  // namespace
 
 void run_bench(const Options& options) {
   if (options.placement.inference && cluster::place().size > 1)
     throw UsageError("ranks share nothing in inference, so time --inference on one");
+  if (options.csv && (options.json || options.baseline))
+    throw UsageError("--csv goes with neither --json nor --baseline");
   Model model = chosen_model(options);
   if (options.placement.inference) model.recipe = {.batch = model.recipe.batch, .seed = model.recipe.seed};
   model.recipe.augmentation.reset();
@@ -116,6 +136,7 @@ void run_bench(const Options& options) {
     if (!pace.empty()) result["pace_gflops"] = estimate(pace).median;
     if (baseline) result["baseline"] = baseline->compare(result);
   }
+  if (options.csv) return print_csv(results);
   if (options.json) {
     if (results.size() > 1) results.front()["others"] = std::vector(results.begin() + 1, results.end());
     return fmt::print("{}", json_line(results.front()));

@@ -8,8 +8,10 @@
 #include "device/queue.hpp"
 #include "device/runtime.hpp"
 #include "io/model_file.hpp"
+#include "io/yaml/document.hpp"
 #include "nn/network.hpp"
 #include "pragmanet/version.hpp"
+#include "report/logs/run_folder.hpp"
 #include "report/provenance.hpp"
 #include "report/table.hpp"
 #include "run/model.hpp"
@@ -85,6 +87,60 @@ void print_model(const Model& model) {
       byte_size(network.bytes()), counted(slice, "image"));
 }
 
+/// A built-in model keeps its comments, unless something was set.
+void print_yaml(const Model& model, const Options& options) {
+  const auto built_in = built_in_models().find(options.model.name.value());
+  const bool as_written = built_in != built_in_models().end() && options.model.parameters.empty();
+  fmt::print("{}\n", trimmed(as_written ? built_in->second : yaml_of(*model.spec)));
+}
+
+bool is_saved(const Path& path) {
+  return !built_in_models().contains(path) &&
+         (std::filesystem::is_directory(path) || path.extension() == ".safetensors");
+}
+
+void print_progress(const Checkpoint& checkpoint) {
+  const Position& at = checkpoint.position;
+  fmt::print("trained:    {}{}\n", counted(at.epoch, "epoch"),
+             at.batch > 0 ? " and " + counted(at.batch, "step") : "");
+  for (const char* fact :
+       {"number of training samples", "size of a batch", "optimizer", "rate", "schedule", "seed"}) {
+    if (checkpoint.identity.contains(fact))
+      fmt::print("  {}: {}\n", fact, printable(checkpoint.identity.at(fact)));
+  }
+}
+
+void print_files(const Path& folder) {
+  const std::map<std::string, const char*> purposes{
+      {kWeightsFileName, "the weights, for eval, predict, export, --init and PyTorch"},
+      {kBestFileName, "those of the best epoch"},
+      {kCheckpointFileName, "the weights and the optimizer, for --resume"},
+      {kMetricsFileName, "the settings, each step's loss, and the tests"},
+      {kTimersFileName, "each kernel's time in each step"}};
+  Table table({"file", "holds", "size"}, 2);
+  for (const auto& [name, purpose] : purposes) {
+    if (std::filesystem::exists(folder / name))
+      table.add({name, purpose, byte_size(size_of_file(folder / name))});
+  }
+  table.print();
+}
+
+/// A run that was stopped in its first epoch may have only a checkpoint.
+void describe_saved(const Path& path, const Options& options) {
+  if (options.data.root || options.samples || !options.model.parameters.empty())
+    throw UsageError("{} has been trained, so info takes only --yaml with it", path.string());
+  std::optional<Checkpoint> checkpoint;
+  if (std::filesystem::exists(path / kCheckpointFileName))
+    checkpoint = load_checkpoint(path / kCheckpointFileName);
+  const TrainedModel trained =
+      checkpoint ? checkpoint->trained : WeightsFile(path).trained_model(std::nullopt);
+  if (options.yaml) return print_yaml(trained.model, options);
+  if (std::filesystem::is_directory(path)) print_files(path);
+  if (checkpoint) print_progress(*checkpoint);
+  if (trained.model.names_classes()) fmt::print("classes:    {}\n", printable(listed(trained.class_names)));
+  print_model(trained.model);
+}
+
 }  // namespace
 
 void run_info(const Options& options) {
@@ -92,11 +148,13 @@ void run_info(const Options& options) {
     throw UsageError("--samples writes a PNG, so its name must end in .png");
   }
   if (!options.model.name) {
-    if (options.data.root || options.samples)
-      throw UsageError("--data and --samples need a MODEL, whose input they show");
+    if (options.data.root || options.samples || options.yaml)
+      throw UsageError("--data, --samples and --yaml need a MODEL");
     return print_build();
   }
+  if (is_saved(*options.model.name)) return describe_saved(*options.model.name, options);
   const Model model = chosen_model(options);
+  if (options.yaml) return print_yaml(model, options);
   if (!options.data.root && !options.samples) {
     print_build();
     return print_model(model);

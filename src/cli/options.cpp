@@ -19,7 +19,7 @@ constexpr const char* kUsage = R"(Usage:
   {0} predict WEIGHTS IMAGE|FOLDER...               class name and probability for each
   {0} bench MODEL [--batch N] [--json]              ms per batch by layer
   {0} check [--only KERNEL]                         every kernel against double precision
-  {0} info [MODEL]                                  build, devices, back ends; a model's shapes
+  {0} info [MODEL|RUN] [--yaml]                     build and devices; a model's layers; a run's files
   {0} export WEIGHTS OUT.onnx                       the model and its weights, as ONNX
   {0} --model=M --reader=R --optimizer=O [options]  trains from LBANN's prototext files
 
@@ -81,13 +81,16 @@ void declare_experiment(const Command& command, Options& options) {
   command.add(number("EPOCHS", options.recipe.epochs, kEpochCount, "Passes over the training images"));
   command.add(
       number("DEVICES", options.placement.devices, run::kDeviceCount, "Devices that share each batch"));
-  command.share({kOfData, "--scale", kOfKernels, kOfSteps, "--optimizer", kOfRuns});
+  command.add(text("--model", options.model.name, "MODEL",
+                   "A built-in model, or a YAML or ONNX file (default: pmam23)"));
+  command.share({kOfInput, kOfData, kOfKernels, kOfSteps, "--optimizer", kOfRuns});
   command.app.set_version_flag("--version", fmt::format("PragmaNet {}", kVersion));
 }
 
 void declare_train(const Command& command, Options& options) {
   command.share({"MODEL", kOfInput, "--epochs", kOfBatches, kOfData, kOfKernels, kOfSteps, "--optimizer",
-                 kOfRuns, "--validation --target --path-wise --average --class-weights", kOfAugmentation});
+                 kOfRuns, "--validation --target --path-wise --average --class-weights --statistics",
+                 kOfAugmentation});
   command.add(flag("--mlperf-log", options.mlperf_log, "Also print lines in the form of MLPerf's log"));
 }
 
@@ -112,6 +115,7 @@ void declare_bench(const Command& command, Options& options) {
       number("--steps", options.steps, kEpochCount, "Timed steps (default: 20, or 5 and up in 10 seconds)"));
   command.add(text("--baseline", options.baseline, "FILE", "Compare with a saved --json"));
   command.json();
+  command.add(flag("--csv", options.csv, "Print CSV, with a row for each kernel and for the whole step"));
 }
 
 void declare_check(const Command& command, Options& options) {
@@ -129,7 +133,9 @@ void declare_check(const Command& command, Options& options) {
 
 void declare_info(const Command& command, Options& options) {
   command.share({"MODEL", kOfInput, "--batch", kOfData, "--classes"});
-  command.app.get_option("MODEL")->required(false);
+  command.app.get_option("MODEL")->required(false)->description(
+      "A built-in model, a YAML or ONNX file, or a run's folder");
+  command.add(flag("--yaml", options.yaml, "Print only the model's file, to start your own from"));
   command.add(text("--samples", options.samples, "PNG",
                    "Write some training images of each class, as the model sees them"));
 }

@@ -8,7 +8,7 @@ namespace pragmanet::cli {
 /// A run's settings, and what only one command has.
 struct Options : run::Settings {
   void (*command)(const Options&) = nullptr;
-  bool json = false;
+  bool json = false, csv = false, yaml = false;
 
   Index train_images = 0, test_images = 0, batches = 0;    // The experiment.
   bool mlperf_log = false;                                 // train

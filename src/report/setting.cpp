@@ -21,6 +21,11 @@ std::vector<std::string> labels_of(const std::vector<Device>& devices) {
   return labels;
 }
 
+bool work_in_turn(const std::vector<Device>& devices) {
+  return devices.front().is_host() && devices.size() > 1 &&
+         CoreGroup::for_replicas(std::ssize(devices)).empty();
+}
+
 }  // namespace
 
 Setting::Setting(const Execution& execution, const Replicas& replicas, std::string data)
@@ -35,8 +40,7 @@ std::string Setting::line() const {
   if (!devices.front().is_host()) {
     for (const Device& device : std::span(devices).subspan(1)) where += " + " + device.label();
   } else if (devices.size() > 1) {
-    where += fmt::format(" as {} replicas {}", devices.size(),
-                         CoreGroup::for_replicas(std::ssize(devices)).empty() ? "in turn" : "at once");
+    where += fmt::format(" as {} replicas {}", devices.size(), work_in_turn(devices) ? "in turn" : "at once");
   }
   if (cluster::place().size > 1) {
     where += fmt::format(" on the first of {} ranks{}", cluster::place().size,
@@ -51,6 +55,7 @@ nlohmann::ordered_json Setting::json() const {
   nlohmann::ordered_json setting{
       {"version", kVersion},
       {"devices", execution.labels.empty() ? labels_of(execution.devices) : execution.labels},
+      {"in_turn", work_in_turn(execution.devices)},
       {"ranks", cluster::place().size},
       {"reduce", execution.link ? execution.link->name() : "none"},
       {"backend", backend},

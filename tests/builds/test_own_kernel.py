@@ -1,6 +1,7 @@
 """The guide to a kernel of your own, followed. The programs go into a folder of their own, and share build/."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,17 @@ def test_a_wrong_kernel_is_not_timed_even_if_it_takes_only_the_models_own_shape(
     Path("wrong.cpp").write_text(wrong)
     error = build(Path("wrong.cpp").resolve()).error("bench", TWIN, "--backend", "tuned,four-samples")
     assert "the dense kernel of four-samples is wrong, so nothing was timed: case 'connect1'" in error
+
+
+def test_a_convolution_of_ones_own_is_checked_timed_and_drawn():
+    program = build("examples/channel_sums.cpp")
+    assert re.search(r"ok +channel-sums +fp32 conv", program("check", "--backend", "channel-sums").stdout)
+    assert_agrees_with_pytorch(program, "--backend", "channel-sums")
+    timed = program("bench", TWIN, "--backend", "loops,channel-sums,tuned", "--fuse", "off", "--json").stdout
+    Path("conv.json").write_text(timed)
+    Program(sys.executable, ROOT / "scripts/plot.py")("conv.json", "--out", "conv.svg")
+    assert "conv: channel-sums" in Path("conv.svg").read_text()
+    study = ["--quick", "--bin", ".", "--model", TWIN, "--data=synthetic", "--images=600", "--batches=8", "--devices=1"]
+    reproduce = Program(sys.executable, ROOT / "scripts/reproduce.py")
+    reproduce(*study, "--backends", "channel-sums", "--out=out", "--work=work")
+    assert "CPU channel-sums" in Path("out/layers.svg").read_text()

@@ -13,7 +13,7 @@ import pytest
 
 from study import grid, runs, tables
 from study.execution import Workshop
-from support import AWKWARD_NAMES, ROOT, Program, awkward_model, write_pictures
+from support import AWKWARD_NAMES, ROOT, TWIN, Program, awkward_model, events, write_pictures
 
 reproduce = Program(ROOT / "scripts/reproduce.sh")
 plot = Program(sys.executable, ROOT / "scripts/plot.py")
@@ -69,7 +69,7 @@ def test_a_study_that_cannot_succeed_is_refused_at_once():
 
 def planned(name, info, quick=False):
     options = Namespace(
-        quick=quick, backends=["loops", "tuned", "cudnn"], batches=[8, 16, 40, 60, 80], devices=[1, 2, 4]
+        quick=quick, images=60000, backends=["loops", "tuned", "cudnn"], batches=[8, 16, 40, 60, 80], devices=[1, 2, 4]
     )
     absent = []
     return [job for job in grid.plan([grid.Program(Path(name), info)], options, absent) if job.kind == "grid"], absent
@@ -107,8 +107,9 @@ def test_the_log_and_the_folder_of_a_run_tell_the_same(main, mnist, devices):
     log = main(60, 20, 3, 2, devices, "--out", "run").stdout
     Path("log.txt").write_text(log, "utf-8-sig", newline="\r\n")
     logged, stored = runs.read(Path("log.txt")), runs.read(Path("run"))
-    layers = {name: ms for name, ms in stored.layer_ms().items() if name not in ("(gather)", "(loss)")}
-    assert logged.layer_ms() == pytest.approx(layers, abs=1e-3)
+    layers = {name: it.ms for name, it in stored.times().items() if name not in ("(gather)", "(loss)", runs.WHOLE)}
+    assert {name: it.ms for name, it in logged.times().items() if name != runs.WHOLE} == pytest.approx(layers, abs=1e-3)
+    assert logged.setting.endswith(stored.setting.split("\n")[1])
     assert dict(logged.accuracy) == pytest.approx(dict(stored.accuracy))
     assert logged.loss[1][1] == pytest.approx(sum(loss for _, loss in stored.loss[3:]) / 3, abs=1e-5)
 
@@ -129,3 +130,40 @@ def test_plot_refuses_what_was_cut_short(main, mnist):
     Path("run/metrics.jsonl").write_text("".join(metrics[:-1]))
     assert "did not finish" in plot.error("run")
     assert "does not exist" in plot.error("gone") and not Path("plot.png").exists()
+
+
+def drawn(path, panel):
+    return [row for row in csv.DictReader(Path(path).read_text().splitlines()) if row["panel"] == panel]
+
+
+def test_devices_that_work_in_turn_add_up_in_the_figure(main, mnist):
+    main(60, 20, 1, 2, 4, "--out", "run", env={"OMP_NUM_THREADS": "1"})
+    plot("run", "--panels", "step", "layers", "--out", "plot.svg")
+    rows = [row for row in csv.DictReader(Path("run/timers.csv").read_text().splitlines()) if row["epoch"] == "1"]
+    bars = {row["x"]: float(row["value"]) for row in drawn("plot.svg.csv", "layers")}
+    assert bars["conv2"] == pytest.approx(sum(float(row["ms"]) for row in rows if row["layer"] == "conv2"), rel=1e-4)
+    assert float(drawn("plot.svg.csv", "step")[0]["value"]) == pytest.approx(events("run", "step")[1]["ms"], rel=1e-4)
+    assert "batch 60 in 4 shares of 15, in turn" in svg_texts("plot.svg") and "Training loss" not in svg_texts(
+        "plot.svg"
+    )
+
+
+def test_what_bench_measures_becomes_a_table_and_a_figure(main):
+    bench = ["bench", awkward_model(), "--backend=loops,tuned", "--steps=3", "--fuse=off"]
+    rows = list(csv.DictReader(main(*bench, "--csv").stdout.splitlines()))
+    assert {row["layer"].removeprefix("'") for row in rows} >= {*AWKWARD_NAMES, "(step)"}
+    assert [row["backend"].split()[0] for row in rows if row["layer"] == "(step)"] == ["loops", "tuned"]
+    Path("times.json").write_text(main(*bench, "--json").stdout, "utf-16")
+    plot("times.json")
+    steps = {row["run"]: float(row["value"]) for row in drawn("plot.png.csv", "step")}
+    assert steps["times: loops"] == pytest.approx(runs.read_bench(Path("times.json"))[0]["ms_per_batch"], rel=1e-4)
+    assert "panel 'loss'" in plot.error("times.json", "--panels", "loss") and len(steps) == 2
+
+
+def test_any_classifier_goes_through_the_study(main):
+    arguments = ["--quick", "--bin", Path(main.command[0]).parent, "--programs", "main-omp-cpu", "--model", TWIN]
+    arguments += ["--data=synthetic", "--images=600", "--batches=8", "--devices=1", "--out=out", "--work=work"]
+    reproduce(*arguments, "--backends", "tuned")
+    assert next(csv.DictReader(Path("out/settings.csv").read_text().splitlines()))["model"] == "twin"
+    assert next(csv.DictReader(Path("out/grid.csv").read_text().splitlines()))["batch"] == "75"
+    assert "no program has the back end mine" in reproduce.error(*arguments, "--backends", "mine")

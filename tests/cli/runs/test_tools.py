@@ -2,10 +2,12 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
-from support import TWIN
+from onnx_files import needs_onnx
+from support import ROOT, TWIN, events, learnt, notices, weights_bytes
 
 
 def test_bench_prints_one_object_with_the_promised_keys(main):
@@ -80,3 +82,36 @@ def test_a_malformed_openmp_variable_is_refused_by_name(main, setting):
     name, value = setting.split("=")
     error = main.attempt("info", env={name: value})
     assert error.returncode == 1 and f"error: {name} must be" in error.stderr and f"not '{value}'" in error.stderr
+
+
+def test_a_models_yaml_trains_as_the_model_does(main):
+    assert main("info", "pmam23", "--yaml").stdout == (ROOT / "models/pmam23.yaml").read_text()
+    Path("mine.yaml").write_text(main("info", "smallnet", "--set=narrow=6", "--size=14", "--yaml").stdout)
+    built_in = ["smallnet", "--set=narrow=6", "--size=14"]
+    for name, model in (("a", built_in), ("b", ["mine.yaml"])):
+        main("train", *model, "--data=synthetic", "--epochs=1", "--out", name)
+    assert weights_bytes("a") == weights_bytes("b")
+    assert main("info", "a", "--yaml").stdout == Path("mine.yaml").read_text()
+
+
+def test_info_says_what_a_run_holds(main, digits):
+    main("train", TWIN, "--data", digits, "--epochs=3", "--lr=0.02", "--out", "run")
+    printed = main("info", "run").stdout
+    assert all(file.name in printed for file in Path("run").glob("[!.]*"))
+    assert "trained:    3 epochs" in printed and "rate: 0.02" in printed and "conv2" in printed
+    assert "classes:    0, 1" in main("info", "run/model.safetensors").stdout
+    assert "model.safetensors" in main.error("info", digits)
+
+
+@needs_onnx
+def test_init_takes_an_onnx_file(main, digits):
+    main("train", TWIN, "--data", digits, "--lr=0.02", "--out", "first")
+    main("export", "first", "first.onnx")
+    assert learnt(main, TWIN, digits, "--init", "first.onnx") == learnt(main, TWIN, digits, "--init", "first")
+
+
+def test_the_experiment_takes_another_model_and_explains_a_short_run(main, digits):
+    done = main(60, 20, 3, 1, 1, "--model", TWIN, "--data", digits, "--out", "run")
+    assert events("run", "run")[0]["model"] == "twin" and "learning rate: 0.000100" in done.stdout
+    assert notices(done, "guessing gives 10%") and notices(done, "are in run (")
+    assert "ends in softmax" in main.error(60, 20, 3, 1, 1, "--model=unet", status=2)
