@@ -2,8 +2,6 @@
 
 PACKAGE := $(OUT)/python/$(PROGRAM)/pragmanet
 BINDING := $(OUT)/install/$(PROGRAM)/libpragmanet_python.so
-# A wheel for other machines can't hold their MPI.
-PACKAGED_LIBRARIES := $(strip $(filter-out $(if $(PORTABLE),%_mpi.so),$(STAGED_LIBRARIES)))
 
 $(OUT)/host/python/binding.o: FILE_FLAGS = -O1
 $(BINDING): $(OUT)/host/python/binding.o $(STAGE)/$(SONAME)
@@ -15,5 +13,5 @@ python: $(BINDING) $(STAGED) $(STAGED_LIBRARIES)
 	@cp python/pragmanet/*.py python/pragmanet/py.typed $(PACKAGE)
 	@cp $(STAGE)/pragmanet $(PACKAGE)/native/bin
 	@cp $(BINDING) $(STAGE)/$(SONAME) $(PACKAGE)/native/lib
-	$(if $(PACKAGED_LIBRARIES),@cp $(PACKAGED_LIBRARIES) $(PACKAGE)/native/lib/pragmanet)
+	$(if $(strip $(STAGED_LIBRARIES)),@cp $(STAGED_LIBRARIES) $(PACKAGE)/native/lib/pragmanet)
 	@echo 'the package is $(PACKAGE)'

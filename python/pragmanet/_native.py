@@ -23,6 +23,9 @@ FilePath = str | os.PathLike[str]
 # LLVM's idle threads spin for 200 ms, during which PyTorch's or NumPy's own would have no cores.
 SPIN_MS = 1
 
+_SOFT_PAUSE = 1
+
+_process = ctypes.CDLL(None)
 _lock = threading.RLock()  # The library serves one thread at a time.
 _watchers: list[Callable[[Event], bool]] = []
 
@@ -48,6 +51,12 @@ def _library() -> ctypes.CDLL:
     library.pragmanet_call.restype = ctypes.c_char_p
     library.pragmanet_listen(_listener)
     return library
+
+
+def _rest_gnu_threads() -> None:
+    """pip's PyTorch has GNU's runtime, whose idle threads would spin for the first 5 ms of our work."""
+    if hasattr(_process, "omp_pause_resource_all") and not hasattr(_process, "kmp_set_blocktime"):
+        _process.omp_pause_resource_all(_SOFT_PAUSE)
 
 
 def _in_own_words(message: str) -> str:
@@ -89,6 +98,7 @@ def call(name: str, **request: Any) -> Any:
         try:
             if spin is not None:
                 library.kmp_set_blocktime(min(spin, SPIN_MS))
+                _rest_gnu_threads()
             reply = json.loads(library.pragmanet_call(name.encode(), json.dumps(request, default=_encoded).encode()))
         finally:
             if spin is not None:
