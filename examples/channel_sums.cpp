@@ -1,5 +1,5 @@
 // A kernel of your own: a convolution whose inner loops run along the channels, which lie side by side in
-// memory. docs/own-kernel.md is the guide.
+// memory. docs/guides/own-kernel.md is the guide.
 #include "backend/variant.hpp"
 
 namespace {

@@ -1,5 +1,5 @@
 // A kernel of your own: a dense layer whose forward pass uses each weight for four samples at once.
-// docs/own-kernel.md is the guide.
+// docs/guides/own-kernel.md is the guide.
 #include "backend/variant.hpp"
 
 namespace {

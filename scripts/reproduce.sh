@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The whole study, from a fresh clone: reproduce.sh --quick | --full. docs/artefact.md is the guide.
+# The whole study, from a fresh clone: reproduce.sh --quick | --full. docs/guides/paper.md is the guide.
 set -euo pipefail
 scripts=$(dirname "$(realpath "$0")")
 

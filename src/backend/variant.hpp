@@ -1,4 +1,4 @@
-// All that a kernel of your own needs. docs/own-kernel.md is the guide.
+// All that a kernel of your own needs. docs/guides/own-kernel.md is the guide.
 #pragma once
 
 #include <map>

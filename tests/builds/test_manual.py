@@ -14,6 +14,17 @@ def test_every_block_says_who_runs_it():
     assert {block.values[0] for block in manual.blocks()} == {"quick", "long", "gpu", "cluster"}
 
 
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/guides/*.md"))], ids=lambda page: page.stem
+)
+def test_a_guides_blocks_are_run_or_quote_code_that_is(page):
+    for heading, text in re.findall(r"^```(.*)\n([^`]*)```", page.read_text(), re.MULTILINE):
+        if heading.startswith("cpp "):
+            assert text in (ROOT / heading.split()[1]).read_text()
+        else:
+            assert heading.startswith("sh ") or heading in ("python long", "text")
+
+
 @pytest.mark.parametrize(("kind", "commands"), manual.blocks("quick"))
 def test_a_quick_block(kind, commands):
     if "mpirun" in commands:
