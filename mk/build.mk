@@ -23,7 +23,7 @@ $(call probe,x86)
 endif
 
 LOOPS_SOURCES := $(filter-out %/backend.cpp,$(wildcard src/backend/loops/*.cpp))
-TILE_SOURCES := $(wildcard src/backend/tuned/gpu/kernels/*.cpp)
+TILE_SOURCES := $(wildcard src/backend/tuned/gpu/kernels/*.cpp src/backend/tuned/gpu/kernels/tiles/*.cpp)
 PRECISIONS := _fp32 _tf32 _bf16
 TILE_PLAN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/tuned/gpu/*.cpp src/backend/tuned/gpu/tuner/*.cpp))
 CUDNN_SOURCES := $(filter-out %/absent.cpp,$(wildcard src/backend/cudnn/*.cpp src/backend/cudnn/products/*.cpp))
@@ -168,7 +168,7 @@ $2_LIBRARIES := $(patsubst %,$(OUT)/libpragmanet_$1%.so,_loops $(if $($2_NO_TILE
 $(OUT)/libpragmanet_$1_loops.so: $(call objects,$1,$(LOOPS_SOURCES) src/device/runtime_offload.cpp) \
   $(if $($2_CATCH_FLAGS),$(call objects,host,$(CATCHER_SOURCE)),$(NO_CATCHER))
 $(OUT)/libpragmanet_$1_tiles.so: $(call objects,$1,$(filter-out $(foreach name,$(PRECISIONS),%$(name).cpp),$(TILE_SOURCES)))
-$(PRECISIONS:%=$(OUT)/libpragmanet_$1%.so): $(OUT)/libpragmanet_$1_%.so: $(OUT)/$1/src/backend/tuned/gpu/kernels/tiles_%.o
+$(PRECISIONS:%=$(OUT)/libpragmanet_$1%.so): $(OUT)/libpragmanet_$1_%.so: $(OUT)/$1/src/backend/tuned/gpu/kernels/tiles/tiles_%.o
 $(OUT)/libpragmanet_$1_variants.so: $(call objects,$1,$(VARIANTS)) $(OUT)/variants.stamp
 $$($2_LIBRARIES):
 	$$(call say,link $$@) $$(COMPILER) -shared -O3 $$(filter %.o,$$^) $$($2_FLAGS) $$($2_LINK_FLAGS) $$($2_CATCH_FLAGS) $$($2_PLUG_IN_FLAGS) $$(LINK_FLAGS) \

@@ -9,7 +9,7 @@
 #include "data/data_set.hpp"
 #include "io/model_file.hpp"
 #include "nn/optimizer.hpp"
-#include "train/replicas/feed.hpp"
+#include "train/feed/feed.hpp"
 
 namespace pragmanet {
 namespace {

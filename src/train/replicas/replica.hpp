@@ -10,8 +10,8 @@
 #include "nn/network.hpp"
 #include "nn/optimizer.hpp"
 #include "train/execution.hpp"
+#include "train/feed/feed.hpp"
 #include "train/replicas/exchange.hpp"
-#include "train/replicas/feed.hpp"
 
 namespace pragmanet {
 

@@ -1,4 +1,4 @@
-#include "train/replicas/stream.hpp"
+#include "train/feed/stream.hpp"
 
 #include <algorithm>
 #include <bit>

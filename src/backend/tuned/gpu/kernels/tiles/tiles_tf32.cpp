@@ -1,4 +1,4 @@
-#include "backend/tuned/gpu/kernels/tile.hpp"
+#include "backend/tuned/gpu/kernels/tiles/tile.hpp"
 
 namespace pragmanet::gpu {
 

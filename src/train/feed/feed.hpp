@@ -7,8 +7,8 @@
 #include "device/memory.hpp"
 #include "nn/model.hpp"
 #include "nn/network.hpp"
-#include "train/replicas/augmenter.hpp"
-#include "train/replicas/stream.hpp"
+#include "train/feed/augmenter.hpp"
+#include "train/feed/stream.hpp"
 
 namespace pragmanet {
 

@@ -1,4 +1,4 @@
-#include "train/replicas/augmenter.hpp"
+#include "train/feed/augmenter.hpp"
 
 #include "backend/recipe_kernels.hpp"
 

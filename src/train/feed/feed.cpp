@@ -1,4 +1,4 @@
-#include "train/replicas/feed.hpp"
+#include "train/feed/feed.hpp"
 
 #include "core/random.hpp"
 
