@@ -133,7 +133,7 @@ class Net {
   Scores train(Array inputs, Array answers, const Options& options = {}, const OnStep& on_step = {});
 
   /// As `train`, but it scores only samples that it does not train on, and does so after each epoch. When the
-  /// callback says to stop, it returns at once.
+  /// callback says to stop, it returns at once. Each call goes on to new shuffles and new random numbers.
   void fit(const std::filesystem::path& data, const Options& options = {}, const Callbacks& callbacks = {});
   void fit(Batch training, Batch validation = {}, const Options& options = {},
            const Callbacks& callbacks = {});

@@ -56,6 +56,31 @@ def is_batch_norm(part: torch.nn.Module) -> bool:
     return isinstance(part, torch.nn.modules.batchnorm._BatchNorm)
 
 
+class GradientWatch(torch.overrides.TorchFunctionMode):
+    """Refuses what changes a gradient without changing a value, since a trace would lose it."""
+
+    def __torch_function__(self, function: Any, _: Any, arguments: Sequence[Any] = (), keywords: Any = None) -> Any:
+        result, name = function(*arguments, **(keywords or {})), getattr(function, "__name__", "")
+        given = [
+            it for argument in arguments for it in (argument if isinstance(argument, list | tuple) else [argument])
+        ]
+        if (
+            not isinstance(result, torch.Tensor)
+            or not result.is_floating_point()
+            or re.search("^new_|_like$|^type_as$|^to$", name)
+        ):
+            return result
+        if any(isinstance(it, torch.Tensor) and it.requires_grad for it in given):
+            if not result.requires_grad or not torch.is_grad_enabled():
+                raise Error(
+                    "the module changes a gradient by detach(), no_grad() or an autograd.Function, which we can't follow; "
+                    "to freeze a part, call its requires_grad_(False)"
+                )
+            if name == "embedding" and (keywords.get("padding_idx") is not None or keywords.get("scale_grad_by_freq")):
+                raise Error("an embedding that is trained can have no padding_idx or scale_grad_by_freq")
+        return result
+
+
 def marked_copy(model: torch.nn.Module) -> torch.nn.Module:
     """With some noise on its parameters. So none is taken for a plain 0 or 1, and each shows how it was stored."""
     twin, noise = copy.deepcopy(model).cpu().float(), torch.Generator().manual_seed(0)
@@ -82,10 +107,14 @@ def places_in(net: Net, twin: torch.nn.Module) -> dict[str, tuple[str, bool, tup
 
 
 def require_same_outputs(net: Net, x: torch.Tensor, expected: torch.Tensor) -> None:
-    """A trace misses whatever the module does outside PyTorch's operations. A last softmax has become the loss."""
+    """A trace misses whatever the module does outside PyTorch's operations. A last softmax or sigmoid has become the loss."""
     scores = Passes(net, len(x), INFERENCE).forward([None] * len(net.weights), x, 0)
     found, bound = channels_first(scores, expected.shape[1:]), 1e-3 * float(expected.abs().max()) + 1e-6
-    candidates = [found, found.softmax(-1), found.log_softmax(-1)]
+    candidates = [
+        found,
+        found.sigmoid(),
+        *(it for axis in {-1, min(found.ndim - 1, 1)} for it in (found.softmax(axis), found.log_softmax(axis))),
+    ]
     if "precision" not in net._placement and all((it - expected).abs().max() > bound for it in candidates):
         raise Error("the traced module gives other outputs than the module itself does")
 
@@ -113,6 +142,9 @@ def net_from(model: Any, example: Any, loss: str | None, options: Mapping[str, A
     x = torch.cat([x[:1], x[-1:]]).to(torch.int64 if tokens else torch.float32)
     with torch.random.fork_rng(devices=[]):
         twin = marked_copy(model)
+        watched, probe = marked_copy(model), x.clone().requires_grad_(bool(getattr(example, "requires_grad", False)))
+        with torch.enable_grad(), GradientWatch():
+            watched(probe)
         proto = trace(twin, x)
         with torch.no_grad():
             expected = copy.deepcopy(model).cpu().float().eval()(x)

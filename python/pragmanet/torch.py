@@ -137,7 +137,15 @@ class Accelerated(torch.nn.Module):
             )
             for part in model.modules()
         )
-        key = (x.shape[1:], parts, tuple(tensor.shape for tensor in state.values()))
+        owners = [part for part in model.modules() if not is_batch_norm(part)]
+        constants = tuple((it.data_ptr(), it._version) for part in owners for it in part.buffers(recurse=False))
+        key = (
+            parts,
+            constants,
+            x.shape[1:],
+            x.requires_grad,
+            tuple((it.shape, it.requires_grad) for it in state.values()),
+        )
         if key not in self._plans:
             if len(self._plans) == _KEPT_PLANS:
                 del self._plans[next(iter(self._plans))]
@@ -173,7 +181,7 @@ class Accelerated(torch.nn.Module):
         plan = self._plan_for(x, state)
         tensors = [state[it["name"]] if it["name"] in plan.transposed else None for it in plan.tensors]
         mode = INFERENCE if not model.training else TRAINING_WITH_INPUT_GRADIENTS if x.requires_grad else TRAINING
-        needs = (*(it.requires_grad for it in state.values()), *(part.training for part in model.modules()))
+        needs = tuple(part.training for part in model.modules())
         passes = plan.passes_for(model, len(x), mode, needs)
         if mode == INFERENCE:
             return plan.forward(passes, x, tensors, 0)

@@ -31,6 +31,7 @@ class Caller final : public Observer {
 
   void on_step(const StepEvent& event) override {
     const StepResult& result = event.result;
+    epochs = event.epoch + 1, steps = event.step + 1;
     stops_ = callbacks_.on_step && !callbacks_.on_step({event.epoch, event.step, event.steps, result.images,
                                                         result.loss, event.rate, result.ms()});
   }
@@ -42,6 +43,8 @@ class Caller final : public Observer {
   }
 
   bool asks_to_stop() const override { return stops_; }
+
+  Index epochs = 0, steps = 0;  ///< That have been begun.
 
  private:
   const Callbacks& callbacks_;
@@ -92,7 +95,9 @@ Net Net::State::make(const Options& options, const std::string& names, const cha
 
 Scores Net::State::train(const run::Settings& own, const Callbacks& callbacks,
                          const std::function<DataSet(const Model&)>& load) {
-  const Model chosen = run::with_settings(model(), own);
+  Model chosen = run::with_settings(model(), own);
+  if (!own.output.ends_in_test)
+    chosen.recipe.earlier_epochs = epochs_fitted_, chosen.recipe.earlier_steps = steps_fitted_;
   run::TrainingRun training(own, chosen, execution);
   training.take(load(chosen));
   placed_.reset();
@@ -102,6 +107,7 @@ Scores Net::State::train(const run::Settings& own, const Callbacks& callbacks,
   Caller caller(callbacks);
   const std::optional<Evaluation> test = training.run({&times, &caller}, own.output.ends_in_test ? 0 : 1);
 
+  epochs_fitted_ += caller.epochs, steps_fitted_ += caller.steps;
   Model fitted = training.model();
   fitted.recipe = model().recipe;
   fitted.recipe.seed = chosen.recipe.seed;  // It says which samples were held out.

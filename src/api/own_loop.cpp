@@ -64,7 +64,8 @@ double Net::compute_gradients(Array inputs, Array answers, const Options& option
       run::Settings without_rate = own;
       without_rate.recipe.rate.reset();
       state.stepper = std::make_unique<run::Stepper>(run::with_settings(state.model(), without_rate),
-                                                     state.execution, samples.count, state.stepper.get());
+                                                     state.execution, samples, state.stepper.get());
+      if (!state.outline().weights) state.note_update();
       state.stepper_options = lasting;
       Model& kept = state.changed_model() = api::with_fixed_sizes(state.model());
       if (kept.preprocessing.scale.kind == Scale::Kind::open && kept.graph.vocabulary() == 0)
@@ -118,7 +119,7 @@ std::vector<Tensor> Net::tensors() const {
 
 std::vector<float> Net::weights(const std::string& tensor) const {
   const Parameter parameter = parameter_named(tensor, state_->outline().graph);
-  return in_their_layout(parameter, &state_->own_weights()[parameter.offset]);
+  return in_their_layout(parameter, &state_->weights()[parameter.offset]);
 }
 
 void Net::set_weights(const std::string& tensor, Array values) {

@@ -38,6 +38,13 @@ struct Net::State {
     return model_;
   }
 
+  /// Reading them leaves a new model free to follow its data and its seed.
+  const std::vector<float>& weights() {
+    if (model().weights) first_weights_ = {};
+    if (!model_.weights && first_weights_.empty()) first_weights_ = model_.starting_weights();
+    return model_.weights ? *model_.weights : first_weights_;
+  }
+
   /// The model's, which nobody else sees.
   std::vector<float>& own_weights() {
     if (model().weights != own_weights_ || own_weights_.use_count() != 2) {
@@ -77,6 +84,8 @@ struct Net::State {
 
   Model model_{.graph = Graph({}, 1)};
   std::shared_ptr<std::vector<float>> own_weights_;
+  std::vector<float> first_weights_;
+  Index epochs_fitted_ = 0, steps_fitted_ = 0;
   bool stepper_is_ahead_ = false;
   std::unique_ptr<run::Predictor> placed_;
 };

@@ -132,6 +132,7 @@ struct Recipe {
   double validation = 0;            ///< The share of the training samples that is held out.
   std::optional<Target> target;
   std::uint64_t seed = 1;
+  Index earlier_epochs = 0, earlier_steps = 0;  ///< Whose random numbers have been used up.
   bool shuffle = true;
 
   double peak_rate() const;

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "core/text.hpp"
 #include "run/model.hpp"
+#include "train/whitening.hpp"
 
 namespace pragmanet::run {
 namespace {
@@ -11,17 +13,19 @@ Model ready_for_steps(Model model) {
   require_trainable(model);
   require_sound(model.recipe, model);
   require_weight_for_each_class(model);
-  model.recipe.average = 0;
+  if (std::exchange(model.recipe.average, 0) > 0) notice("single steps keep no average of the weights");
   return model;
 }
 
 }  // namespace
 
-Stepper::Stepper(Model model, Execution execution, Index batch, const Stepper* earlier)
+Stepper::Stepper(Model model, Execution execution, const Samples& first, const Stepper* earlier)
     : model_(ready_for_steps(std::move(model))),
-      batch_(batch),
-      replicas_(model_, std::move(execution), {.training = batch}) {
-  replicas_.set_weights(model_.starting_weights());
+      batch_(first.count),
+      replicas_(model_, std::move(execution), {.training = batch_}) {
+  std::vector<float> weights = model_.starting_weights();
+  if (!model_.weights) whiten(model_, first, weights);
+  replicas_.set_weights(weights);
   model_.weights.reset();
   if (!earlier) return;
   steps_ = earlier->steps_;

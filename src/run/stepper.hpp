@@ -7,9 +7,9 @@ namespace pragmanet::run {
 /// Training in a loop of the caller's. The weights and the optimizer stay on the devices between its steps.
 class Stepper {
  public:
-  /// From the weights that the model carries. The optimizer of an `earlier` one goes on, if it is of this
-  /// kind.
-  Stepper(Model model, Execution execution, Index batch, const Stepper* earlier);
+  /// For batches as large as the `first`. It starts from any weights that the model carries. The optimizer of
+  /// an `earlier` one goes on, if it is of this kind.
+  Stepper(Model model, Execution execution, const Samples& first, const Stepper* earlier);
   Stepper(const Stepper&) = delete;
 
   const Model& model() const { return model_; }

@@ -29,13 +29,14 @@ bool take_steps(Replicas& replicas, const Samples& samples, const std::vector<Ra
   const Index count = std::ssize(batches);
   Stopwatch watch;
   replicas.begin_epoch(epoch_order(samples, recipe, at.epoch), {batches.begin() + at.batch, batches.end()},
-                       at.epoch);
+                       recipe.earlier_epochs + at.epoch);
   while (at.batch < count) {
     const Index step = at.epoch * count + at.batch;
     const double rate = recipe.rate_at(step, count) * at.plateau.share;
     for (Observer* observer : observers) observer->before_step(step);
-    const StepEvent event{
-        at.epoch, at.batch, step, recipe.epochs * count, rate, replicas.step(batches[at.batch], step, rate)};
+    const StepEvent event{at.epoch, at.batch,
+                          step,     recipe.epochs * count,
+                          rate,     replicas.step(batches[at.batch], recipe.earlier_steps + step, rate)};
     require_finite_loss(event);
     if (step == 0) at.first_loss = event.result.loss;
     at.peak_loss = std::max(at.peak_loss, event.result.loss);
@@ -85,7 +86,8 @@ std::vector<Range> equal_batches(Index images, Index count) {
 
 std::vector<std::int32_t> epoch_order(const Samples& samples, const Recipe& recipe, Index epoch) {
   if (!recipe.shuffle) return file_order(samples.count);
-  return Random(recipe.seed, Random::Purpose::shuffle, epoch).permutation(samples.count);
+  return Random(recipe.seed, Random::Purpose::shuffle, recipe.earlier_epochs + epoch)
+      .permutation(samples.count);
 }
 
 std::optional<Evaluation> train(Replicas& replicas, const Samples& samples, const std::vector<Range>& batches,

@@ -253,3 +253,36 @@ def test_the_package_holds_the_command():
         python("-c", "import pragmanet, sys; pragmanet.load('pmam23'); print('torch' in sys.modules)").stdout
         == "False\n"
     )
+
+
+def test_reading_weights_changes_no_training():
+    read, unread = pragmanet.load(TWIN), pragmanet.load(TWIN)
+    dict(read.weights)
+    for net in (read, unread):
+        net.fit(X, Y % 3, seed=7)
+    assert_same(read.weights, unread.weights)
+
+
+def test_first_gradients_belong_to_the_weights_that_are_shown():
+    net = pragmanet.load(TWIN)
+    assert net.compute_gradients(X, Y, seed=5) == pytest.approx(net.evaluate(X, Y)["loss"])
+
+
+def test_two_fits_shuffle_and_augment_as_one_of_two_epochs_does():
+    once, twice, recipe = (
+        pragmanet.load(TWIN),
+        pragmanet.load(TWIN),
+        {"batch": 7, "momentum": 0, "pad": 2, "schedule": "constant"},
+    )
+    once.fit(X, Y, epochs=2, **recipe)
+    for _ in range(2):
+        twice.fit(X, Y, epochs=1, **recipe)
+    assert_same(once.weights, twice.weights)
+
+
+def test_a_first_step_whitens_as_fit_does():
+    fitted, stepped = (pragmanet.load("cifar10-fast", set={"size": 9, "width": 2}) for _ in range(2))
+    x = np.random.RandomState(0).randint(256, size=(10, 3, 9, 9))
+    fitted.fit(x, np.arange(10), epochs=1)
+    stepped.step(x, np.arange(10))
+    np.testing.assert_array_equal(fitted.weights["whiten.weight"], stepped.weights["whiten.weight"])

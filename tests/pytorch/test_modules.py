@@ -196,3 +196,61 @@ print(loss, total.item())"""
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(pragmanet.__file__).parents[1])
     net, x = pragmanet.load("pmam23"), np.random.RandomState(0).rand(64, 1, 28, 28)
     assert list(map(float, printed.split())) == [[net.step(x, np.arange(64) % 10) for _ in range(3)][-1], 250000]
+
+
+class Reversed(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.view_as(x))
+    backward = staticmethod(lambda _, dy: -dy)
+
+
+class Around(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.first, self.last, self.function = nn.Linear(4, 4), nn.Linear(4, 3), function
+
+    def forward(self, x):
+        return self.last(self.function(self.first, x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda part, x: part(x).detach() + part.bias,
+        lambda part, x: part(x).data,
+        lambda part, x: torch.no_grad()(part)(x),
+        lambda part, x: Reversed.apply(part(x)),
+    ],
+)
+def test_a_module_that_changes_its_gradients_is_refused(function):
+    with pytest.raises(pragmanet.Error, match="changes a gradient"):
+        pragmanet.torch.accelerate(Around(function), torch.ones(2, 4))
+
+
+def test_a_padding_row_is_not_trained_in_silence():
+    module = nn.Sequential(nn.Embedding(5, 3, padding_idx=0), nn.Flatten(), nn.Linear(12, 2))
+    with pytest.raises(pragmanet.Error, match="padding_idx"):
+        pragmanet.from_torch(module, torch.ones(2, 4, dtype=torch.long))
+
+
+def test_a_last_sigmoid_or_softmax_of_pixels_becomes_the_loss():
+    x = torch.randn(2, 3, 4, 5)
+    for loss, layers in [
+        ("binary_cross_entropy", [nn.Flatten(), nn.Linear(60, 3), nn.Sigmoid()]),
+        ("segmentation", [nn.Conv2d(3, 2, 1), nn.Softmax(1)]),
+    ]:
+        module = nn.Sequential(*layers)
+        np.testing.assert_allclose(pragmanet.from_torch(module, x, loss=loss).predict(x), module(x).detach(), atol=1e-6)
+
+
+def test_accelerate_sees_a_buffer_change():
+    module, x = Around(lambda part, x: part(x - part.centre)), torch.ones(2, 4)
+    module.first.register_buffer("centre", torch.ones(4), persistent=False)
+    fast = pragmanet.torch.accelerate(module, x)
+    module.first.centre.fill_(5)
+    torch.testing.assert_close(fast(x), module(x))
+
+
+@pytest.mark.parametrize("name", ["convnext_tiny", "efficientnet_b0", "shufflenet_v2_x0_5", "swin_t"])
+def test_other_families_come_over(name):
+    module, x = torchvision.models.get_model(name, num_classes=5).eval(), torch.randn(2, 3, 64, 64)
+    np.testing.assert_allclose(pragmanet.from_torch(module, x).predict(x), module(x).softmax(1).detach(), atol=1e-5)

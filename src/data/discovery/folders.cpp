@@ -24,10 +24,10 @@ struct Part {
 };
 
 /// `heading` is as for a list of labels.
-Part read_part(const PictureSource& source, bool tagged, ImageFinder& finder, std::string& heading) {
+Part read_part(const PictureSource& source, ListStyle& style, ImageFinder& finder, std::string& heading) {
   const Path& folder = source.folder;
   if (source.list)
-    return {read_label_list(*source.list, source.shared, tagged, finder.images_under(folder, *source.list),
+    return {read_label_list(*source.list, source.shared, style, finder.images_under(folder, *source.list),
                             heading),
             folder};
   if (const std::vector<Path> inner = visible_folders(folder);
@@ -140,10 +140,13 @@ BySplit<Part> read_parts(const PictureLayout& layout, const DataRequest& request
                          std::string& heading) {
   const auto& [train, validation, test] = layout.sources;
   const bool tagged = request.task == Task::tagging;
+  ListStyle style{tagged, std::ranges::any_of(request.class_names, [](const std::string& name) {
+                    return name.find(' ') != std::string::npos;
+                  })};
   const auto read_training = [&] {
     if (!layout.sources.train)
       throw Error("{} has pictures for testing, but no train/ folder", layout.root.string());
-    return read_part(*layout.sources.train, tagged, finder, heading);
+    return read_part(*layout.sources.train, style, finder, heading);
   };
   BySplit<Part> parts;
   if (request.train != 0) parts.train = read_training();
@@ -154,7 +157,7 @@ BySplit<Part> read_parts(const PictureLayout& layout, const DataRequest& request
   }
   std::string why_no_test = "there is no test/ folder";
   try {
-    if (test) parts.test = read_part(*test, tagged, finder, heading);
+    if (test) parts.test = read_part(*test, style, finder, heading);
   } catch (const Unlabelled&) {
     if (!train && !validation) throw;
     why_no_test = fmt::format("the pictures of {} have no classes",
@@ -163,7 +166,7 @@ BySplit<Part> read_parts(const PictureLayout& layout, const DataRequest& request
   }
   const bool tested = !parts.test.classes.empty();
   if (validation && (!tested || request.wants_validation()))
-    (tested ? parts.validation : parts.test) = read_part(*validation, tagged, finder, heading);
+    (tested ? parts.validation : parts.test) = read_part(*validation, style, finder, heading);
   if (tested || validation) return parts;
   if (request.train == 0) parts.train = read_training();
   parts.test = hold_out(parts.train, tagged, request.seed);

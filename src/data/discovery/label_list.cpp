@@ -170,13 +170,13 @@ struct ListColumns {
 using CellsByPicture = std::map<Path, Cells>;
 
 /// Spaces part the names in a cell only if no cell has a mark that does.
-std::map<Path, std::string> tag_sets_of(const CellsByPicture& all, bool are_names) {
+std::map<Path, std::string> tag_sets_of(const CellsByPicture& all, bool are_names, bool& marked) {
   constexpr std::string_view kMarks = ";|,";
-  const bool marked = std::ranges::any_of(all, [&](const auto& entry) {
-    return std::ranges::any_of(entry.second, [&](const std::string& cell) {
-      return cell.find_first_of(kMarks) != std::string::npos;
-    });
-  });
+  marked = marked || std::ranges::any_of(all, [&](const auto& entry) {
+             return std::ranges::any_of(entry.second, [&](const std::string& cell) {
+               return cell.find_first_of(kMarks) != std::string::npos;
+             });
+           });
   const std::string_view separators = are_names ? "" : marked ? kMarks : " ";
   std::map<Path, std::string> sets;
   for (const auto& [picture, cells] : all) {
@@ -217,7 +217,7 @@ bool names_any_of(const Path& list, const std::vector<Path>& pictures) {
   return false;
 }
 
-ClassTree read_label_list(const Path& list, bool shared, bool several, const std::vector<Path>& pictures,
+ClassTree read_label_list(const Path& list, bool shared, ListStyle& style, const std::vector<Path>& pictures,
                           std::string& heading) {
   const PictureIndex index(pictures);
   ListReader reader(list);
@@ -233,6 +233,7 @@ ClassTree read_label_list(const Path& list, bool shared, bool several, const std
   const ListColumns columns(more ? header : Cells{}, cells, index, list, heading);
 
   std::map<Path, std::string> labels;
+  const bool several = style.several;
   CellsByPicture tags;
   for (; more; more = reader.next(cells)) {
     const std::string label = several ? "" : composed(columns.class_in(cells, reader)),
@@ -244,13 +245,17 @@ ClassTree read_label_list(const Path& list, bool shared, bool several, const std
     if (several) {
       Cells& own = tags[*found.front()];
       std::ranges::copy(columns.marked_in(cells, reader), std::back_inserter(own));
+      const Index width = header.empty() ? 2 : std::ssize(header);
+      if (std::ssize(cells) > width && (columns.label + 1 < width || !columns.one_hot.empty()))
+        throw reader.fault("this line has more cells than the header; put several classes in quotes");
       if (columns.one_hot.empty() && columns.label < std::ssize(cells)) own.push_back(cells[columns.label]);
+      for (Index i = width; i < std::ssize(cells); ++i) own.back() += cells[i].empty() ? "" : ',' + cells[i];
     }
     // A list of boxes has a line for each.
     if (const std::string& earlier = labels.emplace(*found.front(), label).first->second; earlier != label)
       throw reader.fault(fmt::format("{} was listed before, as '{}'", name, earlier));
   }
-  if (several) labels = tag_sets_of(tags, !columns.one_hot.empty());
+  if (several) labels = tag_sets_of(tags, !columns.one_hot.empty(), style.marked);
   ClassTree classes;
   std::vector<Path> unlabelled;
   for (const Path& picture : pictures)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from onnx_files import needs_onnx, predictions
+from onnx_files import in_runtime, needs_onnx, node, predictions, write_onnx
 from support import events, learnt, write_arrays, write_file
 
 MODEL = """input: {channels: 1, height: 4, width: 5}
@@ -28,6 +28,7 @@ LISTS = {
     "columns": ("image,cloud,road,water", lambda file, row: [f"{file},{','.join(map(str, row))}"]),
     "spaces": ("image,tags", lambda file, row: [f"{file},{' '.join(names_of(row))}"]),
     "marks": ("image,tags", lambda file, row: [f'{file},"{", ".join(names_of(row)[::-1])}"']),
+    "without quotes": ("image,tags", lambda file, row: [",".join([file, *names_of(row)])]),
     "a line for each": ("image,label", lambda file, row: [f"{file},{name}" for name in names_of(row) or [""]]),
 }
 
@@ -89,3 +90,19 @@ def test_an_export_keeps_the_loss_and_the_names(main, model):
     main("export", "run", "out.onnx")
     ours, back = (json.loads(main("predict", it, "data/images/00.png", "--json").stdout) for it in ("run", "out.onnx"))
     assert back["probabilities"] == pytest.approx(ours["probabilities"]) and list(back["probabilities"]) == NAMES
+
+
+def test_a_name_with_a_space_stays_whole_in_a_list_that_has_no_mark(main, model):
+    Path(write_listed("data"), "labels.csv").unlink()
+    write_file("data/train.csv", "image,tags\n00.png,ice cream;cake\n01.png,cake\n")
+    write_file("data/test.csv", "image,tags\n02.png,ice cream\n")
+    main("train", model, "--data", "data", "--out", "run")
+    assert [row["class"] for row in main.json("eval", "run", "--data", "data")["by_class"]] == ["ice cream"]
+
+
+@needs_onnx
+def test_an_imported_networks_last_sigmoid_is_not_applied_twice(main):
+    model = write_onnx([node("Gemm", "x w", "z", transB=1), node("Sigmoid", "z", "y")], [5], {"w": (3, 5)})
+    np.save("x.npy", x := np.random.RandomState(0).randn(1, 5).astype("f"))
+    found = predictions(main("predict", model, "x.npy", "--set=loss=binary_cross_entropy", "--scale=1", "--json"))
+    np.testing.assert_allclose(found, in_runtime(model, x), atol=1e-6)

@@ -210,6 +210,15 @@ void mark_head(Spec& layers) {
   }
 }
 
+/// These losses apply a sigmoid or a softmax themselves, so a network that ends in one must give it up.
+void leave_to_loss(const std::string& loss, Spec& layers) {
+  if (layers.items.empty() || (loss != "binary_cross_entropy" && loss != "segmentation")) return;
+  const std::string curve = loss == "segmentation" ? "channel_softmax" : "sigmoid";
+  Spec& last = layers.items.back();
+  if (last.find("activation") && last["activation"].text == curve) last["activation"] = "none";
+  if (last["type"].text == curve) layers.items.pop_back();
+}
+
 /// Its weights go into `file`.
 Spec describe(const Source& source, const ModelSettings& settings, const Metadata& metadata,
               Description& description, TensorFile& file) {
@@ -246,6 +255,7 @@ Spec describe(const Source& source, const ModelSettings& settings, const Metadat
   if (description.ends_in_softmax && type != "softmax")
     throw Error("it ends in a softmax, so its loss cannot be {}", type);
   Spec layers = description.layers(output, file), loss = layer_of_type(type);
+  if (!metadata.contains(kVersionKey)) leave_to_loss(type, layers);
   if (type == "segmentation" && metadata.contains(kMaskKey)) {
     std::vector<std::string> values = split(metadata.at(kMaskKey), ' ');
     values.resize(3);
