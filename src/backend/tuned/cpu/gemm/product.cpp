@@ -69,16 +69,22 @@ Walk walk_of(const Offsets& depth) {
   return Walk::adjacent;
 }
 
+/// a is packed again for each block of b's columns, so such blocks are wider, and less deep.
+Product::Grain Product::grain_for(const Tiles& tiles, ReadA read_a) {
+  if (tiles.bf16) return {kBand, kBand, 512, 512};
+  if (read_a == ReadA::packed) return {kTileRows, tiles.width, 256, 2 * tiles.column_block};
+  return {kTileRows, tiles.width, tiles.depth_block, tiles.column_block};
+}
+
 Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace)
     : tiles_(tiles),
-      grain_(tiles.bf16 ? Grain{kBand, kBand, 512, 512}
-                        : Grain{kTileRows, tiles.width, tiles.depth_block, tiles.column_block}),
+      grain_(grain_for(tiles, read_a)),
       mapping_(std::move(mapping)),
       pack_a_(read_a == ReadA::packed),
       walk_(pack_a_ ? Walk::strips : walk_of(mapping_.a_depth)) {
   if (pack_a_) {
-    packed_rows_ = offsets({{kGroupRows / kStripRows, kStripRows * tiles.depth_block}, {kStripRows, 1}});
-    packed_depth_ = offsets({{tiles.depth_block, kStripRows}});
+    packed_rows_ = offsets({{kGroupRows / kStripRows, kStripRows * grain_.depth_block}, {kStripRows, 1}});
+    packed_depth_ = offsets({{grain_.depth_block, kStripRows}});
   }
   packed_a_ = PerThread<float>(workspace, pack_a_ || tiles.bf16 ? kGroupRows * grain_.depth_block : 0);
   packed_b_ =
@@ -137,7 +143,7 @@ void Product::run_piece(const Job& job, const Piece& piece, const Piece& next, f
       const Range group = rows.block(g, kGroupRows);
       MappedMatrix own = a.from(group.begin, k.begin);
       if (pack_a_) {
-        pack_panels(own.transposed(), k.size(), group.size(), {a_scratch, kStripRows, tiles_.depth_block});
+        pack_panels(own.transposed(), k.size(), group.size(), {a_scratch, kStripRows, grain_.depth_block});
         own = {a_scratch, packed_rows_.data(), packed_depth_.data()};
       }
       ahead.clear();

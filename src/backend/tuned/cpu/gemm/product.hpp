@@ -82,6 +82,7 @@ class Product {
     Epilogue epilogue;
   };
 
+  static Grain grain_for(const Tiles& tiles, ReadA read_a);
   const Cut& cut_for(const Job& job) const;
   Index panel_size(Index depth) const { return tiles_.bf16 ? band_size(depth) : tiles_.width * depth; }
   Index depth_blocks(const Piece& piece) const;

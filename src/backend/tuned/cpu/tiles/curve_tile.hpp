@@ -15,10 +15,9 @@ PRAGMANET_INLINE Vector<float, N> exp_less(Vector<float, N> x, float less) {
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves a whole number in the lowest bits.
   x = between(x, -80, 80);
   const Floats shifted = x * kLog2E + kRounder, n = shifted - kRounder, r = x - n * kLn2High - n * kLn2Low;
-  const Floats series =
-      r +
-      r * r *
-          (0.5F + r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040))))));
+  const Floats rr = r * r;  // Estrin's scheme, for its short chain.
+  const Floats series = r + rr * ((0.5F + r * (1.0F / 6)) + rr * ((1.0F / 24 + r * (1.0F / 120)) +
+                                                                  rr * (1.0F / 720 + r * (1.0F / 5040))));
   const auto power =
       reinterpret_cast<Floats>((reinterpret_cast<Vector<std::uint32_t, N>>(shifted) + 127) << 23);
   return power * series + (power - less);

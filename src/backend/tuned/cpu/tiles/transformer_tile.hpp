@@ -5,30 +5,44 @@
 
 namespace pragmanet::cpu {
 
+inline constexpr Index kGeluStretch = 256;
+
 /// The exact form takes the normal distribution from formula 26.2.17 of Abramowitz and Stegun, which is
-/// within 8e-8.
-template <class Isa>
-void gelu_range(bool by_tanh, Index count, const float* x, const float* dy, float* out, bool add) {
+/// within 8e-8. The exponentials have a loop of their own, since a processor overlaps only short chains.
+template <class Isa, bool kByTanh>
+void gelu_stretch(Index count, const float* x, const float* dy, float* out, bool add) {
   constexpr int N = Isa::kLanes;
   using Floats = Vector<float, N>;
   constexpr float kPeak = 0.39894228F, kCubic = 0.044715F;
+  alignas(64) float powers[kGeluStretch];
   for_lanes<Isa>(count, [&](auto lanes, Index i) PRAGMANET_INLINE_LAMBDA {
     __builtin_prefetch(x + i + kSweepAhead);
     const Floats value = lanes.load(x + i), square = value * value;
+    store(powers + i, exp_less<N>(kByTanh ? -4 * kPeak * value * (1 + kCubic * square) : -0.5F * square, 0));
+  });
+  for_lanes<Isa>(count, [&](auto lanes, Index i) PRAGMANET_INLINE_LAMBDA {
+    const Floats value = lanes.load(x + i), power = load<N>(powers + i);
     Floats share, slope;
-    if (by_tanh) {
-      share = 1 / (1 + exp_less<N>(-4 * kPeak * value * (1 + kCubic * square), 0));
-      slope = share * (1 - share) * (4 * kPeak) * (1 + 3 * kCubic * square);
+    if constexpr (kByTanh) {
+      share = 1 / (1 + power);
+      slope = share * (1 - share) * (4 * kPeak) * (1 + 3 * kCubic * value * value);
     } else {
-      const Floats t = 1 / (1 + 0.2316419F * (value < 0 ? -value : value));
-      slope = kPeak * exp_less<N>(-0.5F * square, 0);
+      const Floats t = 1 / (1 + 0.2316419F * (value < 0 ? -value : value)), tt = t * t;
+      slope = kPeak * power;
       const Floats tail =
           slope * t *
-          (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+          (0.319381530F - 0.356563782F * t + tt * (1.781477937F - 1.821255978F * t + 1.330274429F * tt));
       share = value < 0 ? tail : 1 - tail;
     }
     finish(lanes, dy ? lanes.load(dy + i) * (share + value * slope) : value * share, {.add = add}, i, out);
   });
+}
+
+template <class Isa>
+void gelu_range(bool by_tanh, Index count, const float* x, const float* dy, float* out, bool add) {
+  const auto stretch = by_tanh ? gelu_stretch<Isa, true> : gelu_stretch<Isa, false>;
+  for (Index i = 0; i < count; i += kGeluStretch)
+    stretch(least(kGeluStretch, count - i), x + i, dy ? dy + i : nullptr, out + i, add);
 }
 
 /// With e = exp(x), tanh(ln(1 + e)) is e (e + 2) / (e (e + 2) + 2).
