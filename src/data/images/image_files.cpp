@@ -158,9 +158,9 @@ void write_mask(const Shape& shape, const std::vector<std::uint8_t>& classes, co
   const Picture whole(picture.native(), unshrunk);
   std::vector<std::uint8_t> mask;
   for (Index row = 0; row < whole.height; ++row) {
-    const Index first = (2 * row + 1) * shape.height / (2 * whole.height) * shape.width;
+    const Index first = nearest_pixel(row, shape.height, whole.height) * shape.width;
     for (Index column = 0; column < whole.width; ++column)
-      mask.push_back(classes[first + (2 * column + 1) * shape.width / (2 * whole.width)]);
+      mask.push_back(classes[first + nearest_pixel(column, shape.width, whole.width)]);
   }
   replace_file(png, codec().encode_png({1, whole.height, whole.width}, mask.data()));
 }

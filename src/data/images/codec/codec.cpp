@@ -84,13 +84,10 @@ cv::Mat fitted_mask(const Page& page, const PictureForm& form) {
   cv::Mat stored, mask(static_cast<int>(form.shape.height), static_cast<int>(form.shape.width), CV_32F);
   planes.front().convertTo(stored, CV_32F);
   turn_upright(stored, page.orientation);
-  const auto nearest = [](Index pixel, Index from, Index to) {
-    return static_cast<int>((2 * pixel + 1) * from / (2 * to));
-  };
   for (int row = 0; row < mask.rows; ++row) {
     for (int column = 0; column < mask.cols; ++column)
-      mask.at<float>(row, column) =
-          stored.at<float>(nearest(row, stored.rows, mask.rows), nearest(column, stored.cols, mask.cols));
+      mask.at<float>(row, column) = stored.at<float>(nearest_pixel(row, stored.rows, mask.rows),
+                                                     nearest_pixel(column, stored.cols, mask.cols));
   }
   return mask;
 }

@@ -19,6 +19,11 @@ struct PictureForm {
   bool is_mask = false;   ///< Its greys, or the places in its palette, are classes, and are never mixed.
 };
 
+/// Of `from` pixels along a side, the one under the middle of `pixel` of `to`.
+inline int nearest_pixel(Index pixel, Index from, Index to) {
+  return static_cast<int>((2 * pixel + 1) * from / (2 * to));
+}
+
 struct Decoded {
   std::string fault;  ///< Completes a sentence that starts with the file's name.
   bool resized = false;

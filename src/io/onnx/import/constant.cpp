@@ -103,12 +103,7 @@ Constant transposed(const Constant& constant, const Extents& order) {
 Constant expanded(const Constant& constant, const Extents& extents) {
   require_small(extents);
   if (volume_of(extents) == 0) return constant.picked(extents, {});
-  std::vector<Layout::Nest> axes = Layout::dense(constant.extents).axes().value();
-  axes.insert(axes.begin(), extents.size() - axes.size(), {});
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (axes[i].empty()) axes[i] = {{extents[i], 0}};
-  }
-  return constant.picked(extents, Layout::of_axes(axes, 0).places());
+  return constant.picked(extents, Layout::dense(constant.extents).expanded(extents).places());
 }
 
 void require_small(const Extents& extents) {

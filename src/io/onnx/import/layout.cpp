@@ -51,6 +51,15 @@ std::optional<std::vector<Layout::Nest>> Layout::axes() const {
   return all;
 }
 
+Layout Layout::expanded(const Extents& to) const {
+  std::vector<Nest> own = axes().value();
+  own.insert(own.begin(), to.size() - own.size(), {});
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    if (own[i].empty()) own[i] = {{to[i], 0}};
+  }
+  return of_axes(own, offset);
+}
+
 Extents Layout::order() const {
   Extents order = counting(rank());
   const std::optional<std::vector<Nest>> all = axes();

@@ -26,6 +26,9 @@ struct Layout {
   /// Each axis's own loops, or nothing if a loop straddles two.
   std::optional<std::vector<Nest>> axes() const;
 
+  /// Repeated to these extents, by NumPy's rule. It must have `axes`.
+  Layout expanded(const Extents& to) const;
+
   /// The order in which the axes lie, as far as they have one.
   Extents order() const;
 

@@ -57,6 +57,13 @@ struct Scores {
   double factor = 1;
   std::vector<Signal> biases;  ///< Expanded to the scores' size.
   bool normalised = false;
+
+  Scores times(double scale) const {
+    Scores scaled = *this;
+    scaled.factor *= scale;
+    for (Signal& bias : scaled.biases) bias.factor *= scale;
+    return scaled;
+  }
 };
 
 }  // namespace pragmanet::onnx_io

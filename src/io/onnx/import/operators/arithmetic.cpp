@@ -110,9 +110,7 @@ Signal combined(const Node& node, Signal a, Signal b, Combining kind) {
   Signal y = signal_of(model.add({keys, {read(a, first), read(b, second)}}), extents, order, batch);
   if (alike) y.layout = a.layout;
   if (kind == Combining::add && a.scores && !a.scores->normalised && a.extents() == extents) {
-    Scores scores = *a.scores;
-    scores.factor *= a.factor;
-    for (Signal& bias : scores.biases) bias.factor *= a.factor;
+    Scores scores = a.scores->times(a.factor);
     scores.biases.push_back(expanded(model, b, extents));
     y.scores = std::make_shared<const Scores>(std::move(scores));
   }

@@ -35,14 +35,8 @@ Signal expanded(Description& model, Signal x, const Extents& extents) {
   if (x.extents() == extents) return x;
   if (volume_of(extents) == 0) throw Error("its result is empty");
   x = model.separable(x);
-  std::vector<Layout::Nest> axes = x.layout.axes().value();
-  const Index more = std::ssize(extents) - x.rank();
-  axes.insert(axes.begin(), more, {});
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (axes[i].empty()) axes[i] = {{extents[i], 0}};
-  }
-  x.layout = Layout::of_axes(axes, x.layout.offset);
-  if (x.batch) x.batch->axis += more;
+  if (x.batch) x.batch->axis += std::ssize(extents) - x.rank();
+  x.layout = x.layout.expanded(extents);
   x.scores = nullptr;
   return x;
 }

@@ -123,9 +123,7 @@ Known softmax(const Node& node) {
   if (node.type() == "LogSoftmax") keys["logarithm"] = true;
   Signal y = along(node, x, axes, keys);
   if (x.scores && !x.scores->normalised && node.type() == "Softmax" && axis == x.rank() - 1) {
-    Scores scores = *x.scores;
-    scores.factor *= x.factor;
-    for (Signal& bias : scores.biases) bias.factor *= x.factor;
+    Scores scores = x.scores->times(x.factor);
     scores.normalised = true;
     y.scores = std::make_shared<const Scores>(std::move(scores));
   }
