@@ -381,3 +381,9 @@ def test_an_input_of_free_size_asks_for_one(main):
     model = write_onnx([node("Conv", "x w", "y")], (4, "H", "W"), {"w": (3, 4, 1, 1)})
     assert "--size" in main.error("info", model)
     assert "3 x 9 x 8" in main("info", model, "--size", "9x8").stdout
+
+
+@pytest.mark.parametrize("kind", ["Identity", "CastLike", "Where", "LSTM", "Pad", "Expand", "Concat", "Add", "Gemm"])
+def test_a_node_without_inputs_is_refused_by_name(main, kind):
+    model = write_onnx([node(kind, "", "z"), node("Add", "x z", "y")], [3])
+    assert "'the z'" in main.error("info", model)

@@ -127,8 +127,9 @@ class Walk {
     }
     // Exporters store equal tensors once, and give the others their names so.
     if (constants && node.type() == "Identity") {
-      return initializers_.contains(node.proto.input(0)) ? initializer(node.proto.output(0), node.constant(0))
-                                                         : node.input(0);
+      return node.has_input(0) && initializers_.contains(node.proto.input(0))
+                 ? initializer(node.proto.output(0), node.constant(0))
+                 : node.input(0);
     }
     const bool for_each_sample = constants && node.type() == "Expand" && node.constant(0).is_real &&
                                  node.batch > 1 && !node.integers(1).empty() &&
