@@ -34,12 +34,17 @@ class Error(ValueError):
     """What the library refuses, or fails at."""
 
 
+@functools.cache
+def _tell_once(notice: str) -> None:
+    logging.getLogger("pragmanet").warning("%s", _in_own_words(notice))
+
+
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)  # type: ignore[untyped-decorator]
 def _listener(text: bytes) -> bool:
     event = json.loads(text)
     if "notice" not in event:
         return _watchers[-1](event)
-    logging.getLogger("pragmanet").warning("%s", _in_own_words(event["notice"]))
+    _tell_once(event["notice"])
     return True
 
 

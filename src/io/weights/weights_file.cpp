@@ -9,6 +9,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "data/classes.hpp"
+#include "device/host/transpose.hpp"
 #include "io/model_file.hpp"
 #include "io/yaml/document.hpp"
 
@@ -48,7 +49,7 @@ Scale scale_in(const Json& preprocessing) {
 
 /// Transposes each of the filters, which come as [rows][columns].
 void turn_filters(Index filters, Index rows, Index columns, const float* from, float* to) {
-  constexpr Index kWorthThreads = 1 << 16;
+  constexpr Index kWorthThreads = 1 << 16, kAhead = 1024;
   const Index size = rows * columns;
 #pragma omp parallel for if (filters * size >= kWorthThreads)
   for (Index filter = 0; filter < filters; ++filter) {
@@ -58,8 +59,19 @@ void turn_filters(Index filters, Index rows, Index columns, const float* from, f
       std::copy_n(source, size, target);
       continue;
     }
+    const Index whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+    for (Index row = 0; row < whole_rows; row += 4) {
+      for (Index column = 0; column < whole_columns; column += 4) {
+        const float* at = source + row * columns + column;
+        __builtin_prefetch(source + row * columns + 4 * column + kAhead);
+        __builtin_prefetch(target + size + row * columns + 4 * column, 1);  // The next filter's, in order.
+        transpose_four(at, at + columns, at + 2 * columns, at + 3 * columns, target + column * rows + row,
+                       rows);
+      }
+    }
     for (Index column = 0; column < columns; ++column) {
-      for (Index row = 0; row < rows; ++row) target[column * rows + row] = source[row * columns + column];
+      for (Index row = column < whole_columns ? whole_rows : 0; row < rows; ++row)
+        target[column * rows + row] = source[row * columns + column];
     }
   }
 }

@@ -2,6 +2,7 @@
 #include "backend/tuned/cpu/gemm/product.hpp"
 
 #include "backend/tuned/cpu/vector.hpp"
+#include "device/host/transpose.hpp"
 
 namespace pragmanet::cpu {
 namespace {
@@ -48,16 +49,8 @@ Index transpose_quad(const MappedMatrix& matrix, Index rows, Index width, float*
   const float *a = from + matrix.columns[0], *b = from + matrix.columns[1];
   const float *c = from + matrix.columns[2], *d = from + matrix.columns[3];
   Index row = 0;
-  for (; row + 4 <= rows; row += 4, to += 4 * width) {
-    const Quad ab_low = __builtin_shufflevector(load<4>(a + row), load<4>(b + row), 0, 4, 1, 5);
-    const Quad ab_high = __builtin_shufflevector(load<4>(a + row), load<4>(b + row), 2, 6, 3, 7);
-    const Quad cd_low = __builtin_shufflevector(load<4>(c + row), load<4>(d + row), 0, 4, 1, 5);
-    const Quad cd_high = __builtin_shufflevector(load<4>(c + row), load<4>(d + row), 2, 6, 3, 7);
-    store(to, __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5));
-    store(to + width, __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7));
-    store(to + 2 * width, __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5));
-    store(to + 3 * width, __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7));
-  }
+  for (; row + 4 <= rows; row += 4)
+    transpose_four(a + row, b + row, c + row, d + row, to + row * width, width);
   return row;
 }
 
