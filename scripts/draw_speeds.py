@@ -46,6 +46,7 @@ def draw(rows: list[Row], path: Path) -> None:
     names = [f"{row['model'].partition('_patch')[0]}, {int(row['batch']):,}" for row in steps]
     axes.set_xticks(range(len(steps)), names, rotation=35, ha="right", fontsize=9)
     axes.grid(visible=False, axis="x")
+    axes.margins(x=0.01, y=0.12)
     axes.set(ylabel="times as fast", xlabel="model and batch")
     machine = f"{rows[0]['hardware'].partition(',')[0]}, {rows[0]['threads']} threads"
     axes.set_title(f"A training step beside the fastest PyTorch ({machine})")

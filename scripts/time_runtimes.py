@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Shows whether PyTorch's OpenMP runtime and ours slow each other: times each after its own work, and after the other's.
+"""Shows whether PyTorch's OpenMP runtime and ours slow each other: times each after its own work and the other's.
 
 Run it in a Python that has both packages.
 """

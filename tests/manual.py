@@ -8,8 +8,8 @@ cluster  nobody, since it would submit a job
 A block marked `python long` is run by tests/long/test_wheel.py, and one marked `cpp FILE` quotes that file.
 """
 
-import pickle
 import os
+import pickle
 import re
 import sys
 from pathlib import Path

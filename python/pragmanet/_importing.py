@@ -73,8 +73,8 @@ class GradientWatch(torch.overrides.TorchFunctionMode):
         if any(isinstance(it, torch.Tensor) and it.requires_grad for it in given):
             if not result.requires_grad or not torch.is_grad_enabled():
                 raise Error(
-                    "the module changes a gradient by detach(), no_grad() or an autograd.Function, which we can't follow; "
-                    "to freeze a part, call its requires_grad_(False)"
+                    "the module changes a gradient by detach(), no_grad() or an autograd.Function, "
+                    "which we can't follow; to freeze a part, call its requires_grad_(False)"
                 )
             if name == "embedding" and (keywords.get("padding_idx") is not None or keywords.get("scale_grad_by_freq")):
                 raise Error("an embedding that is trained can have no padding_idx or scale_grad_by_freq")
@@ -107,7 +107,7 @@ def places_in(net: Net, twin: torch.nn.Module) -> dict[str, tuple[str, bool, tup
 
 
 def require_same_outputs(net: Net, x: torch.Tensor, expected: torch.Tensor) -> None:
-    """A trace misses whatever the module does outside PyTorch's operations. A last softmax or sigmoid has become the loss."""
+    """A trace misses whatever the module does outside PyTorch. A last softmax or sigmoid has become the loss."""
     scores = Passes(net, len(x), INFERENCE).forward([None] * len(net.weights), x, 0)
     found, bound = channels_first(scores, expected.shape[1:]), 1e-3 * float(expected.abs().max()) + 1e-6
     candidates = [

@@ -43,7 +43,7 @@ class GroupNormKernel final : public OpKernel<GroupNorm, Grid> {
 
   Needs needs() const override {
     Needs needs = op_.needs().with_state(bytes_of<float>(2 * request_.slice * op_.sets()));
-    needs.workspace_bytes = bytes_of<float>(2 * chunks(request_.slice) * op_.input.channels);
+    needs.workspace_bytes = bytes_of<float>(Index{2} * chunks(request_.slice) * op_.input.channels);
     return needs;
   }
 

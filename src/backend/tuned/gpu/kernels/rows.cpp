@@ -47,7 +47,7 @@ struct Sets {
     return load_one(dy, narrow, place(set, i)) * weight(set, i);
   }
   LANE_INLINE float normalised(const float* moments, int set, int i) const {
-    return (value(set, i) - moments[2 * set]) * moments[2 * set + 1];
+    return (value(set, i) - moments[Index{2} * set]) * moments[Index{2} * set + 1];
   }
 };
 
@@ -100,7 +100,7 @@ void group_norm_sets(const Grid& grid, const GroupNorm& op, Index samples, const
       });
       each_element(tile, sets, length, [=, &first, &second](int lane, int set, int i) {
         const float inverse = 1 / std::sqrt(second[lane] / length + epsilon);
-        if (i == 0) moments[2 * set] = first[lane], moments[2 * set + 1] = inverse;
+        if (i == 0) moments[Index{2} * set] = first[lane], moments[Index{2} * set + 1] = inverse;
         store<1>(
             out, narrow, in.place(set, i),
             (in.value(set, i) - first[lane]) * inverse * in.weight(set, i) + (b ? b[in.channel(set, i)] : 0));
@@ -131,7 +131,8 @@ void group_norm_chunks(const Grid& grid, const GroupNorm& op, Index samples, int
     const unsigned c = thread % C, chunk = thread / C, group = c / (C / G);
     float sum = 0, moment = 0;
     for (unsigned row = chunk; row < rows; row += chunks) {
-      const float *own = moments + 2 * (row / P * G + group), gradient = load_one(dy, narrow, row * C + c);
+      const float *own = moments + Index{2} * (row / P * G + group),
+                  gradient = load_one(dy, narrow, row * C + c);
       sum += gradient;
       moment += gradient * (load_one(x, narrow, row * C + c) - own[0]) * own[1];
     }
