@@ -68,6 +68,7 @@ class CropAxis {
     const float inside = (pixel + 0.5F) * box_ / pixels_ - 0.5F;
     return start_ + (inside < 0 ? 0 : inside > box_ - 1 ? box_ - 1 : inside);
   }
+  int nearest_source(int pixel) const { return static_cast<int>(std::floor(source(pixel) + 0.5F)); }
 
  private:
   bool zooms_, mirrored_;

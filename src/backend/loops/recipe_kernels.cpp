@@ -29,9 +29,8 @@ void crop_masks(int device, const GatherCall& call, float ignored) {
     for (int p = 0; p < H; ++p) {
       for (int q = 0; q < W; ++q) {
         const Crop own{{}, random, pad, flip, zoom, flips};
-        const auto nearest = [](float place) { return static_cast<int>(std::floor(place + 0.5F)); };
-        const int i = nearest(CropAxis(own, key, first, n, CropAxis::kDown, H, H).source(p)),
-                  j = nearest(CropAxis(own, key, first, n, CropAxis::kAcross, W, W).source(q));
+        const int i = CropAxis(own, key, first, n, CropAxis::kDown, H, H).nearest_source(p),
+                  j = CropAxis(own, key, first, n, CropAxis::kAcross, W, W).nearest_source(q);
         y[(n * H + p) * W + q] =
             i < 0 || i >= H || j < 0 || j >= W ? ignored : masks[(Index{order[n]} * H + i) * W + j];
       }
