@@ -40,8 +40,9 @@ test-gpu: setup
 	$(call stage,GPU build,$(MAKE) $(SUBMAKE_JOBS) testable)
 	$(call stage,GPU tests,$(gpu_tests))
 
+# The tests read what the default build's probes found, so `config` runs those.
 test-other-builds: setup
-	$(call stage,other builds,$(MAKE) $(SUBMAKE_JOBS) test-build/sanitize test-build/gcc)
+	$(call stage,other builds,$(MAKE) $(SUBMAKE_JOBS) config test-build/sanitize test-build/gcc)
 	$(call stage,their tests,$(call side_by_side,other) tests/builds tests/cluster -m other_build)
 
 test-full: FULL := yes
