@@ -99,7 +99,6 @@ Ceilings Roofline::ceilings_over(const std::vector<KernelTime>& kernels) const {
   for (const KernelTime& kernel : kernels) {
     if (const double done = kernel.gflops() * kernel.share_done; done > ceilings.gflops(precision_))
       ceilings.fma_gflops = ceilings.tf32_gflops = ceilings.bf16_gflops = done;
-    ceilings.launch_us = std::min(ceilings.launch_us, 1000 * kernel.ms.median / kernel.calls);
   }
   return ceilings;
 }
@@ -108,11 +107,12 @@ Roofline::Limit Roofline::limit_of(const KernelTime& kernel, const Ceilings& cei
   if (!ceilings_) return {"", 0};
   const double memory_ms = ceilings.memory_gbs > 0 ? kernel.bytes / ceilings.memory_gbs / 1e6 : 0;
   const bool cached = memory_ms > kernel.ms.median;
+  // A small kernel can run on one thread, with no launch.
+  const double launch_ms = std::min(kernel.calls * ceilings.launch_us / 1000, kernel.ms.median);
   return std::ranges::max(
       std::array{
           Limit{"compute", kernel.flops * kernel.share_done / ceilings.gflops(precision_) / 1e6, cached},
-          Limit{"memory", cached ? 0 : memory_ms, cached},
-          Limit{"launch", kernel.calls * ceilings.launch_us / 1000, cached}},
+          Limit{"memory", cached ? 0 : memory_ms, cached}, Limit{"launch", launch_ms, cached}},
       {}, &Limit::ms);
 }
 

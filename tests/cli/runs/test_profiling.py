@@ -20,7 +20,7 @@ def test_the_roofline_has_each_kernels_work_beside_its_ceiling(main):
     flops, moved = 2 * 7 * 192 * 20, 4 * (7 * (192 + 20) + 192 * 20 + 20)
     assert (dense["gflops"] * dense["ms"], dense["gbs"] * dense["ms"]) == pytest.approx((flops / 1e6, moved / 1e6))
     ms = {"compute": flops / ceilings["fma_gflops"] / 1e6, "memory": moved / ceilings["memory_gbs"] / 1e6}
-    ms["launch"] = min(ceilings["launch_us"] / 1000, *(kernel["ms"] for kernel in kernels.values()))
+    ms["launch"] = min(ceilings["launch_us"] / 1000, dense["ms"])
     assert dense["of_ceiling"] == pytest.approx(ms[dense["ceiling"]] / dense["ms"])
     assert ms[dense["ceiling"]] == max(least for least in ms.values() if least <= dense["ms"])
     assert sum(kernel["share"] for kernel in kernels.values()) == pytest.approx(1)
@@ -29,6 +29,15 @@ def test_the_roofline_has_each_kernels_work_beside_its_ceiling(main):
         ("conv2", "weight_gradient"),
         ("conv2", "data_gradient"),
     ]
+
+
+def test_a_row_that_is_quicker_than_a_launch_leaves_the_ceiling_of_the_others(main, digits):
+    cache = {"XDG_CACHE_HOME": str(Path("cache").resolve())}
+    main("bench", TWIN, "--steps", 1, env=cache)
+    (stored,) = (path for path in Path("cache").rglob("*") if path.is_file())
+    stored.write_text(re.sub(r'("launch_us": ?)[^,}]+', r"\g<1>1e9", stored.read_text()))
+    printed = main("train", TWIN, "--data", digits, "--batch", 25, env=cache).stdout
+    assert set(re.findall(r"(\d+)% +(compute|memory|launch)", printed)) == {("100", "launch")}
 
 
 def test_no_row_passes_its_ceiling_though_that_was_measured_on_a_busy_machine(main, digits):

@@ -7,8 +7,8 @@
 namespace pragmanet::cpu {
 namespace {
 
-/// Its state is a mean and one over a deviation for each set. Both gradients are made in one pass, in which
-/// each chunk of the batch has sums [2][channels] of its own.
+/// Its state is a mean and one over a deviation for each set. In the backward pass each chunk of the batch
+/// has sums [2][channels] of its own: of dy times the normalised input, and of dy.
 class SetNormKernel : public OpKernel<GroupNorm, const Tiles&> {
  public:
   SetNormKernel(const Tiles& tiles, const GroupNorm& op, const Request& request)
@@ -22,19 +22,9 @@ class SetNormKernel : public OpKernel<GroupNorm, const Tiles&> {
     return needs;
   }
 
-  void begin_backward(const Call& call) override {
-    const Index chunks = chunks_for(call.samples);
-    for_each_piece(chunks, [&](Index chunk, int thread) {
-      float* sums = array_at<float>(call.workspace, sums_) + 2 * chunk * channels_;
-      std::fill_n(sums, 2 * channels_, 0.0F);
-      backward(call, Range{0, blocks(call.samples)}.part(chunk, chunks), sums,
-               scratch_.of(thread, call.workspace));
-    });
-  }
-
   void weight_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    const float* sums = array_at<float>(call.workspace, sums_);
+    const float* sums = sums_of(call, 0);
     sum_chunks(engine_, sums, chunks_for(call.samples), 2 * channels_, channels_, t.dw, !call.first_slice);
     if (t.db)
       sum_chunks(engine_, sums + channels_, chunks_for(call.samples), 2 * channels_, channels_, t.db,
@@ -42,9 +32,9 @@ class SetNormKernel : public OpKernel<GroupNorm, const Tiles&> {
   }
 
  protected:
-  /// Adds to the sums of dy times the normalised input, and of dy; and writes any gradient of the input.
-  virtual void backward(const Call& call, Range blocks, float* sums, float* scratch) const = 0;
-
+  float* sums_of(const Call& call, Index chunk) const {
+    return array_at<float>(call.workspace, sums_) + 2 * chunk * channels_;
+  }
   Index blocks(Index samples) const { return samples * op_.input.pixels() / op_.pixels(); }
   Index chunks_for(Index samples) const {
     return op_.per_pixel ? chunks_within(blocks(samples) / 32) : samples;
@@ -78,26 +68,46 @@ class LayerNormKernel final : public SetNormKernel {
     });
   }
 
- private:
-  void backward(const Call& call, Range rows, float* sums, float*) const override {
+  void weight_gradient(const Call& call) override {
+    const Index chunks = chunks_for(call.samples);
+    for_each_piece(chunks, [&](Index chunk, int) {
+      vectorised(engine_, [&, C = channels_, sums = sums_of(call, chunk)] {
+        const Range rows = Range{0, blocks(call.samples)}.part(chunk, chunks);
+        for (Index row = rows.begin; row < rows.end; ++row) {
+          const Row x = row_at(call, row);
+          const float* dy = Tensors<float>(call).dy + row * C;
+          write_or_add(row > rows.begin, C, sums, [=](Index c) { return dy[c] * x.normalised(c); });
+          write_or_add(row > rows.begin, C, sums + C, [=](Index c) { return dy[c]; });
+        }
+      });
+    });
+    SetNormKernel::weight_gradient(call);
+  }
+
+  void data_gradient(const Call& call) override {
     const Tensors<float> t(call);
-    vectorised(engine_, [&, C = channels_, w = scale(call)] {
+    for_each_range(engine_, blocks(call.samples), channels_, [&, C = channels_, w = scale(call)](Range rows) {
       for (Index row = rows.begin; row < rows.end; ++row) {
-        const float *x = t.x + row * C, *dy = t.dy + row * C,
-                    *moments = array_at<float>(call.state, 0) + 2 * row;
-        const auto normalised = [x, mean = moments[0], inverse = moments[1]](Index c) {
-          return (x[c] - mean) * inverse;
-        };
-        write_or_add(true, C, sums, [=](Index c) { return dy[c] * normalised(c); });
-        write_or_add(true, C, sums + C, [=](Index c) { return dy[c]; });
-        if (!request_.data_gradient()) continue;
-        const float offset = sum_of(C, [=](Index c) { return dy[c] * w[c]; }) / C,
-                    slope = sum_of(C, [=](Index c) { return dy[c] * w[c] * normalised(c); }) / C,
-                    inverse = moments[1];
+        const Row x = row_at(call, row);
+        const float *dy = t.dy + row * C, offset = sum_of(C, [=](Index c) { return dy[c] * w[c]; }) / C,
+                    slope = sum_of(C, [=](Index c) { return dy[c] * w[c] * x.normalised(c); }) / C;
         write_or_add(add_, C, t.dx + row * C,
-                     [=](Index c) { return inverse * (dy[c] * w[c] - offset - normalised(c) * slope); });
+                     [=](Index c) { return x.inverse * (dy[c] * w[c] - offset - x.normalised(c) * slope); });
       }
     });
+  }
+
+ private:
+  struct Row {
+    const float* values;
+    float mean, inverse;
+
+    float normalised(Index c) const { return (values[c] - mean) * inverse; }
+  };
+
+  Row row_at(const Call& call, Index row) const {
+    const float* moments = array_at<float>(call.state, 0) + 2 * row;
+    return {call.input(0) + row * channels_, moments[0], moments[1]};
   }
 };
 
@@ -127,6 +137,28 @@ class GroupNormKernel final : public SetNormKernel {
     });
   }
 
+  void begin_backward(const Call& call) override {
+    for_each_sample(call, [&, C = channels_](Index n, const float* x, const float* dy, float* mean) {
+      float *inverse = mean + C, *part = inverse + C, *sums = sums_of(call, n);
+      sum_over_pixels(sums, part, [=](Index at, Index c) { return dy[at] * (x[at] - mean[c]) * inverse[c]; });
+      sum_over_pixels(sums + C, part, [=](Index at, Index) { return dy[at]; });
+    });
+  }
+
+  void data_gradient(const Call& call) override {
+    const float* w = scale(call);
+    for_each_sample(call, [&, C = channels_](Index n, const float* x, const float* dy, float* mean) {
+      float *inverse = mean + C, *slope = inverse + C, *offset = slope + C, *sums = sums_of(call, n);
+      for (Index c = 0; c < C; ++c) slope[c] = sums[c] * w[c], offset[c] = sums[C + c] * w[c];
+      average_groups(slope), average_groups(offset);
+      for (Index at = 0; at < op_.input.size(); at += C) {
+        write_or_add(add_, C, Tensors<float>(call).dx + n * op_.input.size() + at, [=](Index c) {
+          return inverse[c] * (dy[at + c] * w[c] - offset[c] - (x[at + c] - mean[c]) * inverse[c] * slope[c]);
+        });
+      }
+    });
+  }
+
  private:
   float* moments_of(const Call& call, Index n, Index c) const {
     return array_at<float>(call.state, 0) + 2 * (n * op_.groups + c / (channels_ / op_.groups));
@@ -152,23 +184,17 @@ class GroupNormKernel final : public SetNormKernel {
                   static_cast<float>(std::accumulate(group, group + each, 0.0) / each / op_.pixels()));
   }
 
-  void backward(const Call& call, Range samples, float* sums, float* scratch) const override {
+  /// body(sample, x, dy, scratch), where scratch [4][channels] starts with each channel's mean and inverse.
+  template <class Body>
+  void for_each_sample(const Call& call, const Body& body) const {
     const Tensors<float> t(call);
-    vectorised(engine_, [&, C = channels_, w = scale(call), first = samples.begin * op_.input.size()] {
-      const float *x = t.x + first, *dy = t.dy + first;
-      float *mean = scratch, *inverse = mean + C, *slope = inverse + C, *offset = slope + C;
-      for (Index c = 0; c < C; ++c)
-        mean[c] = moments_of(call, samples.begin, c)[0], inverse[c] = moments_of(call, samples.begin, c)[1];
-      sum_over_pixels(sums, slope,
-                      [=](Index at, Index c) { return dy[at] * (x[at] - mean[c]) * inverse[c]; });
-      sum_over_pixels(sums + C, slope, [=](Index at, Index) { return dy[at]; });
-      for (Index c = 0; c < C; ++c) slope[c] = sums[c] * w[c], offset[c] = sums[C + c] * w[c];
-      average_groups(slope), average_groups(offset);
-      for (Index at = 0; at < op_.input.size() && request_.data_gradient(); at += C) {
-        write_or_add(add_, C, t.dx + first + at, [=](Index c) {
-          return inverse[c] * (dy[at + c] * w[c] - offset[c] - (x[at + c] - mean[c]) * inverse[c] * slope[c]);
-        });
-      }
+    for_each_piece(call.samples, [&](Index n, int thread) {
+      float* scratch = scratch_.of(thread, call.workspace);
+      for (Index c = 0; c < channels_; ++c)
+        scratch[c] = moments_of(call, n, c)[0], scratch[channels_ + c] = moments_of(call, n, c)[1];
+      vectorised(engine_, [&] {
+        PRAGMANET_INLINE_CALL body(n, t.x + n * op_.input.size(), t.dy + n * op_.input.size(), scratch);
+      });
     });
   }
 };
