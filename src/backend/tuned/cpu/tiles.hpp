@@ -84,6 +84,7 @@ struct Block {
 
 inline constexpr Index kLongestStretch =
     16;  ///< Its pixels stay in the cache while a tile crosses the channels.
+inline constexpr Index kSlidingStretch = 7;  ///< With a row of 7 weights, it fits in 16 registers.
 
 /// Pixels of a row that all meet the same elements of a depthwise filter. Offsets count floats.
 struct Stretch {
@@ -94,6 +95,7 @@ struct Stretch {
   Index from, to;  ///< Of its first pixel, in an image. A tap reads at `from + tap.from`.
   Index pixels;
   Range taps;
+  Range inside;  ///< Under a sliding window: the pixels from `from` on that are no padding.
 };
 
 /// For each pixel of each stretch, channel by channel: to = epilogue(the sum over its taps of from *
@@ -108,6 +110,9 @@ struct Stencil {
   float* weights;
   Epilogue epilogue;
   Scout scout;  ///< Of `from`.
+  /// If this is 3, 5 or 7, a tap is a row of so many weights, which slides along the pixels in steps of one.
+  Index window;
+  Index weight_step;  ///< Along that row.
 };
 
 /// An activation whose gradient follows from its input.

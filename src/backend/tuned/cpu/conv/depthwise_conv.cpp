@@ -34,17 +34,11 @@ class Stretches {
       : from_(backward ? op.output() : op.input),
         to_(backward ? op.input : op.output()),
         to_step_(backward ? op.window.width.stride : 1),
-        from_step_(backward ? 1 : op.window.width.stride) {
-    std::vector<std::pair<Reach, Range>> columns;  // The first pixel, and how many follow it.
-    for (Index phase = 0; phase < to_step_; ++phase) {
-      for (Index column = phase; column < to_.width; column += to_step_) {
-        Reach reach = reach_of(op.window.width, column, from_.width, backward);
-        const bool goes_on = column > phase && columns.back().first.elements == reach.elements &&
-                             columns.back().second.size() < kLongestStretch;
-        if (!goes_on) columns.emplace_back(std::move(reach), Range{column, column});
-        ++columns.back().second.end;
-      }
-    }
+        from_step_(backward ? 1 : op.window.width.stride),
+        window_(can_slide(op.window.width) ? op.window.width.size : 0),
+        weight_step_(backward ? -op.filters : op.filters) {
+    const std::vector<Columns> columns =
+        window_ > 0 ? sliding_columns(op.window.width, backward) : like_columns(op.window.width, backward);
     per_row_ = std::ssize(columns);
     std::map<std::vector<std::vector<Index>>, Range> known;
     for (Index row = 0; row < rows(); ++row) {
@@ -54,12 +48,12 @@ class Stretches {
         return reach.base + (reach.offsets.empty() ? 0 : std::ranges::max(reach.offsets));
       };
       unread_.push_back(place(from_, last(deep), last(down) + 1, 0));
-      for (const auto& [across, pixels] : columns) {
+      for (const auto& [across, pixels, inside] : columns) {
         const auto [taps, is_new] = known.try_emplace(
             {deep.offsets, deep.elements, down.offsets, down.elements, across.offsets, across.elements});
         if (is_new) taps->second = add_taps(op.window, deep, down, across);
         stretches_.push_back({place(from_, deep.base, down.base, across.base),
-                              place(to_, 0, row, pixels.begin), pixels.size(), taps->second});
+                              place(to_, 0, row, pixels.begin), pixels.size(), taps->second, inside});
       }
     }
   }
@@ -82,12 +76,55 @@ class Stretches {
             to + n * to_.size(),
             weights,
             epilogue,
-            {from + n * from_.size() + unread_[row % rows()], ceil_div(from_.size(), to_.size())}});
+            {from + n * from_.size() + unread_[row % rows()], ceil_div(from_.size(), to_.size())},
+            window_,
+            weight_step_});
       row += count;
     }
   }
 
  private:
+  /// Where a stretch lies in any row.
+  struct Columns {
+    Reach across;  ///< Of its first pixel.
+    Range pixels;  ///< The first, and how many follow it.
+    Range inside;  ///< See `Stretch`.
+  };
+
+  static bool can_slide(const Slide& slide) {
+    return slide.stride == 1 && slide.dilation == 1 &&
+           (slide.size == 3 || slide.size == 5 || slide.size == 7);
+  }
+
+  /// Backwards, the window is mirrored.
+  std::vector<Columns> sliding_columns(const Slide& slide, bool backward) const {
+    std::vector<Columns> columns;
+    const Index first_element = backward ? slide.size - 1 : 0;
+    for (Index i = 0; i < ceil_div(to_.width, kSlidingStretch); ++i) {
+      const Range pixels = Range{0, to_.width}.block(i, kSlidingStretch);
+      const Index base = pixels.begin + (backward ? slide.before - first_element : -slide.before);
+      columns.push_back({{base, {0}, {first_element}},
+                         pixels,
+                         {-base, std::min(from_.width - base, pixels.size() + slide.size - 1)}});
+    }
+    return columns;
+  }
+
+  /// Neighbours that meet the same elements go together.
+  std::vector<Columns> like_columns(const Slide& slide, bool backward) const {
+    std::vector<Columns> columns;
+    for (Index phase = 0; phase < to_step_; ++phase) {
+      for (Index column = phase; column < to_.width; column += to_step_) {
+        Reach reach = reach_of(slide, column, from_.width, backward);
+        const bool goes_on = column > phase && columns.back().across.elements == reach.elements &&
+                             columns.back().pixels.size() < kLongestStretch;
+        if (!goes_on) columns.push_back({std::move(reach), {column, column}, {}});
+        ++columns.back().pixels.end;
+      }
+    }
+    return columns;
+  }
+
   static Index place(const Shape& shape, Index plane, Index row, Index column) {
     return ((plane * shape.height + row) * shape.width + column) * shape.channels;
   }
@@ -107,7 +144,8 @@ class Stretches {
   }
 
   Shape from_, to_;
-  Index to_step_, from_step_;  // In pixels.
+  Index to_step_, from_step_;   // In pixels.
+  Index window_, weight_step_;  // See `Stencil`.
   Index per_row_ = 0;
   std::vector<Index> unread_;  // For each row, where the rows start that only later ones read.
   std::vector<Stretch> stretches_;

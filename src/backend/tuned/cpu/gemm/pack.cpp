@@ -33,12 +33,12 @@ void copy_rows(const MappedMatrix& matrix, Index rows, Index columns, const Pane
     const float* from = matrix.data + matrix.rows[row];
     const float* ahead = matrix.data + matrix.rows[least(row + kRowsAhead, rows - 1)];
     float* to = data + row * width;
-    for (Index first = 0; first < columns; first += width, to += panel_rows * width) {
-      for (Index i = 0; i < least(width, columns - first); i += N) {
-        const Index column = matrix.columns[first + i];
-        __builtin_prefetch(ahead + column);
-        __builtin_memcpy(to + i, from + column, N * sizeof(float));
-      }
+#pragma GCC unroll 1
+    for (Index first = 0, i = 0; first < columns; first += N) {
+      const Index column = matrix.columns[first];
+      __builtin_prefetch(ahead + column);
+      __builtin_memcpy(to + i, from + column, N * sizeof(float));
+      if ((i += N) == width) i = 0, to += panel_rows * width;
     }
   }
 }
