@@ -106,8 +106,7 @@ def compare_speed(arguments: Namespace) -> None:
     steps.set_weights(network, weights)
     samples = images[..., None].copy(), labels.astype("int64")
     slices = sorted({min(size, batch) for size in (125, 250, batch)})
-    ways = ("first", "last", "compiled")
-    theirs: dict[tuple[str, int], list[float]] = {(way, size): [] for way in ways for size in slices}
+    theirs: dict[tuple[str, int], list[float]] = {(way, size): [] for way in steps.WAYS for size in slices}
     ours: dict[int, list[dict[str, Any]]] = {1: [], threads: []}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -127,7 +126,7 @@ def compare_speed(arguments: Namespace) -> None:
     )
     print(f"PyTorch {torch.__version__} ({torch.backends.cpu.get_cpu_capability()})")
     for (way, size), times in theirs.items():
-        print(f"  {way if way == 'compiled' else f'channels {way}':14}, slices of {size:5}: {min(times):8.1f} ms")
+        print(f"  {steps.WAYS[way]:31}, slices of {size:5}: {min(times):8.1f} ms")
     print(f"PragmaNet {best[threads]['backend']}, --fuse {arguments.fuse}: {ms:.1f} ms")
     for layer in best[threads]["layers"]:
         share = f"{100 * layer['gflops'] / peak[threads]:5.0f}% of the FMA peak" if layer["gflops"] else ""

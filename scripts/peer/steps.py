@@ -2,6 +2,8 @@
 
 import statistics
 import time
+from contextlib import AbstractContextManager, nullcontext
+from unittest import mock
 
 import numpy as np
 import torch
@@ -9,6 +11,14 @@ import torch
 from peer import agreement
 from peer.agreement import Array, Problem, Reference, Result, Tensors
 from peer.networks import Network
+
+WAYS = {
+    "first": "PyTorch",
+    "last": "PyTorch, channels last",
+    "compiled": "torch.compile",
+    "oneDNN": "PyTorch, linear on oneDNN",
+    "compiled oneDNN": "torch.compile, linear on oneDNN",
+}
 
 
 def set_weights(network: Network, weights: Tensors) -> None:
@@ -75,6 +85,19 @@ def laid_out(network: Network, inputs: Array, channels_last: bool, device: str) 
     return x
 
 
+def linear_as_convolution(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
+    """A 1 x 1 convolution over views with their channels last, so nothing is copied."""
+    pixels = x.reshape(1, -1, 1, layer.in_features).permute(0, 3, 1, 2)
+    y = torch.nn.functional.conv2d(pixels, layer.weight[..., None, None], layer.bias)
+    return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], layer.out_features)
+
+
+def linear_layers(way: str) -> AbstractContextManager[object]:
+    """PyTorch gives linear layers to MKL, which has half of oneDNN's speed on AMD's processors with AVX-512.
+    A way that has "oneDNN" in its name gives them to oneDNN."""
+    return mock.patch.object(torch.nn.Linear, "forward", linear_as_convolution) if "oneDNN" in way else nullcontext()
+
+
 def time_step(
     network: Network,
     inputs: Array,
@@ -85,8 +108,8 @@ def time_step(
     device: str = "cpu",
 ) -> float:
     """The median ms of a step, after one that warms up. At a rate of 0 each starts, as in `bench`, from the
-    first weights. The way has its channels "first" or "last"; or it is "compiled", and has them last."""
-    loss = torch.compile(network.loss, dynamic=False) if way == "compiled" else network.loss
+    first weights. The way has its channels "first" or "last"; any other in WAYS has them last."""
+    loss = torch.compile(network.loss, dynamic=False) if "compiled" in way else network.loss
     slices = laid_out(network, inputs, way != "first", device).split(slice_size)
     truths = torch.tensor(truth, device=device).split(slice_size)
     optimizer = network.optimizer(network.parameters(), lr=0.0, weight_decay=agreement.DECAY)
@@ -95,7 +118,8 @@ def time_step(
         start = clock(device)
         optimizer.zero_grad()
         for x, y in zip(slices, truths, strict=True):
-            (loss(x, y) * (len(x) / len(inputs))).backward()
+            with linear_layers(way):
+                (loss(x, y) * (len(x) / len(inputs))).backward()
         optimizer.step()
         times.append(clock(device) - start)
     return statistics.median(times[1:])

@@ -21,13 +21,13 @@ import pragmanet
 from peer import agreement, idx, race, steps, vision
 from peer.networks import NETWORKS
 from peer.program import output_of
+from peer.steps import WAYS
 from peer.vision import Timer
 
 STEPS_BY_BATCH = {32: 20, 1000: 3, 7500: 1}
 BUILT_IN = {"smallnet": 128, "alexnet": 64, "googlenet": 32, "lstm": 128, "resnet18": 32}
 BUILT_IN |= {"crescendonet": 32, "cosmoflow": 1, "candle-autoencoder": 128}
 SHORT = ("smallnet", "candle-autoencoder")
-WAYS = {"first": "PyTorch", "last": "PyTorch, channels last", "compiled": "torch.compile"}
 
 
 @dataclass
@@ -75,7 +75,7 @@ def built_in_networks(arguments: Namespace) -> Iterator[Contest]:
 
 def imported_networks(arguments: Namespace) -> Iterator[Contest]:
     for name, source, path in vision.exported(vision.FOR_TRAINING):
-        peers = {WAYS[way]: vision.training_timer(source, 1, way == "compiled") for way in ("last", "compiled")}
+        peers = {WAYS[way]: vision.training_timer(source, 1, way) for way in vision.TRAINING_WAYS}
         ours = vision.our_timer(arguments, path, vision.TRAINING_BATCH, 1)
         yield Contest("training", name.removeprefix("timm/"), vision.TRAINING_BATCH, ours, peers)
 

@@ -19,9 +19,10 @@ from environment import ROOT
 from peer import exporting, launch, unet
 from peer.agreement import DECAY, Array
 from peer.program import output_of
+from peer.steps import linear_layers
 
 FOR_TRAINING = ["resnet50", "mobilenet_v2", "efficientnet_b0", "convnext_tiny", "timm/vit_small_patch16_224", "unet"]
-TRAINING_BATCH = 16
+TRAINING_BATCH, TRAINING_WAYS = 16, ["last", "compiled", "oneDNN", "compiled oneDNN"]
 FOR_INFERENCE, STEPS_BY_BATCH = ["resnet18", "resnet50", "mobilenet_v2"], {1: 50, 64: 2}
 
 Timer = Callable[[], float]
@@ -58,17 +59,18 @@ def our_timer(arguments: Namespace, model: Path, batch: int, steps: int, *option
     return lambda: float(json.loads(output_of([*command, f"--batch={batch}", f"--steps={steps}"]))["ms_per_batch"])
 
 
-def training_timer(source: exporting.Source, steps: int, compiled: bool) -> Timer:
+def training_timer(source: exporting.Source, steps: int, way: str) -> Timer:
     module = source.module.train().to(memory_format=torch.channels_last)
     x = torch.randn(TRAINING_BATCH, *source.shape).to(memory_format=torch.channels_last)
     with torch.no_grad():
         labels = module(x).argmax(1)
     optimizer = torch.optim.SGD(module.parameters(), 0.0, 0.9, weight_decay=DECAY, fused=True)
-    forward = torch.compile(module) if compiled else module
+    forward = torch.compile(module) if "compiled" in way else module
 
     def step() -> None:
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(forward(x), labels).backward()
+        with linear_layers(way):
+            torch.nn.functional.cross_entropy(forward(x), labels).backward()
         optimizer.step()
 
     return lambda: median_ms(step, steps)
@@ -106,9 +108,10 @@ def print_row(name: str, batch: int, timers: list[Timer], rounds: int) -> None:
 
 
 def compare_training(arguments: Namespace) -> None:
-    print_heading(f"a step on {arguments.threads} threads, and PyTorch {torch.__version__}", ["eager", "compiled"])
+    print_heading(f"a step on {arguments.threads} threads, and PyTorch {torch.__version__}", TRAINING_WAYS)
     for name, source, path in exported(arguments.imports or FOR_TRAINING):
-        theirs = [training_timer(source, arguments.steps, compiled) for compiled in (False, True)]
+        torch.compiler.reset()  # Or it would soon give up compiling, in silence.
+        theirs = [training_timer(source, arguments.steps, way) for way in TRAINING_WAYS]
         ours = our_timer(arguments, path, TRAINING_BATCH, arguments.steps)
         print_row(name, TRAINING_BATCH, [ours, *theirs], arguments.rounds)
 
@@ -125,7 +128,7 @@ def compare_memory(arguments: Namespace) -> None:
     print(f"\npeak MB of a process that takes steps at batch {TRAINING_BATCH}\n{'':28}{'ours':>10}{'eager':>10}")
     for name, _, path in exported(arguments.imports or FOR_TRAINING):
         ours = peak_megabytes(*arguments.program, "bench", path, "--on=cpu", "--steps=1", f"--batch={TRAINING_BATCH}")
-        script = f"from peer.vision import *; training_timer(source_of({name!r}), 1, compiled=False)()"
+        script = f"from peer.vision import *; training_timer(source_of({name!r}), 1, 'last')()"
         print(f"{name:28}{ours:10.0f}{peak_megabytes(sys.executable, '-c', script):10.0f}", flush=True)
 
 
