@@ -98,6 +98,12 @@ def linear_layers(way: str) -> AbstractContextManager[object]:
     return mock.patch.object(torch.nn.Linear, "forward", linear_as_convolution) if "oneDNN" in way else nullcontext()
 
 
+def ways_for(module: torch.nn.Module) -> list[str]:
+    """A single linear layer, at a network's end, takes no time."""
+    many = sum(isinstance(layer, torch.nn.Linear) for layer in module.modules()) > 1
+    return [way for way in WAYS if many or "oneDNN" not in way]
+
+
 def time_step(
     network: Network,
     inputs: Array,

@@ -27,6 +27,7 @@ from peer.vision import Timer
 STEPS_BY_BATCH = {32: 20, 1000: 3, 7500: 1}
 BUILT_IN = {"smallnet": 128, "alexnet": 64, "googlenet": 32, "lstm": 128, "resnet18": 32}
 BUILT_IN |= {"crescendonet": 32, "cosmoflow": 1, "candle-autoencoder": 128}
+FOR_BF16 = ["resnet50", "timm/vit_small_patch16_224"]
 SHORT = ("smallnet", "candle-autoencoder")
 
 
@@ -46,10 +47,10 @@ def built_in_peers(name: str, samples: tuple[agreement.Array, agreement.Array], 
     batch = len(samples[0])
     sizes = [125, 250] if batch > 250 and not network.has_batch_norm() else [batch]
     return {
-        f"{title}{f', in slices of {size}' * (size < batch)}": partial(
+        f"{WAYS[way]}{f', in slices of {size}' * (size < batch)}": partial(
             steps.time_step, network, *samples, way, size, count
         )
-        for way, title in WAYS.items()
+        for way in steps.ways_for(network)
         for size in sizes
     }
 
@@ -75,9 +76,19 @@ def built_in_networks(arguments: Namespace) -> Iterator[Contest]:
 
 def imported_networks(arguments: Namespace) -> Iterator[Contest]:
     for name, source, path in vision.exported(vision.FOR_TRAINING):
-        peers = {WAYS[way]: vision.training_timer(source, 1, way) for way in vision.TRAINING_WAYS}
-        ours = vision.our_timer(arguments, path, vision.TRAINING_BATCH, 1)
+        ways = [way for way in steps.ways_for(source.module) if way in vision.TRAINING_WAYS]
+        peers = {WAYS[way]: vision.training_timer(source, 2, way) for way in ways}
+        ours = vision.our_timer(arguments, path, vision.TRAINING_BATCH, 2)
         yield Contest("training", name.removeprefix("timm/"), vision.TRAINING_BATCH, ours, peers)
+
+
+def in_bf16(arguments: Namespace) -> Iterator[Contest]:
+    """Beside PyTorch's autocast, if the processor has a unit for it."""
+    has_unit = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    for name, source, path in vision.exported(FOR_BF16 if has_unit else []):
+        peers = {WAYS[way]: vision.training_timer(source, 2, way, bf16=True) for way in ("last", "compiled")}
+        ours = vision.our_timer(arguments, path, vision.TRAINING_BATCH, 2, "--precision=bf16")
+        yield Contest("training in bf16", name.removeprefix("timm/"), vision.TRAINING_BATCH, ours, peers)
 
 
 def inference(arguments: Namespace) -> Iterator[Contest]:
@@ -148,7 +159,7 @@ def from_python(arguments: Namespace) -> Iterator[Contest]:
     yield Contest("fit", "pmam23", 100, fit, {"the command's epoch": command})
 
 
-PARTS = [papers_network, built_in_networks, imported_networks, inference, whole_run, from_python]
+PARTS = [papers_network, built_in_networks, imported_networks, in_bf16, inference, whole_run, from_python]
 
 
 def row_for(contest: Contest, rounds: int) -> dict[str, object]:

@@ -59,7 +59,7 @@ def our_timer(arguments: Namespace, model: Path, batch: int, steps: int, *option
     return lambda: float(json.loads(output_of([*command, f"--batch={batch}", f"--steps={steps}"]))["ms_per_batch"])
 
 
-def training_timer(source: exporting.Source, steps: int, way: str) -> Timer:
+def training_timer(source: exporting.Source, steps: int, way: str, bf16: bool = False) -> Timer:
     module = source.module.train().to(memory_format=torch.channels_last)
     x = torch.randn(TRAINING_BATCH, *source.shape).to(memory_format=torch.channels_last)
     with torch.no_grad():
@@ -69,8 +69,9 @@ def training_timer(source: exporting.Source, steps: int, way: str) -> Timer:
 
     def step() -> None:
         optimizer.zero_grad()
-        with linear_layers(way):
-            torch.nn.functional.cross_entropy(forward(x), labels).backward()
+        with linear_layers(way), torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            loss = torch.nn.functional.cross_entropy(forward(x), labels)
+        loss.backward()
         optimizer.step()
 
     return lambda: median_ms(step, steps)
