@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "backend/tuned/cpu/tiles.hpp"
 #include "backend/tuned/cpu/vector.hpp"
 
@@ -25,9 +27,13 @@ class Lines {
 
   void add(const Ahead& ahead) {
     const Index per_row = ceil_div(ahead.columns, kLine);
-    for (Index row = 0; row < ahead.rows && std::end(lines_) - end_ >= per_row; ++row) {
-      const float* first = ahead.matrix.data + ahead.matrix.rows[row];
-      for (Index i = 0; i < per_row; ++i) *end_++ = first + ahead.matrix.columns[i * kLine];
+    if (per_row == 0) return;
+    const Index rows = least(ahead.rows, (std::end(lines_) - end_) / per_row);
+    const float** const to = std::exchange(end_, end_ + rows * per_row);
+    for (Index i = 0; i < per_row; ++i) {
+      const Index column = ahead.matrix.columns[i * kLine];
+      for (Index row = 0; row < rows; ++row)
+        to[row * per_row + i] = ahead.matrix.data + (ahead.matrix.rows[row] + column);
     }
   }
 

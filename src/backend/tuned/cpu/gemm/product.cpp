@@ -9,9 +9,9 @@
 namespace pragmanet::cpu {
 namespace {
 
-constexpr Index kGroupRows = 4 * kStripRows;
 constexpr Index kPieceRows = 528;  // Each piece packs b for itself, which this many rows repay.
-constexpr Index kFewRows = 200;    // They stay in the cache, and a packed b streams past a panel at a time.
+constexpr Index kMostPieceRows = 3 * kPieceRows;
+constexpr Index kFewRows = 200;  // They stay in the cache, and a packed b streams past a panel at a time.
 constexpr Index kCachedOperand = 128 << 10;  // Floats.
 constexpr Index kChunkedColumns = 128;
 constexpr Index kFewBlocks = 4;  // With fewer, a short sum is cut into chunks as well.
@@ -69,11 +69,12 @@ Walk walk_of(const Offsets& depth) {
   return Walk::adjacent;
 }
 
-/// a is packed again for each block of b's columns, so such blocks are wider, and less deep.
+/// a is packed again for each block of b's columns, so such blocks are wider, and less deep. It is packed
+/// a strip at a time, which keeps the copy in the first-level cache.
 Product::Grain Product::grain_for(const Tiles& tiles, ReadA read_a) {
-  if (tiles.bf16) return {kBand, kBand, 512, 512};
-  if (read_a == ReadA::packed) return {kTileRows, tiles.width, 256, 2 * tiles.column_block};
-  return {kTileRows, tiles.width, tiles.depth_block, tiles.column_block};
+  if (tiles.bf16) return {kBand, kBand, 512, 512, kBand};
+  if (read_a == ReadA::packed) return {kTileRows, tiles.width, 256, 2 * tiles.column_block, kStripRows};
+  return {kTileRows, tiles.width, tiles.depth_block, tiles.column_block, 4 * kStripRows};
 }
 
 Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena workspace)
@@ -83,10 +84,10 @@ Product::Product(const Tiles& tiles, Mapping mapping, ReadA read_a, Arena worksp
       pack_a_(read_a == ReadA::packed),
       walk_(pack_a_ ? Walk::strips : walk_of(mapping_.a_depth)) {
   if (pack_a_) {
-    packed_rows_ = offsets({{kGroupRows / kStripRows, kStripRows * grain_.depth_block}, {kStripRows, 1}});
+    packed_rows_ = offsets({{kStripRows, 1}});
     packed_depth_ = offsets({{grain_.depth_block, kStripRows}});
   }
-  packed_a_ = PerThread<float>(workspace, pack_a_ || tiles.bf16 ? kGroupRows * grain_.depth_block : 0);
+  packed_a_ = PerThread<float>(workspace, pack_a_ || tiles.bf16 ? grain_.group_rows * grain_.depth_block : 0);
   packed_b_ =
       PerThread<float>(workspace, panel_size(grain_.depth_block) * grain_.column_block / grain_.columns);
   Index partial_rows = 0;  // A job with fewer rows may have more chunks.
@@ -123,7 +124,9 @@ void Product::run_piece(const Job& job, const Piece& piece, const Piece& next, f
   const MappedMatrix b{job.b, mapping_.b_depth.data(), mapping_.b_columns.data()};
   const auto& [rows, columns, depth, c, c_rows, epilogue] = piece;
   Lines ahead;
-  const Index blocks = depth_blocks(piece), groups = ceil_div(rows.size(), kGroupRows), width = tiles_.width;
+  const Index blocks = depth_blocks(piece), groups = ceil_div(rows.size(), grain_.group_rows),
+              width = tiles_.width;
+  const Index lead = pack_a_ ? 2 : 1;  // In groups. A strip shares a cache line with the next.
   for (Index i = 0; i < blocks; ++i) {
     Epilogue ending = i == blocks - 1 ? epilogue.from(columns.begin) : Epilogue{};
     ending.add = i > 0 || epilogue.add;
@@ -140,16 +143,18 @@ void Product::run_piece(const Job& job, const Piece& piece, const Piece& next, f
       pack_panels(b.from(k.begin, columns.begin), k.size(), columns.size(), {b_scratch, width, k.size()});
     }
     for (Index g = 0; g < groups; ++g) {
-      const Range group = rows.block(g, kGroupRows);
+      const Range group = rows.block(g, grain_.group_rows);
       MappedMatrix own = a.from(group.begin, k.begin);
       if (pack_a_) {
         pack_panels(own.transposed(), k.size(), group.size(), {a_scratch, kStripRows, grain_.depth_block});
         own = {a_scratch, packed_rows_.data(), packed_depth_.data()};
       }
       ahead.clear();
-      if (job.rows * job.depth > kCachedOperand)
-        ahead.add(g + 1 < groups ? ahead_of(a, rows.block(g + 1, kGroupRows), k)
-                                 : ahead_of(a, coming.rows.block(0, kGroupRows), next_k));
+      const bool wraps = g + lead >= groups;
+      const Range wanted = wraps ? coming.rows.block(g + lead - groups, grain_.group_rows)
+                                 : rows.block(g + lead, grain_.group_rows);
+      if (job.rows * job.depth > kCachedOperand && wanted.size() > 0)
+        ahead.add(ahead_of(a, wanted, wraps ? next_k : k));
       if (new_b && !job.packed_b) ahead.add(part_of(ahead_of(b, next_k, coming.columns), g, groups));
       for (Index column = coming.columns.begin; new_b && job.packed_b && column < coming.columns.end;
            column += width)
@@ -181,7 +186,7 @@ const Product::Cut& Product::cut_for(const Job& job) const {
   cut.chunks = job.packed_b ? 1 : chunks_for(job.rows, columns(), job.depth);
   const bool by_panel = job.packed_b && job.rows <= kFewRows && !tiles_.bf16;
   const Index strips = ceil_div(job.rows, grain_.rows), panels = ceil_div(columns(), grain_.columns),
-              threads = host_threads(), fewest_down = ceil_div(job.rows, kPieceRows),
+              threads = host_threads(), fewest_down = ceil_div(job.rows, kMostPieceRows),
               fewest_across = by_panel ? panels : ceil_div(columns(), grain_.column_block);
   double least = std::numeric_limits<double>::infinity();
   for (Index across = fewest_across; across <= std::min(panels, fewest_across + 2 * threads); ++across) {

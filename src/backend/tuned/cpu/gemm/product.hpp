@@ -68,6 +68,7 @@ class Product {
   struct Grain {
     Index rows, columns;
     Index depth_block, column_block;
+    Index group_rows;  ///< Of a, which pass that block together.
   };
 
   struct Cut {
