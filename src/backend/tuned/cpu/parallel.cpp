@@ -40,6 +40,22 @@ class FlushingSubnormals {
 #endif
 };
 
+/// The pieces that are left of one thread's part, on a cache line of their own.
+struct alignas(64) Share {
+  Index next, end;
+
+  /// Past the end when none is left.
+  Index take() {
+    Index piece = 0;
+#pragma omp atomic read
+    piece = next;
+    if (piece >= end) return piece;
+#pragma omp atomic capture
+    piece = next++;
+    return piece;
+  }
+};
+
 thread_local std::vector<RehearsedRegion>* rehearsal = nullptr;
 
 void rehearse(Index pieces, PieceBody body, const void* closure) {
@@ -54,19 +70,32 @@ void rehearse(Index pieces, PieceBody body, const void* closure) {
 
 }  // namespace
 
+/// A thread takes neighbouring pieces, and then helps with the others' shares. `schedule(dynamic)` would do
+/// that in LLVM's runtime, but Debian's build of it formats a debugging message for every piece.
 void run_pieces(Index pieces, PieceBody body, const void* closure) {
   if (rehearsal) return rehearse(pieces, body, closure);
   const PieceBody* work = &body;
   const CoreGroup* cores = CoreGroup::current();
   // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it can't see into the directive.
   const int host = host_device().id, threads = host_threads();
+  const Index count = std::min<Index>(threads, pieces);
+  std::vector<Share> all_shares(count);
+  for (Index i = 0; i < count; ++i) {
+    const Range own = Range{0, pieces}.part(i, count);
+    all_shares[i] = {own.begin, own.end};
+  }
+  Share* shares = all_shares.data();
 #pragma omp target parallel if (parallel : pieces > 1) num_threads(threads) device(host) \
-    is_device_ptr(work, closure, cores)
+    is_device_ptr(work, closure, cores, shares)
   {
-    if (cores) cores->seat(omp_get_thread_num());
+    const int thread = omp_get_thread_num();
+    if (cores) cores->seat(thread);
     [[maybe_unused]] const FlushingSubnormals flushing;
-#pragma omp for schedule(dynamic) nowait
-    for (Index piece = 0; piece < pieces; ++piece) (*work)(closure, piece, omp_get_thread_num());
+    for (Index i = 0; i < count; ++i) {
+      Share& share = shares[(thread + i) % count];
+      for (Index piece = share.take(); piece < share.end; piece = share.take())
+        (*work)(closure, piece, thread);
+    }
   }
 }
 
