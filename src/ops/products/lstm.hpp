@@ -169,12 +169,15 @@ void lstm_backward(int device, const LstmStep<T>& step) {
 template <class T>
 void lstm_pack(int device, Index N, Index L, Index C, const std::int32_t* rows, const T* from, T* to,
                bool back, bool add) {
+  constexpr Index kRun = 32;  // Values that share the divisions below.
 #pragma omp target teams distribute parallel for collapse(2) device(device) is_device_ptr(rows, from, to)
   for (Index i = 0; i < N * L; ++i) {
-    for (Index c = 0; c < C; ++c) {
-      const Index row = rows ? rows[i] : i % L * N + i / L;
-      if (back) to[i * C + c] = (add ? to[i * C + c] : 0) + (row >= 0 ? from[row * C + c] : 0);
-      if (!back && row >= 0) to[row * C + c] = from[i * C + c];
+    for (Index first = 0; first < C; first += kRun) {
+      const Index row = rows ? rows[i] : i % L * N + i / L, end = first + kRun < C ? first + kRun : C;
+      for (Index c = first; c < end; ++c) {
+        if (back) to[i * C + c] = (add ? to[i * C + c] : 0) + (row >= 0 ? from[row * C + c] : 0);
+        if (!back && row >= 0) to[row * C + c] = from[i * C + c];
+      }
     }
   }
 }
