@@ -131,7 +131,7 @@ def loop_timer(module: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, count:
 
 def from_python(arguments: Namespace) -> Iterator[Contest]:
     """`accelerate` beside the same loop without it, and `fit` beside the command."""
-    images, labels = (idx.read(arguments.data, f"train-{part}")[:20000] for part in ("images", "labels"))
+    images, labels = (idx.read(arguments.data, f"train-{part}") for part in ("images", "labels"))
     for name, batch, count in (("pmam23", 32, 20), ("pmam23", 1000, 3), ("resnet18", 32, 1)):
         make = NETWORKS[name] if name == "pmam23" else lambda: vision.source_of("resnet18").module
         x = (
