@@ -27,18 +27,26 @@ For example: {0} 60000 10000 8 100 1
 MODEL is a built-in model, such as pmam23, or a YAML or ONNX file. Add --help to see a command's options.
 )";
 
-// Groups of the options in run/option.cpp.
-constexpr const char* kOfInput = "--set --size --input --scale --mean --deviation";
-constexpr const char* kOfData =
-    "--data --label --feature --stream --skip-bad-images --transpose --label-offset";
-constexpr const char* kOfKernels = "--on --backend --precision --deterministic --fuse";
-constexpr const char* kOfSteps =
-    "--map --reduce --trace --profile-steps --timers --init --classes --seed --lr --momentum --freeze "
-    "--decay --no-shuffle";
-constexpr const char* kOfRuns =
-    "--schedule --test-every --out --overwrite --resume --checkpoint-every --max-time";
-constexpr const char* kOfAugmentation = "--no-augment --flip --pad --zoom --jitter --mixup";
-constexpr const char* kOfBatches = "--batch --batch-per-device --lr-batch --devices";
+/// Some of the options in run/option.cpp, and their heading in the help.
+struct Group {
+  const char* names;
+  const char* heading = "Options";
+};
+
+constexpr Group kOfInput{"--set --size --input --scale --mean --deviation", "The model and its input"};
+constexpr Group kOfData{"--data --label --feature --stream --skip-bad-images --transpose --label-offset",
+                        "Data"};
+constexpr Group kOfKernels{"--on --backend --precision --deterministic --fuse", "Devices and kernels"};
+constexpr Group kOfCopies{"--map --reduce", kOfKernels.heading};
+constexpr Group kOfProfiling{"--trace --profile-steps --timers", "Profiling"};
+constexpr Group kOfSteps{"--init --classes --seed --lr --momentum --freeze --decay --no-shuffle", "Training"};
+constexpr Group kOfOptimizer{"--optimizer", kOfSteps.heading};
+constexpr Group kOfEpochs{"--schedule --test-every", kOfSteps.heading};
+constexpr Group kOfRecipe{"--validation --target --path-wise --average --class-weights --statistics",
+                          kOfSteps.heading};
+constexpr Group kOfOutput{"--out --overwrite --resume --checkpoint-every --max-time", "Saving and resuming"};
+constexpr Group kOfAugmentation{"--no-augment --flip --pad --zoom --jitter --mixup", "Augmentation"};
+constexpr Group kOfBatches{"--batch --batch-per-device --lr-batch --devices"};
 
 using run::flag, run::number, run::text;
 
@@ -60,11 +68,11 @@ struct Command {
     return added->type_name(name[0] == '-' ? type : "")->required(name[0] != '-');
   }
 
-  void share(std::initializer_list<const char*> groups) const {
+  void share(std::initializer_list<Group> groups) const {
     const std::vector<run::Option> all = run::options_for(options);
-    for (const char* names : groups) {
+    for (const auto& [names, heading] : groups) {
       for (const std::string& name : split(names, ' '))
-        add(*std::ranges::find(all, name, &run::Option::name));
+        add(*std::ranges::find(all, name, &run::Option::name))->group(heading);
     }
   }
 
@@ -83,36 +91,58 @@ void declare_experiment(const Command& command, Options& options) {
       number("DEVICES", options.placement.devices, run::kDeviceCount, "Devices that share each batch"));
   command.add(text("--model", options.model.name, "MODEL",
                    "A built-in model, or a YAML or ONNX file (default: pmam23)"));
-  command.share({kOfInput, kOfData, kOfKernels, kOfSteps, "--optimizer", kOfRuns});
+  command.share(
+      {kOfInput, kOfData, kOfKernels, kOfCopies, kOfProfiling, kOfSteps, kOfOptimizer, kOfEpochs, kOfOutput});
   command.app.set_version_flag("--version", fmt::format("PragmaNet {}", kVersion));
 }
 
 void declare_train(const Command& command, Options& options) {
-  command.share({"MODEL", kOfInput, "--epochs", kOfBatches, kOfData, kOfKernels, kOfSteps, "--optimizer",
-                 kOfRuns, "--validation --target --path-wise --average --class-weights --statistics",
+  command.share({{"MODEL"},
+                 kOfInput,
+                 {"--epochs"},
+                 kOfBatches,
+                 kOfData,
+                 kOfKernels,
+                 kOfCopies,
+                 kOfProfiling,
+                 kOfSteps,
+                 kOfOptimizer,
+                 kOfEpochs,
+                 kOfRecipe,
+                 kOfOutput,
                  kOfAugmentation});
   command.add(flag("--mlperf-log", options.mlperf_log, "Also print lines in the form of MLPerf's log"));
 }
 
 void declare_eval(const Command& command, Options&) {
-  command.share({"WEIGHTS --model", kOfInput, kOfData, "--batch --devices", kOfKernels});
+  command.share({{"WEIGHTS --model"}, kOfInput, kOfData, {"--batch --devices"}, kOfKernels});
   command.json();
 }
 
 void declare_predict(const Command& command, Options& options) {
-  command.share({"WEIGHTS --model", kOfInput, "--feature --skip-bad-images --batch --devices", kOfKernels});
+  command.share(
+      {{"WEIGHTS --model"}, kOfInput, {"--feature --skip-bad-images --batch --devices"}, kOfKernels});
   command.add({"IMAGE", "PATH", "Pictures, folders of them, or files of samples",
                [&](const std::string& path) { options.pictures.emplace_back(path); }, true});
-  command.add(number("--top", options.top, kCount, "The likeliest so many classes (default: 1)"));
-  command.add(text("--out", options.output.out, "DIR", "For the masks of a model that segments"));
-  command.share({"--overwrite"});
+  command.add(number("--top", options.top, kCount, "Print the N most likely classes (default: 1)"));
+  command.add(text("--out", options.output.out, "DIR", "The folder for a segmentation model's masks"));
+  command.share({{"--overwrite"}});
   command.json();
 }
 
 void declare_bench(const Command& command, Options& options) {
-  command.share({"MODEL", kOfInput, kOfBatches, kOfData, kOfKernels, kOfSteps, "--optimizer --inference"});
-  command.add(
-      number("--steps", options.steps, kEpochCount, "Timed steps (default: 20, or 5 and up in 10 seconds)"));
+  command.share({{"MODEL"},
+                 kOfInput,
+                 kOfBatches,
+                 kOfData,
+                 kOfKernels,
+                 kOfCopies,
+                 kOfProfiling,
+                 kOfSteps,
+                 kOfOptimizer,
+                 {"--inference"}});
+  command.add(number("--steps", options.steps, kEpochCount,
+                     "Steps to time (default: as many as fit in 10 seconds, from 5 to 20)"));
   command.add(text("--baseline", options.baseline, "FILE", "Compare with a saved --json"));
   command.json();
   command.add(flag("--csv", options.csv, "Print CSV, with a row for each kernel and for the whole step"));
@@ -121,18 +151,18 @@ void declare_bench(const Command& command, Options& options) {
 void declare_check(const Command& command, Options& options) {
   std::map<std::string, std::string> kernels;
   for (const std::string& name : check::kernel_names()) kernels[name] = name;
-  command.add(run::choice("--only", options.only, kernels, "Just this kernel"));
+  command.add(run::choice("--only", options.only, kernels, "Check only this kernel"));
   command.add(
-      number("--devices", options.most_devices, run::kDeviceCount, "Just the first so many offload devices"));
+      number("--devices", options.most_devices, run::kDeviceCount, "Check only the first N offload devices"));
   command.add(
-      number("--networks", options.networks, kCount, "So many random networks, in place of the usual cases"));
-  command.add(number("--seed", options.recipe.seed, kSeed, "The first network's (default: 1)"));
-  command.add(flag("--quick", options.quick, "Just the smallest cases"));
-  command.share({"--on --backend --precision"});
+      number("--networks", options.networks, kCount, "Check N random networks, in place of the usual cases"));
+  command.add(number("--seed", options.recipe.seed, kSeed, "The first random network's seed (default: 1)"));
+  command.add(flag("--quick", options.quick, "Check only the smallest cases"));
+  command.share({{"--on --backend --precision"}});
 }
 
 void declare_info(const Command& command, Options& options) {
-  command.share({"MODEL", kOfInput, "--batch", kOfData, "--classes"});
+  command.share({{"MODEL"}, kOfInput, {"--batch"}, kOfData, {"--classes"}});
   command.app.get_option("MODEL")->required(false)->description(
       "A built-in model, a YAML or ONNX file, or a run's folder");
   command.add(flag("--yaml", options.yaml, "Print only the model's file, to start your own from"));
@@ -141,7 +171,7 @@ void declare_info(const Command& command, Options& options) {
 }
 
 void declare_export(const Command& command, Options& options) {
-  command.share({"WEIGHTS --model", kOfInput, "--overwrite"});
+  command.share({{"WEIGHTS --model"}, kOfInput, {"--overwrite"}});
   command.add(text("OUT", options.output.out, "PATH", "The .onnx file to write"));
 }
 
@@ -163,8 +193,15 @@ void declare_lbann(const Command& command, Options& options) {
     path(fmt::format("--data_filename_{}", role), "FILE", help);
     path(fmt::format("--label_filename_{}", role), "FILE", help);
   }
-  command.share({"--epochs", kOfBatches, "--data --stream --transpose --label-offset --validation",
-                 kOfKernels, kOfSteps, kOfRuns});
+  command.share({{"--epochs"},
+                 kOfBatches,
+                 {"--data --stream --transpose --label-offset --validation"},
+                 kOfKernels,
+                 kOfCopies,
+                 kOfProfiling,
+                 kOfSteps,
+                 kOfEpochs,
+                 kOfOutput});
   command.app.get_option("--data")->group("");  // Hidden, and refused with advice.
 }
 
