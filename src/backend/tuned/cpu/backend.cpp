@@ -10,7 +10,7 @@
 namespace pragmanet::cpu {
 namespace {
 
-/// Padding, the rarer functions and most losses are left to `loops`, where they take no time to speak of.
+/// Padding and the rarer functions and losses are left to `loops`, where they take no time to speak of.
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Tiles& tiles, const Bf16Unit* unit) : tiles_(tiles) { tiles_.bf16 = unit; }
@@ -37,6 +37,8 @@ class CpuBackend final : public Backend {
   StepKernel<GatherCall> plan_gather() override {
     return [this](const GatherCall& call) { gather(tiles_, call); };
   }
+
+  StepKernel<LossCall> plan_loss() override { return add_losses; }
 
  private:
   template <class Op>

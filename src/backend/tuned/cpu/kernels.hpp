@@ -30,6 +30,7 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MatMul& op, const 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Attention& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const TransposedConv& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SegmentationLoss& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const SoftmaxLoss& op, const Request& request);
 
 /// Null unless it is Mish.
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Function& op, const Request& request);
@@ -48,6 +49,7 @@ std::unique_ptr<Kernel> plan_batch_norm(const Tiles& tiles, std::span<const Oper
                                         const Request& request);
 
 void gather(const Tiles& tiles, const GatherCall& call);
+void add_losses(const LossCall& call);
 
 UpdateKernel plan_update(const Tiles& tiles, const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
 

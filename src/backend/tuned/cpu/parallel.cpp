@@ -5,14 +5,15 @@
 #include <xmmintrin.h>
 #endif
 
+#include <optional>
+
 #include "device/host/cores.hpp"
 #include "device/stopwatch.hpp"
 
 namespace pragmanet::cpu {
 namespace {
 
-/// While it lives, its thread takes subnormal numbers for zeros. Some processors need a hundred times as long
-/// for them.
+/// While it lives, its thread takes subnormal numbers for zeros.
 class FlushingSubnormals {
  public:
 #ifdef __x86_64__
@@ -72,7 +73,7 @@ void rehearse(Index pieces, PieceBody body, const void* closure) {
 
 /// A thread takes neighbouring pieces, and then helps with the others' shares. `schedule(dynamic)` would do
 /// that in LLVM's runtime, but Debian's build of it formats a debugging message for every piece.
-void run_pieces(Index pieces, PieceBody body, const void* closure) {
+void run_pieces(Index pieces, PieceBody body, const void* closure, Subnormals subnormals) {
   if (rehearsal) return rehearse(pieces, body, closure);
   const PieceBody* work = &body;
   const CoreGroup* cores = CoreGroup::current();
@@ -90,7 +91,8 @@ void run_pieces(Index pieces, PieceBody body, const void* closure) {
   {
     const int thread = omp_get_thread_num();
     if (cores) cores->seat(thread);
-    [[maybe_unused]] const FlushingSubnormals flushing;
+    std::optional<FlushingSubnormals> flushing;
+    if (subnormals == Subnormals::flushed) flushing.emplace();
     for (Index i = 0; i < count; ++i) {
       Share& share = shares[(thread + i) % count];
       for (Index piece = share.take(); piece < share.end; piece = share.take())

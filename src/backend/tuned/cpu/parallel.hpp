@@ -10,19 +10,22 @@
 
 namespace pragmanet::cpu {
 
+/// Some processors need a hundred times as long for subnormal numbers, so most kernels take them for zeros.
+enum class Subnormals : std::uint8_t { flushed, kept };
+
 using PieceBody = void (*)(const void* closure, Index piece, int thread);
-void run_pieces(Index pieces, PieceBody body, const void* closure);
+void run_pieces(Index pieces, PieceBody body, const void* closure, Subnormals subnormals);
 
 /// body(piece, thread) for each piece, in the target region that every kernel of this folder runs in.
 /// A piece owns its outputs and sums are cut by shape alone, so it doesn't matter which thread takes one.
 template <class Body>
-void for_each_piece(Index pieces, const Body& body) {
+void for_each_piece(Index pieces, const Body& body, Subnormals subnormals = Subnormals::flushed) {
   run_pieces(
       pieces,
       [](const void* closure, Index piece, int thread) {
         (*static_cast<const Body*>(closure))(piece, thread);
       },
-      &body);
+      &body, subnormals);
 }
 
 struct RehearsedRegion {
@@ -53,12 +56,13 @@ constexpr Index chunks_within(Index most) {
 /// body(range) over [0, count), for items of `item_size` floats, in pieces large enough to be worth handing
 /// out, and as many for each thread.
 template <class Body>
-void for_each_range(Index count, Index item_size, const Body& body) {
+void for_each_range(Index count, Index item_size, const Body& body,
+                    Subnormals subnormals = Subnormals::flushed) {
   constexpr Index kUsualFloats = 16384, kFewestFloats = 2048;
   const Index floats = count * item_size;
   const Index pieces = std::min(
       {round_up(ceil_div(floats, kUsualFloats), host_threads()), ceil_div(floats, kFewestFloats), count});
-  for_each_piece(pieces, [&](Index piece, int) { body(Range{0, count}.part(piece, pieces)); });
+  for_each_piece(pieces, [&](Index piece, int) { body(Range{0, count}.part(piece, pieces)); }, subnormals);
 }
 
 #ifdef __x86_64__

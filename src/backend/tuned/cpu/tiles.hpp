@@ -43,6 +43,7 @@ struct Epilogue {
   }
 };
 
+inline constexpr float kExpReach = 80;  ///< The tiles' exponential levels off this far from 0.
 inline constexpr Index kTileRows = 6;
 inline constexpr Index kLine = 16;                  ///< Floats in a cache line.
 inline constexpr Index kSweepAhead = 1024;          ///< How many floats ahead a plain sweep fetches.

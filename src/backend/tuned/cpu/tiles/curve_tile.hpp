@@ -6,14 +6,14 @@
 
 namespace pragmanet::cpu {
 
-/// exp(x) - `less` to about 2 units in the last place, for x within 80 of 0, where it levels off. NaN passes
+/// exp(x) - `less` to about 2 units in the last place, for x within kExpReach of 0. NaN passes
 /// through.
 template <int N>
 PRAGMANET_INLINE Vector<float, N> exp_less(Vector<float, N> x, float less) {
   using Floats = Vector<float, N>;
   constexpr float kLog2E = 1.44269504F, kLn2High = 0.693359375F, kLn2Low = -2.12194440e-4F;
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves a whole number in the lowest bits.
-  x = between(x, -80, 80);
+  x = between(x, -kExpReach, kExpReach);
   const Floats shifted = x * kLog2E + kRounder, n = shifted - kRounder, r = x - n * kLn2High - n * kLn2Low;
   const Floats rr = r * r;  // Estrin's scheme, for its short chain.
   const Floats series = r + rr * ((0.5F + r * (1.0F / 6)) + rr * ((1.0F / 24 + r * (1.0F / 120)) +
