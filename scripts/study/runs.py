@@ -58,7 +58,10 @@ class Run:
             if count > 1
             else "one share"
         )
-        return f"{self.about['backend']} on {self.about['devices'][0]}\nbatch {batch:,} in {shares}"
+        backend = self.about["backend"]
+        others = {kernel["backend"] for kernel in self.about.get("kernels", [])} - {backend.partition(" ")[0]}
+        rest = f"\nsome rows on {' and '.join(sorted(others))}" if others else ""
+        return f"{backend} on {self.about['devices'][0]}\nbatch {batch:,} in {shares}{rest}"
 
     @property
     def ms(self) -> float:

@@ -160,6 +160,12 @@ def test_what_bench_measures_becomes_a_table_and_a_figure(main):
     assert "panel 'loss'" in plot.error("times.json", "--panels", "loss") and len(steps) == 2
 
 
+def test_a_figure_names_the_back_ends_that_filled_in(main):
+    Path("times.json").write_text(main("bench", "candle-autoencoder", "--batch=2", "--steps=1", "--json").stdout)
+    plot("times.json", "--out", "plot.svg")
+    assert "some rows on loops" in svg_texts("plot.svg")
+
+
 def test_any_classifier_goes_through_the_study(main):
     arguments = ["--quick", "--bin", Path(main.command[0]).parent, "--programs", "main-omp-cpu", "--model", TWIN]
     arguments += ["--data=synthetic", "--images=600", "--batches=8", "--devices=1", "--out=out", "--work=work"]
