@@ -27,7 +27,9 @@ def train(main):
 
 
 def test_each_shortcut_is_named_in_its_row(main):
-    rows = main.json("bench", write_model(LAYERS, (1, 15, 14)), "--batch", 60, "--steps", 1)["kernels"]
+    """A ReLU alone leaves about half, which is just what AVX-512 needs."""
+    layers = [*LAYERS[:6], "name: thin, type: dropout, rate: 0.5", *LAYERS[6:]]
+    rows = main.json("bench", write_model(layers, (1, 15, 14)), "--batch", 60, "--steps", 1)["kernels"]
     shortcuts = {(row["name"], row["pass"]): row["shortcut"] for row in rows}
     assert not shortcuts["a+b", "forward"]
     assert shortcuts["c", "weight_gradient"] == shortcuts["d+e", "forward"] == "Winograd"

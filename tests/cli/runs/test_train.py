@@ -37,7 +37,7 @@ def test_three_steps_agree_with_pytorch(main, backend, devices, fuse):
 
 def test_learns_and_ends_on_accuracy_and_the_layer_table(main, digits):
     done = main("train", TWIN, "--data", digits, "--epochs", 30, "--schedule", "one-cycle", "--lr", 0.03)
-    assert re.search(r"test accuracy: 100.00% \(20 of 20\)(.|\n)*\nconv2 +tuned (.|\n)*\nsoftmax +loops ", done.stdout)
+    assert re.search(r"test accuracy: 100.00% \(20 of 20\)(.|\n)*\nconv2 +tuned (.|\n)*\nsoftmax +tuned ", done.stdout)
     assert re.search(r"step 180/180 100%  loss \S+  \d+ images/s  0:00 left", done.stderr)
     assert "\r" not in done.stderr and "\x1b" not in done.stderr
 
