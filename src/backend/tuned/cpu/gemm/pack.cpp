@@ -38,7 +38,8 @@ void copy_rows(const MappedMatrix& matrix, Index rows, Index columns, const Pane
       const Index column = matrix.columns[first];
       __builtin_prefetch(ahead + column);
       __builtin_memcpy(to + i, from + column, N * sizeof(float));
-      if ((i += N) == width) i = 0, to += panel_rows * width;
+      i += N;
+      if (i == width) i = 0, to += panel_rows * width;
     }
   }
 }
