@@ -76,6 +76,9 @@ struct Command {
     }
   }
 
+  /// For the commands that take training steps.
+  void share_steps() const { share({kOfKernels, kOfCopies, kOfProfiling, kOfSteps}); }
+
   void json() const { add(flag("--json", options.json, "Print JSON")); }
 
   CLI::App& app;
@@ -91,26 +94,16 @@ void declare_experiment(const Command& command, Options& options) {
       number("DEVICES", options.placement.devices, run::kDeviceCount, "Devices that share each batch"));
   command.add(text("--model", options.model.name, "MODEL",
                    "A built-in model, or a YAML or ONNX file (default: pmam23)"));
-  command.share(
-      {kOfInput, kOfData, kOfKernels, kOfCopies, kOfProfiling, kOfSteps, kOfOptimizer, kOfEpochs, kOfOutput});
+  command.share({kOfInput, kOfData});
+  command.share_steps();
+  command.share({kOfOptimizer, kOfEpochs, kOfOutput});
   command.app.set_version_flag("--version", fmt::format("PragmaNet {}", kVersion));
 }
 
 void declare_train(const Command& command, Options& options) {
-  command.share({{"MODEL"},
-                 kOfInput,
-                 {"--epochs"},
-                 kOfBatches,
-                 kOfData,
-                 kOfKernels,
-                 kOfCopies,
-                 kOfProfiling,
-                 kOfSteps,
-                 kOfOptimizer,
-                 kOfEpochs,
-                 kOfRecipe,
-                 kOfOutput,
-                 kOfAugmentation});
+  command.share({{"MODEL"}, kOfInput, {"--epochs"}, kOfBatches, kOfData});
+  command.share_steps();
+  command.share({kOfOptimizer, kOfEpochs, kOfRecipe, kOfOutput, kOfAugmentation});
   command.add(flag("--mlperf-log", options.mlperf_log, "Also print lines in the form of MLPerf's log"));
 }
 
@@ -131,16 +124,9 @@ void declare_predict(const Command& command, Options& options) {
 }
 
 void declare_bench(const Command& command, Options& options) {
-  command.share({{"MODEL"},
-                 kOfInput,
-                 kOfBatches,
-                 kOfData,
-                 kOfKernels,
-                 kOfCopies,
-                 kOfProfiling,
-                 kOfSteps,
-                 kOfOptimizer,
-                 {"--inference"}});
+  command.share({{"MODEL"}, kOfInput, kOfBatches, kOfData});
+  command.share_steps();
+  command.share({kOfOptimizer, {"--inference"}});
   command.add(number("--steps", options.steps, kEpochCount,
                      "Steps to time (default: as many as fit in 10 seconds, from 5 to 20)"));
   command.add(text("--baseline", options.baseline, "FILE", "Compare with a saved --json"));
@@ -193,15 +179,9 @@ void declare_lbann(const Command& command, Options& options) {
     path(fmt::format("--data_filename_{}", role), "FILE", help);
     path(fmt::format("--label_filename_{}", role), "FILE", help);
   }
-  command.share({{"--epochs"},
-                 kOfBatches,
-                 {"--data --stream --transpose --label-offset --validation"},
-                 kOfKernels,
-                 kOfCopies,
-                 kOfProfiling,
-                 kOfSteps,
-                 kOfEpochs,
-                 kOfOutput});
+  command.share({{"--epochs"}, kOfBatches, {"--data --stream --transpose --label-offset --validation"}});
+  command.share_steps();
+  command.share({kOfEpochs, kOfOutput});
   command.app.get_option("--data")->group("");  // Hidden, and refused with advice.
 }
 
