@@ -13,8 +13,7 @@ class SetNormKernel : public OpKernel<GroupNorm, const Tiles&> {
  public:
   SetNormKernel(const Tiles& tiles, const GroupNorm& op, const Request& request)
       : OpKernel(tiles, op, request),
-        sums_(workspace_.reserve<float>(2 * chunks_for(request.slice) * channels_)),
-        scratch_(workspace_, 4 * channels_) {}
+        sums_(workspace_.reserve<float>(2 * chunks_for(request.slice) * channels_)) {}
 
   Needs needs() const override {
     Needs needs = op_.needs().with_state(bytes_of<float>(2 * request_.slice * op_.sets()));
@@ -46,7 +45,6 @@ class SetNormKernel : public OpKernel<GroupNorm, const Tiles&> {
   std::vector<float> ones_ = std::vector(channels_, 1.0F), zeros_ = std::vector(channels_, 0.0F);
   Arena workspace_;
   Index sums_;
-  PerThread<float> scratch_;
 };
 
 class LayerNormKernel final : public SetNormKernel {
@@ -197,6 +195,8 @@ class GroupNormKernel final : public SetNormKernel {
       });
     });
   }
+
+  PerThread<float> scratch_{workspace_, 4 * channels_};
 };
 
 }  // namespace
