@@ -31,21 +31,23 @@ def test_the_roofline_has_each_kernels_work_beside_its_ceiling(main):
     ]
 
 
-def test_a_row_that_is_quicker_than_a_launch_leaves_the_ceiling_of_the_others(main, digits):
+def train_with_ceilings(main, digits, **ceilings):
+    """What it prints, once these have replaced the stored ones."""
     cache = {"XDG_CACHE_HOME": str(Path("cache").resolve())}
     main("bench", TWIN, "--steps", 1, env=cache)
     (stored,) = (path for path in Path("cache").rglob("*") if path.is_file())
-    stored.write_text(re.sub(r'("launch_us": ?)[^,}]+', r"\g<1>1e9", stored.read_text()))
-    printed = main("train", TWIN, "--data", digits, "--batch", 25, env=cache).stdout
+    for name, value in ceilings.items():
+        stored.write_text(re.sub(rf'("{name}": ?)[^,}}]+', rf"\g<1>{value}", stored.read_text()))
+    return main("train", TWIN, "--data", digits, "--batch", 25, env=cache).stdout
+
+
+def test_a_row_that_is_quicker_than_a_launch_leaves_the_ceiling_of_the_others(main, digits):
+    printed = train_with_ceilings(main, digits, launch_us=1e9)
     assert set(re.findall(r"(\d+)% +(compute|memory|launch)", printed)) == {("100", "launch")}
 
 
 def test_no_row_passes_its_ceiling_though_that_was_measured_on_a_busy_machine(main, digits):
-    cache = {"XDG_CACHE_HOME": str(Path("cache").resolve())}
-    main("bench", TWIN, "--steps", 1, env=cache)
-    (stored,) = (path for path in Path("cache").rglob("*") if path.is_file())
-    stored.write_text(re.sub(r'("(fma_gflops|memory_gbs)": ?)[^,}]+', r"\g<1>0.001", stored.read_text()))
-    printed = main("train", TWIN, "--data", digits, "--batch", 25, env=cache).stdout
+    printed = train_with_ceilings(main, digits, fma_gflops=0.001, memory_gbs=0.001)
     assert max(map(int, re.findall(r"(\d+)% +(?:compute|memory|launch)", printed))) == 100
     assert "the machine was busy when its ceilings were measured" in printed
 
