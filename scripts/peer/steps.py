@@ -120,14 +120,14 @@ def time_step(
     truths = torch.tensor(truth, device=device).split(slice_size)
     optimizer = network.optimizer(network.parameters(), lr=0.0, weight_decay=agreement.DECAY)
     times = []
-    for _ in range(steps + 1):
-        start = clock(device)
-        optimizer.zero_grad()
-        for x, y in zip(slices, truths, strict=True):
-            with linear_layers(way):
+    with linear_layers(way):
+        for _ in range(steps + 1):
+            start = clock(device)
+            optimizer.zero_grad()
+            for x, y in zip(slices, truths, strict=True):
                 (loss(x, y) * (len(x) / len(inputs))).backward()
-        optimizer.step()
-        times.append(clock(device) - start)
+            optimizer.step()
+            times.append(clock(device) - start)
     return statistics.median(times[1:])
 
 
