@@ -20,6 +20,14 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
+/// How many of `size` places, `step` apart from `first` on, lie in [least, most). The first is below `most`.
+constexpr Index elements_within(Index first, Index size, Index step, Index least, Index most) {
+  const Index to_least = first < least ? least - first : 0, to_most = most - first;
+  const Index begin = step == 1 ? to_least : ceil_div(to_least, step),
+              end = step == 1 ? to_most : ceil_div(to_most, step);
+  return (end < size ? end : size) - begin;
+}
+
 /// How a window moves along one axis.
 struct Slide {
   Index size = 1;
@@ -40,6 +48,12 @@ struct Slide {
     return position * stride + element * dilation - before;
   }
 
+  /// How many elements of the window at `position` fall on the input or, `with_padding`, on that too.
+  constexpr Index elements_on(Index position, Index extent, bool with_padding = false) const {
+    return elements_within(pixel(position), size, dilation, with_padding ? -before : 0,
+                           extent + (with_padding ? after : 0));
+  }
+
   bool operator==(const Slide&) const = default;
 };
 
@@ -53,6 +67,9 @@ struct Window {
       : height{size, stride, padding, padding}, width(height) {}
 
   constexpr Index elements() const { return depth.size * height.size * width.size; }
+  constexpr bool is_dilated() const {
+    return depth.dilation > 1 || height.dilation > 1 || width.dilation > 1;
+  }
   constexpr Shape shape(Index channels) const { return {channels, height.size, width.size, depth.size}; }
 
   constexpr Shape positions(const Shape& input, Index channels) const {

@@ -8,7 +8,7 @@ namespace {
 
 /// PyTorch's rule: the last window may hang over the end, but must start inside the input.
 void round_up(Slide& slide, Index extent) {
-  const Index room = slide.before + extent + slide.after - slide.size;
+  const Index room = slide.before + extent + slide.after - slide.span();
   const Index last_start = (room + slide.stride - 1) / slide.stride * slide.stride;
   if (room + slide.stride > 0 && last_start < slide.before + extent) slide.overhang = last_start - room;
 }
@@ -137,10 +137,13 @@ Window LayerReader::slides(bool pools) const {
   for (Index axis = 0; axis < dimensions; ++axis) {
     Slide& slide = slides[3 - dimensions + axis] = {sizes[axis], strides[axis], before[axis], after[axis],
                                                     dilations[axis]};
-    if (pools && std::max(slide.before, slide.after) >= slide.size) {
+    if (pools && std::max(slide.before, slide.after) >= slide.span()) {
       throw error_at("padding", "the padding must be less than the size, or a window would hold no pixel");
     }
     if (rounds_up) round_up(slide, extents[axis]);
+    require(!pools || slide.before == 0 || slide.dilation <= extents[axis], "dilation",
+            "with padding, a dilation of {} could step over the input's {}", slide.dilation,
+            counted(extents[axis], "pixel"));
   }
   return {slides[0], slides[1], slides[2]};
 }

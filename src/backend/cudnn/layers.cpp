@@ -34,7 +34,9 @@ class PoolKernel final : public OpKernel<Pool, const Library&> {
   static std::unique_ptr<Kernel> plan(const Library& library, const Pool& op, const Request& request,
                                       cudnnPoolingMode_t mode) {
     const Axes axes(op.input, op.window);
-    return axes.even ? std::make_unique<PoolKernel>(library, op, request, axes, mode) : nullptr;
+    return axes.even && !op.window.is_dilated()
+               ? std::make_unique<PoolKernel>(library, op, request, axes, mode)
+               : nullptr;
   }
 
   Kernel::Needs needs() const override { return {}; }

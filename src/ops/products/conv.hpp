@@ -97,6 +97,8 @@ struct Conv {
         {"pooled, many images", pooled({{9, 4, 6}, 7, {3, 1, 0}, kRelu}, {2, 2, 0}), 67},
         {"pooled, large image", pooled({{11, 41, 37}, 5, {3, 2, 1}, kNone}, {3, 2, 1}), 2},
         {"pooled, long rows", pooled({{75, 7, 6}, 67, {3, 1, 1}, kRelu}, {3, 3, 0}), 2},
+        {"pooled with gaps", pooled({{16, 7, 9}, 16, {3, 1, 1}, kRelu}, {{}, {2, 2, 0, 0, 2}, {2, 2}}), 2,
+         kSlow, kFirstLayer},
         {"pooled, yet dense", pooled({{12, 6, 7}, 9, {3, 1, 1}, kNone}, {1, 1, 0}), 3},
         {"volume", {Conv{{4, 5, 6, 7}, 9, cube({3, 1, 1, 1}), kLeaky}}, 2, kQuick},
         {"groups, no bias", {Conv{{8, 5, 4}, 12, {3, 2, 1}, kRelu, kNoBias, 2}}, 2, kQuick},

@@ -15,7 +15,7 @@ struct MaxPool {
   bool keeps_integers() const { return true; }
 
   static MaxPool read(const auto& in) {
-    in.allow({"size", "stride", "padding", "padding_after", "round"});
+    in.allow({"size", "stride", "padding", "padding_after", "dilation", "round"});
     return {in.only_input(), in.window(true)};
   }
 
@@ -32,6 +32,7 @@ struct MaxPool {
         {"gaps between windows", {MaxPool{{8, 10, 11}, {2, 3, 0}}}, 2},
         {"stride 1", {MaxPool{{1, 6, 7}, {3, 1, 2}}}, 2},
         {"whole vectors", {MaxPool{{32, 28, 28}, {2, 2, 1}}}, 5},
+        {"dilated", {MaxPool{{5, 9, 8}, {{}, {3, 2, 2, 1, 2}, {2, 1, 1, 1, 3}}}}, 2},
         {"large window", {MaxPool{{4, 17, 16}, {16, 1, 0}}}, 2},
         {"window of over 256", {MaxPool{{3, 18, 17}, {17, 1, 0}}}, 2},
     };
@@ -40,7 +41,7 @@ struct MaxPool {
 
 namespace loops {
 
-// x is [N][D][H][W][C] and y is [N][O][P][Q][C], with a window of KD x KH x KW.
+// x is [N][D][H][W][C] and y is [N][O][P][Q][C], with a window of KD x KH x KW elements, ED, EH and EW apart.
 
 /// `argmax` has y's shape, and holds the pixel of x that each maximum came from.
 template <class T>
@@ -48,9 +49,9 @@ void pool_forward(int device, const MaxPool& op, Index samples, const T* x, T* y
   const Index C = op.input.channels, D = op.input.depth, H = op.input.height, W = op.input.width;
   const Index O = op.output().depth, P = op.output().height, Q = op.output().width;
   const auto& [deep, down, across] = op.window;
-  const Index KD = deep.size, SD = deep.stride, front = deep.before;
-  const Index KH = down.size, SH = down.stride, top = down.before;
-  const Index KW = across.size, SW = across.stride, left = across.before;
+  const Index KD = deep.size, SD = deep.stride, ED = deep.dilation, front = deep.before;
+  const Index KH = down.size, SH = down.stride, EH = down.dilation, top = down.before;
+  const Index KW = across.size, SW = across.stride, EW = across.dilation, left = across.before;
 #pragma omp target teams distribute parallel for collapse(5) device(device) is_device_ptr(x, y, argmax)
   for (Index n = 0; n < samples; ++n) {
     for (Index o = 0; o < O; ++o) {
@@ -59,9 +60,9 @@ void pool_forward(int device, const MaxPool& op, Index samples, const T* x, T* y
           for (Index c = 0; c < C; ++c) {
             T best = 0;
             Index best_pixel = -1;
-            for (Index plane = o * SD - front; plane < o * SD - front + KD; ++plane) {
-              for (Index row = p * SH - top; row < p * SH - top + KH; ++row) {
-                for (Index column = q * SW - left; column < q * SW - left + KW; ++column) {
+            for (Index plane = o * SD - front; plane < o * SD - front + KD * ED; plane += ED) {
+              for (Index row = p * SH - top; row < p * SH - top + KH * EH; row += EH) {
+                for (Index column = q * SW - left; column < q * SW - left + KW * EW; column += EW) {
                   if (plane < 0 || plane >= D || row < 0 || row >= H || column < 0 || column >= W) continue;
                   const Index pixel = (plane * H + row) * W + column;
                   const T value = x[(n * D * H * W + pixel) * C + c];
@@ -88,9 +89,9 @@ void pool_backward(int device, const MaxPool& op, Index samples, const std::int3
   const Index C = op.input.channels, D = op.input.depth, H = op.input.height, W = op.input.width;
   const Index O = op.output().depth, P = op.output().height, Q = op.output().width;
   const auto& [deep, down, across] = op.window;
-  const Index KD = deep.size, SD = deep.stride, front = deep.before;
-  const Index KH = down.size, SH = down.stride, top = down.before;
-  const Index KW = across.size, SW = across.stride, left = across.before;
+  const Index KD = deep.size, SD = deep.stride, ED = deep.dilation, front = deep.before;
+  const Index KH = down.size, SH = down.stride, EH = down.dilation, top = down.before;
+  const Index KW = across.size, SW = across.stride, EW = across.dilation, left = across.before;
 #pragma omp target teams distribute parallel for collapse(5) device(device) is_device_ptr(argmax, dy, dx)
   for (Index n = 0; n < samples; ++n) {
     for (Index plane = 0; plane < D; ++plane) {
@@ -100,9 +101,9 @@ void pool_backward(int device, const MaxPool& op, Index samples, const std::int3
             const Index pixel = (plane * H + row) * W + column, at = (n * D * H * W + pixel) * C + c;
             T sum = add ? dx[at] : 0;
             // Every window (o, p, q) that covers this pixel.
-            for (Index o = (plane + front) / SD; o >= 0 && o * SD + KD > plane + front; --o) {
-              for (Index p = (row + top) / SH; p >= 0 && p * SH + KH > row + top; --p) {
-                for (Index q = (column + left) / SW; q >= 0 && q * SW + KW > column + left; --q) {
+            for (Index o = (plane + front) / SD; o >= 0 && o * SD + KD * ED > plane + front; --o) {
+              for (Index p = (row + top) / SH; p >= 0 && p * SH + KH * EH > row + top; --p) {
+                for (Index q = (column + left) / SW; q >= 0 && q * SW + KW * EW > column + left; --q) {
                   if (o >= O || p >= P || q >= Q) continue;
                   const Index window = (((n * O + o) * P + p) * Q + q) * C + c;
                   if (argmax[window] == pixel) sum += dy[window];

@@ -295,7 +295,9 @@ class DepthwiseKernel final : public PlannedConv {
 }  // namespace
 
 bool can_fuse(const Conv& conv, const MaxPool& pool) {
-  const auto halves = [](const Slide& slide) { return slide.size == 2 && slide.stride == 2; };
+  const auto halves = [](const Slide& slide) {
+    return slide.size == 2 && slide.stride == 2 && slide.dilation == 1;
+  };
   return halves(pool.window.height) && halves(pool.window.width) && pool.window.depth == Slide{} &&
          pool.input.depth == 1 && conv.groups == 1 && conv.activation.is_plain();
 }

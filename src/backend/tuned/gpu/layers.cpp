@@ -29,8 +29,7 @@ class AverageKernel final : public OpKernel<AveragePool, Grid> {
   AverageKernel(const Engine& engine, const AveragePool& op, const Request& request)
       : OpKernel(engine.grid, op, request) {
     const auto count = [&](const Slide& slide, Index position, Index extent) {
-      return loops::elements_within(slide.pixel(position), slide.size, op.counts_padding ? -slide.before : 0,
-                                    extent + (op.counts_padding ? slide.after : 0));
+      return slide.elements_on(position, extent, op.counts_padding);
     };
     const Shape out = op.output();
     std::vector<float> shares(out.pixels());
@@ -186,9 +185,10 @@ std::unique_ptr<Kernel> plan_batch_norm(const Grid& grid, const BatchNorm& op, c
 }  // namespace
 
 std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operation, const Request& request) {
-  if (const auto* op = std::get_if<MaxPool>(&operation); op && op->window.elements() <= kNoArgmax)
+  if (const auto* op = std::get_if<MaxPool>(&operation);
+      op && !op->window.is_dilated() && op->window.elements() <= kNoArgmax)
     return std::make_unique<PoolKernel>(engine.grid, *op, request);
-  if (const auto* op = std::get_if<AveragePool>(&operation))
+  if (const auto* op = std::get_if<AveragePool>(&operation); op && !op->window.is_dilated())
     return std::make_unique<AverageKernel>(engine, *op, request);
   if (const auto* op = std::get_if<Activate>(&operation))
     return std::make_unique<ActivateKernel>(engine.grid, *op, request);

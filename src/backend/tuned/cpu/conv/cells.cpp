@@ -23,7 +23,9 @@ Tiling Tiling::grouped(Index group) const {
 }
 
 std::optional<Tiling> tiling_of(const MaxPool& pool) {
-  const auto halves = [](const Slide& slide) { return slide.size == 2 && slide.stride == 2; };
+  const auto halves = [](const Slide& slide) {
+    return slide.size == 2 && slide.stride == 2 && slide.dilation == 1;
+  };
   const auto& [deep, down, across] = pool.window;
   if (!halves(down) || !halves(across) || !(halves(deep) || (deep == Slide{} && pool.input.depth == 1)))
     return std::nullopt;

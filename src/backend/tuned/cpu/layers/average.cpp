@@ -19,11 +19,11 @@ using Terms = std::vector<std::vector<Term>>;
 Terms terms_along(const Slide& slide, Index extent, bool counts_padding, bool backward) {
   Terms terms(backward ? extent : slide.positions(extent));
   for (Index position = 0; position < slide.positions(extent); ++position) {
-    const Index first = slide.pixel(position);
-    const float weight = 1.0F / loops::elements_within(first, slide.size, counts_padding ? -slide.before : 0,
-                                                       extent + (counts_padding ? slide.after : 0));
-    for (Index pixel = std::max<Index>(first, 0); pixel < std::min(first + slide.size, extent); ++pixel) {
-      terms[backward ? pixel : position].push_back({backward ? position : pixel, weight});
+    const float weight = 1.0F / slide.elements_on(position, extent, counts_padding);
+    for (Index element = 0; element < slide.size; ++element) {
+      const Index pixel = slide.pixel(position, element);
+      if (pixel >= 0 && pixel < extent)
+        terms[backward ? pixel : position].push_back({backward ? position : pixel, weight});
     }
   }
   return terms;

@@ -51,7 +51,7 @@ class PoolKernel final : public OpKernel<MaxPool, const Tiles&> {
 }  // namespace
 
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MaxPool& op, const Request& request) {
-  if (op.window.elements() - 1 > std::numeric_limits<Argmax>::max()) return nullptr;
+  if (op.window.is_dilated() || op.window.elements() - 1 > std::numeric_limits<Argmax>::max()) return nullptr;
   return std::make_unique<PoolKernel>(tiles, op, request);
 }
 
