@@ -12,7 +12,8 @@ std::unique_ptr<Kernel> Backend::plan_lstm(const Device& device, const Lstm& op,
   auto kernel = std::make_unique<LstmKernel<float>>(
       device, op, request,
       [this](const Operation& product, const Request& its) { return plan({&product, 1}, its); },
-      [this] { wait(); }, cells ? std::move(cells) : LstmKernel<float>::plain_cells(device.id));
+      [this] { wait(); },
+      cells && !op.gives_cell ? std::move(cells) : LstmKernel<float>::plain_cells(device.id));
   return kernel->has_all_products() ? std::move(kernel) : nullptr;
 }
 

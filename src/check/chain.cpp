@@ -219,6 +219,10 @@ Inputs::Inputs(const Case& test, Numbers numbers, std::uint64_t seed, Scalar sca
   const bool scores = std::holds_alternative<SoftmaxLoss>(test.chain.front());
   x = draw(test.samples * size, scores ? 4 : 1);
   if (scores) x.front() = 100;  // Its exponential overflows a float.
+  if (const auto* op = std::get_if<Broadcast>(&test.chain.front());
+      op && op->kind == Broadcast::Kind::power) {
+    for (double& base : x) base = static_cast<float>(base + 1.5);
+  }
   old_dx = draw(test.samples * size);
   dy = draw(test.samples * outputs_of(test.chain.back()).front().shape.size());
   const auto whole_numbers = [&](Index count, Index bound) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <numeric>
 
@@ -62,6 +63,14 @@ inline std::vector<ParameterSpec> filters_and_bias(ParameterSpec::Role role, Ind
   std::vector<ParameterSpec> specs{{"weight", role, count, filter}};
   if (bias) specs.push_back({"bias", ParameterSpec::Role::bias, count});
   return specs;
+}
+
+/// The choices of a key, where the words lie in the order of an enumeration.
+template <class Enum>
+std::map<std::string, Enum> numbered(const auto& words) {
+  std::map<std::string, Enum> choices;
+  for (std::size_t i = 0; i < words.size(); ++i) choices[words[i]] = static_cast<Enum>(i);
+  return choices;
 }
 
 /// The kernel of one operation, on any back end. Its `Engine` is what it runs on: a device, or some tiles.

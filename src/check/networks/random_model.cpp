@@ -89,6 +89,7 @@ class ModelWriter {
     keys += halves ? ", size: 2" : per_axis("size", 1, 4);
     if (!halves) keys += per_axis("stride", 1, 3);
     keys += per_axis("padding", 0, 1);
+    if (draw(0, 5) == 0) keys += per_axis("dilation", 1, 2);
     return keys + any({"", ", round: up"});
   }
 
@@ -120,8 +121,8 @@ class ModelWriter {
       case 4: return any({"type: lrn, size: 3, alpha: 0.5", "type: lrn, alpha: 1, beta: 0.5"});
       case 5: return "type: dropout, rate: 0.3";
       case 6: {
-        const std::string keys =
-            any({"type: lstm", "type: lstm, peepholes: true", "type: lstm, output: last"});
+        const std::string keys = any({"type: lstm", "type: lstm, peepholes: true", "type: lstm, output: last",
+                                      "type: lstm, output: cell"});
         return keys + number("width", 1, 19);
       }
       default:  // Over a few values, its gradient is nothing but rounding.

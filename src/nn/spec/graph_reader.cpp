@@ -124,7 +124,7 @@ class GraphReader {
     if (std::holds_alternative<Embedding>(operation) && tensors.front() != Graph::kInput)
       throw entry.error("an embedding must read the model's input");
     if (const auto* lstm = std::get_if<Lstm>(&operation); lstm && lstm->skips_padding) {
-      if (graph.vocabulary() == 0 || graph.input().size() != lstm->input.width)
+      if (graph.vocabulary() == 0 || graph.input().size() != lstm->input.width || lstm->rows() > 1)
         throw entry.error_at("padding",
                              "to skip padding, an LSTM needs one step for each of the model's tokens");
       tensors.push_back(Graph::kInput);

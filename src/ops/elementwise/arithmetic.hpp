@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <cmath>
 
 #include "ops/op_kernel.hpp"
 
@@ -9,8 +9,9 @@ namespace pragmanet {
 /// An operator on two inputs, element by element. Along an axis where one has a size of 1, that serves all of
 /// the other.
 struct Broadcast {
-  enum class Kind : std::uint8_t { add, subtract, multiply, divide, max, min, prelu };
-  static constexpr std::array kOperators{"add", "subtract", "multiply", "divide", "max", "min", "prelu"};
+  enum class Kind : std::uint8_t { add, subtract, multiply, divide, max, min, prelu, power };
+  static constexpr std::array kOperators{"add", "subtract", "multiply", "divide",
+                                         "max", "min",      "prelu",    "power"};
 
   static constexpr std::string_view kName = "arithmetic";
   Shape input, second;
@@ -25,15 +26,14 @@ struct Broadcast {
     return {.backward_reads_inputs = !is_linear(), .backward_reads_outputs = false};
   }
   bool operator==(const Broadcast&) const = default;
-  bool keeps_integers() const { return kind != Kind::divide; }
+  bool keeps_integers() const { return kind != Kind::divide && kind != Kind::power; }
   std::vector<TensorSpec> inputs() const { return {{input}, {second}}; }
 
   static Broadcast read(const auto& in) {
     in.allow({"operator"});
     in.require(in.inputs.size() == 2, "from", "this layer has two inputs, such as 'from: [a, b]'");
-    std::map<std::string, Kind> kinds;
-    for (std::size_t i = 0; i < kOperators.size(); ++i) kinds[kOperators[i]] = static_cast<Kind>(i);
-    const Broadcast op{in.inputs.front().shape, in.inputs.back().shape, in.choice("operator", kinds)};
+    const Broadcast op{in.inputs.front().shape, in.inputs.back().shape,
+                       in.choice("operator", numbered<Kind>(kOperators))};
     for (const auto axis : {&Shape::channels, &Shape::height, &Shape::width, &Shape::depth}) {
       in.require(op.input.*axis == op.second.*axis || op.input.*axis == 1 || op.second.*axis == 1, "from",
                  "{} and {} differ along an axis where neither is 1", to_string(op.input),
@@ -54,6 +54,7 @@ struct Broadcast {
         {"largest", {Broadcast{{9, 2}, {9}, Kind::max}}, 2},
         {"smallest", {Broadcast{{9}, {9, 2}, Kind::min}}, 2},
         {"PReLU", {Broadcast{{5, 4, 3}, {5}, Kind::prelu}}, 3},
+        {"an exponent for each channel", {Broadcast{{5, 4, 3}, {5}, Kind::power}}, 2},
     };
   }
 };
@@ -65,6 +66,7 @@ constexpr T combined_by(Broadcast::Kind kind, T a, T b) {
   if (kind == add || kind == subtract) return kind == add ? a + b : a - b;
   if (kind == multiply || kind == divide) return kind == multiply ? a * b : a / b;
   if (kind == prelu) return a > 0 ? a : a * b;
+  if (kind == power) return std::pow(a, b);
   return a != a || (kind == max ? a > b : a < b) ? a : b;
 }
 
@@ -76,6 +78,8 @@ constexpr T derivative_of(Broadcast::Kind kind, bool by_a, T a, T b) {
   if (kind == multiply) return by_a ? b : a;
   if (kind == divide) return by_a ? 1 / b : -a / b / b;
   if (kind == prelu) return a > 0 ? (by_a ? 1 : 0) : (by_a ? b : a);
+  if (kind == power && by_a) return b == 0 ? 0 : b * std::pow(a, b - 1);
+  if (kind == power) return a == 0 && b >= 0 ? 0 : std::pow(a, b) * std::log(a);
   return a == b ? T(0.5) : ((a > b) == (kind == max)) == by_a ? 1 : 0;
 }
 

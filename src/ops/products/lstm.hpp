@@ -4,7 +4,7 @@
 
 namespace pragmanet {
 
-/// An LSTM along the input's width, from zeros. Gates lie in PyTorch's order: input, forget, cell, output.
+/// An LSTM along each row of pixels, from zeros. Gates lie in PyTorch's order: input, forget, cell, output.
 /// Peepholes let the first two see the old cell, and the last the new one. If it skips padding, a second
 /// input has the tokens, and a sequence ends with its last one that isn't 0. Beyond that the output is zero.
 ///   parameters  [4 hidden][channels], [4 hidden][hidden], bias [4 hidden], and any peepholes [3][hidden]
@@ -15,11 +15,13 @@ struct Lstm {
   bool peepholes = false;
   bool last_only = false;  ///< The output is the last step's alone.
   bool skips_padding = false;
+  bool gives_cell = false;  ///< With `last_only`: the cell takes the output's place.
 
-  Shape output() const { return {hidden, 1, last_only ? 1 : input.width}; }
+  Index rows() const { return input.depth * input.height; }
+  Shape output() const { return {hidden, input.height, last_only ? 1 : input.width, input.depth}; }
   bool operator==(const Lstm&) const = default;
-  double flops() const { return 2.0 * 4 * hidden * input.channels * input.width + recurrent_flops(); }
-  double recurrent_flops() const { return 2.0 * 4 * hidden * hidden * input.width; }
+  double flops() const { return 2.0 * 4 * hidden * input.channels * input.pixels() + recurrent_flops(); }
+  double recurrent_flops() const { return 2.0 * 4 * hidden * hidden * input.pixels(); }
 
   std::vector<TensorSpec> inputs() const {
     if (!skips_padding) return {{input}};
@@ -38,11 +40,15 @@ struct Lstm {
   static Lstm read(const auto& in) {
     in.allow({"width", "peepholes", "output", "padding"});
     const Shape& input = in.only_input();
-    in.require(input.pixels() == input.width, "", "an LSTM takes a sequence, of height 1, but gets {}",
-               to_string(input));
-    const Lstm op{input, in.number("width", kExtent), in.flag("peepholes", false),
-                  in.flag("output", false, "all", "last"), in.flag("padding", false, "compute", "skip")};
-    in.require(4.0 * op.hidden * input.width <= limits::kSample, "",
+    enum class Gives : std::uint8_t { all, last, cell };
+    const Gives gives = in.choice("output", numbered<Gives>(std::array{"all", "last", "cell"}), Gives::all);
+    const Lstm op{input,
+                  in.number("width", kExtent),
+                  in.flag("peepholes", false),
+                  gives != Gives::all,
+                  in.flag("padding", false, "compute", "skip"),
+                  gives == Gives::cell};
+    in.require(4.0 * op.hidden * input.pixels() <= limits::kSample, "",
                "this layer's gates have over 2^30 elements for one sample");
     return op;
   }
@@ -56,6 +62,8 @@ struct Lstm {
         {"several panels of weights", {Lstm{{3, 1, 3}, 131}}, 2},
         {"different lengths", {Lstm{{3, 1, 5}, 9, true, false, true}}, 11, kQuick},
         {"the last step of each length", {Lstm{{5, 1, 7}, 4, false, true, true}}, 37},
+        {"several rows", {Lstm{{3, 2, 4, 3}, 5, true}}, 3},
+        {"the last cell of each row", {Lstm{{3, 2, 4}, 19, true, true, false, true}}, 3},
         {"one step", {Lstm{{5, 1, 1}, 17, true, true}}, 2},
         {"many samples", {Lstm{{2, 1, 6}, 3, true}}, 301},
     };
@@ -69,7 +77,7 @@ namespace loops {
 template <class T>
 struct LstmStep {
   Index length, width;
-  bool last_only;
+  bool last_only, gives_cell;
   Index time = 0;
   Index samples = 0;               ///< That have this step,
   Index continuing = 0;            ///< and the next one too.
@@ -97,7 +105,7 @@ template <class T>
 void lstm_forward(int device, const LstmStep<T>& step) {
   const Index N = step.samples, L = step.length, H = step.width, t = step.time, row = step.row,
               earlier_row = step.earlier_row;
-  const bool last_only = step.last_only;
+  const bool last_only = step.last_only, gives_cell = step.gives_cell;
   const std::int32_t* order = step.order;
   const T *peepholes = step.peepholes, *recurrent = step.recurrent;
   T *gates = step.gates, *memories = step.memories, *before = step.before, *hidden = step.hidden, *y = step.y;
@@ -121,7 +129,8 @@ void lstm_forward(int device, const LstmStep<T>& step) {
       gate[3 * H] = o;
       memories[at] = cell;
       before[at] = t > 0 ? hidden[n * H + h] : 0;
-      y[output_row(order, n, L, t, last_only) * H + h] = hidden[n * H + h] = o * std::tanh(cell);
+      hidden[n * H + h] = o * std::tanh(cell);
+      y[output_row(order, n, L, t, last_only) * H + h] = gives_cell ? cell : hidden[n * H + h];
     }
   }
 }
@@ -130,7 +139,7 @@ template <class T>
 void lstm_backward(int device, const LstmStep<T>& step) {
   const Index N = step.samples, L = step.length, H = step.width, t = step.time, row = step.row,
               earlier_row = step.earlier_row, continuing = step.continuing;
-  const bool last_only = step.last_only;
+  const bool last_only = step.last_only, gives_cell = step.gives_cell;
   const std::int32_t* order = step.order;
   const T *peepholes = step.peepholes, *memories = step.memories, *hidden = step.hidden, *dy = step.dy;
   T *gates = step.gates, *recurrent = step.recurrent, *carry = step.carry,
@@ -146,10 +155,11 @@ void lstm_backward(int device, const LstmStep<T>& step) {
       const T i = gate[0], f = gate[H], g = gate[2 * H], o = gate[3 * H];
       const T cell = memories[row * H + own], old = t > 0 ? memories[earlier_row * H + own] : 0,
               squashed = std::tanh(cell);
-      const T d_hidden = (last ? 0 : hidden[own]) +
-                         (last || !last_only ? dy[output_row(order, n, L, t, last_only) * H + h] : 0);
+      const T given = last || !last_only ? dy[output_row(order, n, L, t, last_only) * H + h] : 0;
+      const T d_hidden = (last ? 0 : hidden[own]) + (gives_cell ? 0 : given);
       const T d_o = d_hidden * squashed * o * (1 - o);
-      const T d_cell = (last ? 0 : carry[own]) + d_hidden * o * (1 - squashed * squashed) +
+      const T d_cell = (last ? 0 : carry[own]) + (gives_cell ? given : 0) +
+                       d_hidden * o * (1 - squashed * squashed) +
                        (peepholes ? d_o * peepholes[2 * H + h] : 0);
       const T d_i = d_cell * g * i * (1 - i), d_f = d_cell * old * f * (1 - f);
       carry[own] = d_cell * f + (peepholes ? d_i * peepholes[h] + d_f * peepholes[H + h] : 0);

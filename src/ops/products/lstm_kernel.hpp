@@ -74,20 +74,21 @@ class LstmKernel : public Kernel {
         device_(std::move(device)),
         op_(op),
         length_(op.input.width),
+        slice_(request.slice * op.rows()),
         add_(request.input_gradient == Write::add),
         cells_(std::move(cells)),
-        packing_(request.slice, length_),
+        packing_(slice_, length_),
         from_input_(plan, {{op.input.channels}, 4 * op.hidden},
-                    {.slice = request.slice * length_,
+                    {.slice = slice_ * length_,
                      .input_gradient = request.data_gradient() ? Write::overwrite : Write::skip,
                      .weight_gradient = request.weight_gradient}),
         one_step_(plan, {{op.hidden}, 4 * op.hidden, {}, false},
-                  {.slice = request.slice,
+                  {.slice = slice_,
                    .input_gradient = request.backward() ? Write::overwrite : Write::skip,
                    .recurrent = true}),
         all_steps_(plan, {{op.hidden}, 4 * op.hidden, {}, false},
-                   {.slice = request.slice * length_, .weight_gradient = request.weight_gradient}) {
-    const Index step = request.slice * op.hidden;
+                   {.slice = slice_ * length_, .weight_gradient = request.weight_gradient}) {
+    const Index step = slice_ * op.hidden;
     packed_ = state_.reserve<T>(request.slice * op.input.size());
     gates_ = state_.reserve<T>(4 * length_ * step);
     memories_ = state_.reserve<T>(length_ * step);
@@ -96,7 +97,7 @@ class LstmKernel : public Kernel {
     recurrent_ = state_.reserve<T>(4 * step);
     carry_ = state_.reserve<T>(step);
     peephole_sums_ = state_.reserve<T>(3 * step);
-    tables_ = state_.reserve<std::int32_t>(op.skips_padding ? request.slice * (1 + length_) : 0);
+    tables_ = state_.reserve<std::int32_t>(op.skips_padding ? slice_ * (1 + length_) : 0);
   }
 
   bool has_all_products() const { return from_input_.kernel && one_step_.kernel && all_steps_.kernel; }
@@ -117,7 +118,7 @@ class LstmKernel : public Kernel {
     wait_();
     arrange(call);
     LstmStep<T> step = bind(call);
-    lstm_pack<T>(device_.id, call.samples, length_, op_.input.channels, rows(call), call.input<T>(0),
+    lstm_pack<T>(device_.id, sequences(call), length_, op_.input.channels, rows(call), call.input<T>(0),
                  array_at<T>(call.state, packed_), false, false);
     from_input_.kernel->forward(from_input_.call);
     for (Index time = 0; packing_.samples_at(time) > 0; ++time) {
@@ -144,7 +145,7 @@ class LstmKernel : public Kernel {
 
   void weight_gradient(const Call& call) override {
     if (op_.peepholes) {
-      bias_gradient(device_.id, {3 * op_.hidden}, call.samples, array_at<T>(call.state, peephole_sums_),
+      bias_gradient(device_.id, {3 * op_.hidden}, sequences(call), array_at<T>(call.state, peephole_sums_),
                     static_cast<T*>(call.parameters[3].gradient), !call.first_slice);
     }
     from_input_.kernel->weight_gradient(from_input_.call);
@@ -154,7 +155,7 @@ class LstmKernel : public Kernel {
   void data_gradient(const Call& call) override {
     from_input_.kernel->data_gradient(from_input_.call);
     wait_();
-    lstm_pack<T>(device_.id, call.samples, length_, op_.input.channels, rows(call),
+    lstm_pack<T>(device_.id, sequences(call), length_, op_.input.channels, rows(call),
                  array_at<T>(call.state, packed_), call.input_gradient<T>(0), true, add_);
   }
 
@@ -181,10 +182,12 @@ class LstmKernel : public Kernel {
     Call call;
   };
 
+  Index sequences(const Call& call) const { return call.samples * op_.rows(); }
+
   /// The host chooses the products' sizes, so it must fetch the tokens.
   void arrange(const Call& call) {
-    if (!op_.skips_padding) return packing_.fill(call.samples);
-    packing_.measure(call.samples, download(device_, call.input<T>(1), call.samples * length_).data());
+    if (!op_.skips_padding) return packing_.fill(sequences(call));
+    packing_.measure(sequences(call), download(device_, call.input<T>(1), sequences(call) * length_).data());
     upload(device_, call.state + tables_, packing_.tables());
     if (!op_.last_only)
       repeat_row<T>(device_.id, call.samples, op_.output().size(), nullptr, Tensors<T>(call).y);
@@ -194,7 +197,7 @@ class LstmKernel : public Kernel {
     return op_.skips_padding ? array_at<std::int32_t>(call.state, tables_) : nullptr;
   }
   const std::int32_t* rows(const Call& call) const {
-    return order(call) ? order(call) + call.samples : nullptr;
+    return order(call) ? order(call) + sequences(call) : nullptr;
   }
 
   void go_to(Index time, LstmStep<T>& step) {
@@ -216,6 +219,7 @@ class LstmKernel : public Kernel {
     return {.length = length_,
             .width = op_.hidden,
             .last_only = op_.last_only,
+            .gives_cell = op_.gives_cell,
             .order = order(call),
             .peepholes = op_.peepholes ? static_cast<const T*>(call.parameters[3].value) : nullptr,
             .gates = array(gates_),
@@ -233,6 +237,7 @@ class LstmKernel : public Kernel {
   Device device_;
   Lstm op_;
   Index length_;
+  Index slice_;  // In sequences.
   bool add_;
   Cells cells_;
   Packing packing_;

@@ -86,7 +86,6 @@ CONV = "name: a, type: conv, filters: 4, size: 3"
         ([CONV + ", groups: 4"], "", "4 groups must divide both the 2 channels and the 4 filters"),
         ([CONV + ", stride: [1, 2, 3]"], "", "one for each of the input's 2 dimensions"),
         (["name: a, type: dense, outputs: $widht"], "", "did you mean '$width'"),
-        (["name: a, type: lstm, width: 3"], "", "an LSTM takes a sequence, of height 1, but gets 2 x 7 x 5"),
     ],
 )
 def test_a_faulty_graph_is_named_with_its_place(main, layers, blocks, cause):

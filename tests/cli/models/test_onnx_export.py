@@ -109,6 +109,36 @@ layers:
     )
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "maxpool, size: [2, 3], stride: [4, 1], dilation: [3, 2], padding: 1, round: up",
+        "avgpool, size: [2, 3], stride: [4, 2], dilation: [3, 2], padding: 1, round: up",
+        "avgpool, size: 2, dilation: 2, padding: 1, count_padding: false",
+        "resize, factor: [0.7, 1.6], method: cubic",
+        "resize, factor: [0.7, 1.6], method: linear, align: corners",
+        "resize, factor: [0.7, 1.6], method: linear, align: middle",
+        "resize, size: [1, 4], method: linear, align: edges_or_start",
+        "resize, size: [4, 3], method: cubic, antialias: true",
+        "resize, size: [4, 3], method: linear, antialias: true, edge: repeat",
+        "resize, size: [6, 6], fit: inside, method: linear",
+        "resize, size: [5, 6], method: linear, region: [0.1, -0.3, 0.8, 0.9]",
+        "lstm, width: 4",
+        "lstm, width: 4, output: last",
+        "lstm, width: 4, output: cell, peepholes: true",
+    ],
+)
+def test_a_layers_rarer_keys_go_out_and_come_back(main, layer):
+    text = f"""input: {{channels: 3, height: 9, width: 7}}
+layers:
+  - {{name: first, type: conv, filters: 2, size: 1}}
+  - {{name: tried, type: {layer}}}
+  - {{name: loss, type: squared_error}}
+"""
+    main("train", write_file("model.yaml", text), "--data=synthetic", "--lr=0.1", "--out", "run")
+    assert_comes_back(main, "run")
+
+
 def test_class_names_travel_with_the_file_and_an_earlier_one_is_kept(main):
     write_pictures("pictures", ["é, cat", "dog"], count=10)
     main("train", TWIN, "--data", "pictures", "--out", "run")

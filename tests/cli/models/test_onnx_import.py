@@ -90,6 +90,34 @@ IDIOMS = {
         ],
         {"least": [0, 0, 4, 6], "zero": 0, "one": 1, "pixels": [0, 0, 1, 1], "before": [0, 0, 0, 1]},
     ),
+    "generalised mean pooling, whose exponent is trained": (
+        [
+            node("Clip", "x least", "a"),
+            node("Pow", "a pool.weight", "b"),
+            node("GlobalAveragePool", "b", "c"),
+            node("Reciprocal", "pool.weight", "root"),
+            node("Pow", "c root", "y"),
+        ],
+        {"least": F(1e-6), "pool.weight": np.full(1, 3, F)},
+    ),
+    "a border that cuts one side and wraps round to the other": (
+        [node("Pad", "x pads", "y", mode="wrap")],
+        {"pads": [0, 0, -2, 3, 0, 0, 3, -1]},
+    ),
+    "an LSTM both ways along each row, with all its outputs read": (
+        [
+            node("Transpose", "x", "a", perm=[3, 0, 2, 1]),
+            node("Reshape", "a rows", "b"),
+            onnx.helper.make_node(
+                "LSTM", "b w r bias".split(), "c d e".split(), hidden_size=3, direction="bidirectional"
+            ),
+            node("Add", "c d", "f"),
+            node("Mul", "f e", "g"),
+            node("Transpose", "g", "h", perm=[2, 0, 1, 3]),
+            node("Reshape", "h flat", "y"),
+        ],
+        {"rows": [5, -1, 4], "w": (2, 12, 4), "r": (2, 12, 3), "bias": (2, 24), "flat": [-1, 210]},
+    ),
     "GELU before opset 20": (
         [
             node("Div", "x root", "a"),
@@ -134,7 +162,7 @@ IDIOMS = {
 @pytest.mark.parametrize("idiom", IDIOMS)
 def test_an_idiom_gives_onnx_runtimes_result(main, idiom):
     nodes, constants = IDIOMS[idiom]
-    model = write_onnx(nodes, SAMPLE, constants, batch="N")
+    model = write_onnx(nodes, SAMPLE, constants, batch="N", opset=19 if "wraps" in idiom else 17)
     x = np.random.RandomState(1).uniform(-1, 1, (3, *SAMPLE)).astype(F)
     np.save("x.npy", x)
     found = predictions(main("predict", model, "x.npy", "--json", "--set", "loss=squared_error"))

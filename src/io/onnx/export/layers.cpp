@@ -49,9 +49,21 @@ class Exporter : WrittenTensors {
     Extents pads = per_axis(window, &Slide::before);
     std::ranges::copy(per_axis(window, [](const Slide& slide) { return slide.after + slide.overhang; }),
                       std::back_inserter(pads));
-    return {{"kernel_shape", per_axis(window, &Slide::size)},
-            {"strides", per_axis(window, &Slide::stride)},
-            {"pads", pads}};
+    Attributes attributes{{"kernel_shape", per_axis(window, &Slide::size)},
+                          {"strides", per_axis(window, &Slide::stride)},
+                          {"pads", pads}};
+    if (window.is_dilated()) attributes["dilations"] = per_axis(window, &Slide::dilation);
+    return attributes;
+  }
+
+  /// With gaps, an overhang can pass the window's size, which ONNX Runtime allows no padding to.
+  Attributes pooling(const Window& window) const {
+    Window plain = window;
+    for (Slide* slide : {&plain.depth, &plain.height, &plain.width}) slide->overhang = 0;
+    if (!window.is_dilated() || plain == window) return attributes_of(window);
+    Attributes attributes = attributes_of(plain);
+    attributes["ceil_mode"] = Index{1};
+    return attributes;
   }
 
   std::string padded(const Window& window, float value) {
@@ -87,13 +99,11 @@ class Exporter : WrittenTensors {
       return flattened(activated(op.bias ? out_.node("Add", {y, names[2]}) : y, op.activation));
     }
     Attributes attributes = attributes_of(op.window);
-    attributes.insert({{"dilations", per_axis(op.window, &Slide::dilation)}, {"group", op.groups}});
+    attributes["group"] = op.groups;
     return {activated(out_.node("Conv", with_parameters(input_as(false)), attributes), op.activation)};
   }
 
-  Written write(const MaxPool& op) {
-    return {out_.node("MaxPool", {input_as(false)}, attributes_of(op.window))};
-  }
+  Written write(const MaxPool& op) { return {out_.node("MaxPool", {input_as(false)}, pooling(op.window))}; }
 
   /// Padding that counts can't share `pads` with an overhang, which doesn't.
   Written write(const AveragePool& op) {
@@ -103,7 +113,8 @@ class Exporter : WrittenTensors {
     for (Slide* slide : {&window.depth, &window.height, &window.width}) {
       if (apart) slide->before = slide->after = 0;
     }
-    return {out_.node("AveragePool", {x}, attributes_of(window))};
+    if (window.is_dilated()) opset = std::max<Index>(opset, 19);
+    return {out_.node("AveragePool", {x}, apart ? attributes_of(window) : pooling(window))};
   }
 
   Written write(const Dense& op) {
@@ -219,8 +230,12 @@ class Exporter : WrittenTensors {
     const std::vector<Index> gates{0, 3, 1, 2};
     StoredTensor bias = reordered(2, gates);
     bias.values.resize(bias.extents.back() *= 2);
-    const std::string x = out_.node("Transpose", {in_memory({op.input.width, op.input.channels})},
-                                    {{"perm", Extents{1, 0, 2}}});
+    const auto with_shape = [&](const std::string& from, const Extents& all) {
+      return out_.node("Reshape", {from, out_.integers(all)});
+    };
+    std::string x = in_memory({op.input.pixels(), op.input.channels});
+    if (op.rows() > 1) x = with_shape(x, {-1, op.input.width, op.input.channels});
+    x = out_.node("Transpose", {x}, {{"perm", Extents{1, 0, 2}}});
     const auto saved = [&](Index i, const StoredTensor& tensor) {
       return out_.named(layer_->parameters[i].name, tensor);
     };
@@ -228,10 +243,13 @@ class Exporter : WrittenTensors {
                                     saved(2, bias)};
     if (op.peepholes || op.skips_padding) inputs.push_back(op.skips_padding ? lengths(op.input.width) : "");
     if (op.peepholes) inputs.insert(inputs.end(), {"", "", saved(3, reordered(3, {0, 2, 1}))});
-    const std::string y = out_.node("LSTM", inputs, {{"hidden_size", op.hidden}}, op.last_only ? 1 : 0);
+    const std::string y = out_.node("LSTM", inputs, {{"hidden_size", op.hidden}},
+                                    op.gives_cell  ? 2
+                                    : op.last_only ? 1
+                                                   : 0);
     if (op.skips_padding) out_.remark(kUnpadded);
     const Extents batch_first = op.last_only ? Extents{1, 0, 2} : Extents{2, 0, 1, 3};
-    return flattened(out_.node("Transpose", {y}, {{"perm", batch_first}}));
+    return {with_shape(out_.node("Transpose", {y}, {{"perm", batch_first}}), {-1, op.output().size()}), true};
   }
 
   Written write(const TransposedConv& op) {
@@ -242,30 +260,54 @@ class Exporter : WrittenTensors {
     Extents extra = per_axis(conv.window, &Slide::stride);
     for (std::size_t axis = 0; axis < extra.size(); ++axis)
       extra[axis] = (padded[axis + 1] - spans[axis]) % extra[axis];
-    attributes.insert({{"dilations", per_axis(conv.window, &Slide::dilation)},
-                       {"group", conv.groups},
-                       {"output_padding", extra}});
+    attributes.insert({{"group", conv.groups}, {"output_padding", extra}});
     return {out_.node("ConvTranspose", with_parameters(input_as(false)), attributes)};
   }
 
-  Written write(const Resize& op) {
-    constexpr std::array kRoundings{"floor", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"};
-    constexpr std::array kAlignments{"half_pixel", "align_corners", "asymmetric"};
-    const std::string x = input_as(false);
-    std::vector<std::string> inputs{x, ""};
-    if (op.factors.back() > 0) {
-      StoredTensor scales{{dimensions_ + 2}, std::vector(dimensions_ + 2, 1.0F)};
-      std::copy(op.factors.end() - graph_.dimensions(), op.factors.end(),
-                scales.values.end() - graph_.dimensions());
-      inputs.push_back(out_.reals(scales));
+  static Attributes attributes_of(const Interpolation& how) {
+    const auto method = static_cast<std::size_t>(how.method), align = static_cast<std::size_t>(how.align);
+    Attributes attributes{{"coordinate_transformation_mode", Interpolation::kOnnxAligns.at(align)}};
+    if (how.is_nearest()) {
+      attributes.insert({{"mode", "nearest"}, {"nearest_mode", Interpolation::kOnnxRoundings.at(method)}});
+    } else if (how.method == Resize::Method::cubic) {
+      attributes.insert({{"mode", "cubic"}, {"cubic_coeff_a", how.slope}});
     } else {
-      inputs.insert(inputs.end(), {"", with_batch(extents(op.result, false))});
+      attributes["mode"] = "linear";
     }
-    return {
-        out_.node("Resize", inputs,
-                  {{"mode", op.method == Resize::Method::linear ? "linear" : "nearest"},
-                   {"nearest_mode", kRoundings.at(static_cast<std::size_t>(op.method))},
-                   {"coordinate_transformation_mode", kAlignments.at(static_cast<std::size_t>(op.align))}})};
+    if (how.antialias) attributes["antialias"] = Index{1};
+    // A narrow triangle gives the same either way, and ONNX Runtime refuses the choice for it.
+    if (!how.repeats_edge && (how.antialias || how.method == Resize::Method::cubic))
+      attributes["exclude_outside"] = Index{1};
+    return attributes;
+  }
+
+  Written write(const Resize& op) {
+    const Interpolation& how = op.interpolation;
+    const std::span axes = std::span(op.axes).last(graph_.dimensions());
+    const auto append = [&](double ResizedAxis::* number, float others, StoredTensor list = {}) {
+      if (!op.keeps_aspect) list.values.resize(list.values.size() + dimensions_ + 2 - axes.size(), others);
+      for (const ResizedAxis& axis : axes) list.values.push_back(static_cast<float>(axis.*number));
+      return StoredTensor{{std::ssize(list.values)}, list.values};
+    };
+    Attributes attributes = attributes_of(how);
+    std::vector<std::string> inputs{input_as(false), "", ""};
+    if (how.align == Resize::Align::region)
+      inputs[1] = out_.reals(append(&ResizedAxis::last, 1, append(&ResizedAxis::first, 0)));
+    if (op.keeps_aspect) {
+      Extents bounds, numbers(axes.size());
+      for (const ResizedAxis& axis : axes)
+        bounds.push_back(static_cast<Index>(std::ceil(axis.from * axis.factor - 1e-9)));
+      std::iota(numbers.begin(), numbers.end(), dimensions_ + 2 - graph_.dimensions());
+      inputs.push_back(out_.integers(bounds));
+      attributes.insert({{"keep_aspect_ratio_policy", "not_larger"}, {"axes", numbers}});
+    } else if (axes.back().factor > 0) {
+      inputs[2] = out_.reals(append(&ResizedAxis::factor, 1));
+    } else {
+      inputs.push_back(with_batch(extents(op.output(), false)));
+    }
+    if (how.antialias || op.keeps_aspect || how.align == Resize::Align::middle)
+      opset = std::max<Index>(opset, 19);
+    return {out_.node("Resize", inputs, attributes)};
   }
 
   /// A list of extents, with the batch's in front.
@@ -322,7 +364,7 @@ class Exporter : WrittenTensors {
   }
 
   Written write(const Broadcast& op) {
-    constexpr std::array kNodes{"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"};
+    constexpr std::array kNodes{"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", "Pow"};
     const auto operand = [&](Index i) { return in_memory(extents_of(read_shape(i), dimensions_, true), i); };
     return flattened(out_.node(kNodes.at(static_cast<std::size_t>(op.kind)), {operand(0), operand(1)}));
   }

@@ -83,6 +83,14 @@ Constant decode(const Tensor& tensor, const Path& folder) {
     case Tensor::INT32:
       constant.integers = elements<Index, std::int32_t>(tensor, tensor.int32_data(), count, folder);
       break;
+    case Tensor::UINT64:
+      constant.integers = elements<Index, std::uint64_t>(tensor, tensor.uint64_data(), count, folder);
+      if (std::ranges::any_of(constant.integers, [](Index value) { return value < 0; }))
+        throw Error("it has a number beyond 2^63");
+      break;
+    case Tensor::UINT32:
+      constant.integers = elements<Index, std::uint32_t>(tensor, tensor.uint64_data(), count, folder);
+      break;
     case Tensor::BOOL:
       constant.integers = elements<Index, std::uint8_t>(tensor, tensor.int32_data(), count, folder);
       break;

@@ -15,7 +15,7 @@ namespace {
 using Metadata = std::map<std::string, std::string>;
 
 constexpr Index kStandInBatch = 1009;  // A prime, so that no other extent is likely to pass for it.
-constexpr Index kOldestOpset = 6, kNewestOpset = 23;
+constexpr Index kOldestOpset = 6, kNewestOpset = 29;
 
 /// Our LSTM does that itself.
 void drop_counting_of_tokens(onnx::GraphProto& graph) {

@@ -13,7 +13,8 @@ namespace {
 const Operator& operator_for(const onnx::NodeProto& node) {
   static const Operators all = [] {
     Operators operators;
-    for (const auto add : {add_arithmetic, add_movement, add_norms, add_products, add_windows, add_folding})
+    for (const auto add : {add_arithmetic, add_movement, add_norms, add_products, add_recurrent, add_resize,
+                           add_windows, add_folding})
       add(operators);
     return operators;
   }();

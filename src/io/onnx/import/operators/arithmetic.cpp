@@ -160,8 +160,9 @@ Known elu(const Node& node) {
 }
 
 Known clip(const Node& node) {
-  return node.model.mapped(
-      node.signal(0), rescaling({}, {}, node.real("min", 1, -kUnbounded), node.real("max", 2, kUnbounded)));
+  const float most = node.real("max", 2, kUnbounded),
+              least = std::min(node.real("min", 1, -kUnbounded), most);
+  return node.model.mapped(node.signal(0), rescaling({}, {}, least, most));
 }
 
 Known hard_sigmoid(const Node& node) {
@@ -201,20 +202,25 @@ Known of_several(const Node& node) {
 
 Known prelu(const Node& node) { return combined(node, node.signal(0), node.signal(1), Combining::prelu); }
 
+/// They may be integers.
+Signal exponents(const Node& node) {
+  if (!node.is_constant(1) || node.constant(1).is_real) return node.signal(1);
+  const StoredTensor tensor{node.extents(1), {node.integers(1).begin(), node.integers(1).end()}};
+  return signal_of(node.model.add_tensor({node.proto.input(1), tensor}, false), tensor.extents, {}, {});
+}
+
+/// Small whole powers and square roots are products and a function, which take less time.
 Known power(const Node& node) {
-  if (!node.is_fixed(1) || node.constant(1).size() != 1) throw Error("its exponent must be one constant");
-  const auto exponent = static_cast<double>(node.constant(1).at(0));
-  const auto through = [&](const Signal& x, const char* type) {
-    return node.model.mapped(x, layer_of_type(type));
-  };
   const Signal x = node.model.settled(node.signal(0));
-  const double size = std::abs(exponent);
-  if (size == 0 || (size > 8 && size == std::floor(size)))
-    throw Error("a whole exponent must be from 1 to 8, or as far below 0");
-  if (size != std::floor(size) && size != 0.5) return through(times(through(x, "log"), exponent), "exp");
-  Signal y = size == 0.5 ? through(x, "sqrt") : x;
+  const bool is_one_number =
+      node.is_fixed(1) && node.constant(1).size() == 1 && std::ssize(node.extents(1)) <= x.rank();
+  const double exponent = is_one_number ? static_cast<double>(node.constant(1).at(0)) : 0,
+               size = std::abs(exponent);
+  if (size != 0.5 && (size < 1 || size > 8 || size != std::floor(size)))
+    return combined(node, x, exponents(node), Combining::power);
+  Signal y = size == 0.5 ? node.model.mapped(x, layer_of_type("sqrt")) : x;
   for (int i = 1; i < size; ++i) y = combined(node, y, x, Combining::multiply);
-  return exponent < 0 ? through(y, "reciprocal") : y;
+  return exponent < 0 ? node.model.mapped(y, layer_of_type("reciprocal")) : y;
 }
 
 /// Whether a constant has one number for each channel of the layer that gives x, and broadcasts so.

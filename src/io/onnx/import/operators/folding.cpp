@@ -128,25 +128,40 @@ Constant gather_constant(const Node& node) {
   return node.constant(0).picked(extents, places);
 }
 
-/// An assignment to a slice.
+/// An assignment to a slice, or a reduction into one.
 Constant scatter(const Node& node) {
+  using Reduction = Number (*)(Number old, Number update);
+  const Reduction sum = [](Number old, Number update) { return old + update; };
+  const std::map<std::string, Reduction> reductions{
+      {"none", [](Number, Number update) { return update; }},
+      {"add", sum},
+      {"mean", sum},
+      {"mul", [](Number old, Number update) { return old * update; }},
+      {"max", [](Number old, Number update) { return std::max(old, update); }},
+      {"min", [](Number old, Number update) { return std::min(old, update); }}};
+  const std::string word = node.text("reduction", "none");
+  if (!reductions.contains(word)) throw Error("'reduction' is '{}'", word);
   const Constant &data = node.constant(0), &updates = node.constant(2);
   const Index depth = node.extents(1).empty() ? 0 : node.extents(1).back();
-  if (depth < 1 || depth > std::ssize(data.extents) || node.text("reduction", "none") != "none" ||
-      data.is_real != updates.is_real)
-    throw Error("it may only replace parts of its first input");
+  if (depth < 1 || depth > std::ssize(data.extents) || data.is_real != updates.is_real)
+    throw Error("its inputs do not suit each other");
   const Index inner = volume_of({data.extents.begin() + depth, data.extents.end()}),
               parts = node.constant(1).size() / depth;
   if (updates.size() != parts * inner) throw Error("its updates do not suit its indices");
-  Constant result{data.extents, data.is_real, data.reals, data.integers};
+  std::vector<Number> values(data.size());
+  std::vector<Index> counts(data.size(), 1);
+  for (Index i = 0; i < data.size(); ++i) values[i] = data.at(i);
   for (Index part = 0; part < parts; ++part) {
     Index place = 0;
     for (Index axis = 0; axis < depth; ++axis)
       place = place * data.extents[axis] + axis_in(data.extents[axis], node.integers(1)[part * depth + axis]);
-    if (data.is_real)
-      std::copy_n(updates.reals.begin() + part * inner, inner, result.reals.begin() + place * inner);
-    if (!data.is_real)
-      std::copy_n(updates.integers.begin() + part * inner, inner, result.integers.begin() + place * inner);
+    for (Index i = 0, at = place * inner; i < inner; ++i, ++at)
+      values[at] = reductions.at(word)(values[at], updates.at(part * inner + i)), ++counts[at];
+  }
+  Constant result{data.extents, data.is_real};
+  for (Index i = 0; i < data.size(); ++i) {
+    const Number value = word == "mean" ? values[i] / counts[i] : values[i];
+    append(result, data.is_real ? value : std::floor(value));
   }
   return result;
 }
@@ -176,13 +191,26 @@ Constant clip_constant(const Node& node) {
   return result;
 }
 
-Constant product_of_a_list(const Node& node) {
-  if (node.extents(0).size() != 1) throw Error("it may only multiply a list");
-  Number product = 1;
-  for (const Index factor : node.integers(0)) product *= factor;
-  Constant result{node.integer("keepdims", 1) != 0 ? Extents{1} : Extents{}};
-  append(result, product);
+Constant products(const Node& node) {
+  const Constant& from = node.constant(0);
+  const std::set<Index> axes = reduced_axes(node);
+  Extents kept = from.extents;
+  for (const Index axis : axes) kept[axis] = 1;
+  require_small(kept);
+  std::vector<Number> values(volume_of(kept), 1);
+  if (from.size() > 0) {
+    for (Index i = 0; const Index place : Layout::dense(kept).expanded(from.extents).places())
+      values[place] *= from.at(i++);
+  }
+  Constant result{after_reduction(node, kept, axes), from.is_real};
+  for (const Number value : values) append(result, value);
   return result;
+}
+
+/// With the divisor's sign.
+Number floored_remainder(const Number* x) {
+  const Number rest = std::fmod(x[0], x[1]);
+  return rest != 0 && (rest < 0) != (x[1] < 0) ? rest + x[1] : rest;
 }
 
 }  // namespace
@@ -199,7 +227,7 @@ void add_folding(Operators& all) {
   all["Clip"].fold = only(clip_constant);
   all["CumSum"].fold = only(running_sums);
   all["ScatterND"] = {{}, {"reduction"}, only(scatter)};
-  all["ReduceProd"] = {{}, {"axes", "keepdims", "noop_with_empty_axes"}, only(product_of_a_list)};
+  all["ReduceProd"] = {{}, {"axes", "keepdims", "noop_with_empty_axes"}, only(products)};
   using X = const Number*;
   all["Add"].fold = each([](X x) { return x[0] + x[1]; }, 2);
   all["Sub"].fold = each([](X x) { return x[0] - x[1]; }, 2);
@@ -211,8 +239,7 @@ void add_folding(Operators& all) {
   all["Mod"] = {{}, {"fmod"}, [](const Node& node, Index which) {
                   return node.integer("fmod", 0) != 0
                              ? each([](X x) { return std::fmod(x[0], x[1]); }, 2)(node, which)
-                             : each([](X x) { return x[0] - std::floor(x[0] / x[1]) * x[1]; }, 2)(node,
-                                                                                                  which);
+                             : each(floored_remainder, 2)(node, which);
                 }};
   all["Neg"].fold = each([](X x) { return -x[0]; }, 1);
   all["Sqrt"].fold = each([](X x) { return std::sqrt(x[0]); }, 1);

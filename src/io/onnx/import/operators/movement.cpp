@@ -343,8 +343,9 @@ Known identity(const Node& node) {
 }  // namespace
 
 void add_movement(Operators& all) {
-  all["Identity"] = all["CastLike"] = {only(identity)};
-  all["Cast"] = {only(identity), {"to", "saturate"}};  // `saturate` is for types that `to` may not name.
+  all["Identity"] = {only(identity)};
+  // `saturate` and `round_mode` are for types that `to` may not name.
+  all["Cast"] = all["CastLike"] = {only(identity), {"to", "saturate", "round_mode"}};
   all["Reshape"] = {only(reshape), {"allowzero"}, only(reshape_constant)};
   all["Flatten"] = {only(reshape), {"axis"}, only(reshape_constant)};
   all["Squeeze"] = all["Unsqueeze"] = {only(reshape), {"axes"}, only(reshape_constant)};

@@ -16,6 +16,23 @@ Output with_channels(Description& model, const Signal& x, const Extents& axes) {
                         own.pixels() == rows ? own.with_channels(channels) : Shape{channels, 1, rows});
 }
 
+std::set<Index> reduced_axes(const Node& node) {
+  const Index rank = std::ssize(node.extents(0));
+  const Extents given = node.list("axes", 1);
+  std::set<Index> axes;
+  for (const Index axis :
+       given.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? counting(rank) : given)
+    axes.insert(axis_in(rank, axis));
+  if (node.type().starts_with("Global")) axes.erase(0), axes.erase(1);
+  return axes;
+}
+
+Extents after_reduction(const Node& node, Extents extents, const std::set<Index>& axes) {
+  for (auto axis = axes.rbegin(); axis != axes.rend() && node.integer("keepdims", 1) == 0; ++axis)
+    extents.erase(extents.begin() + *axis);
+  return extents;
+}
+
 namespace {
 
 /// Through a layer that works along these axes, and keeps the shape.
@@ -160,12 +177,8 @@ Signal pooled_over(const Node& node, const Signal& x, const std::set<Index>& axe
 Known reduce(const Node& node) {
   Signal x = node.signal(0);
   const std::string& type = node.type();
-  const bool global = type.starts_with("Global");
-  const Extents given = global ? axes_from(x, 2) : node.list("axes", 1);
-  std::set<Index> axes;
-  for (const Index axis :
-       given.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? counting(x.rank()) : given)
-    axes.insert(axis_within_a_sample(x, axis));
+  const std::set<Index> axes = reduced_axes(node);
+  for (const Index axis : axes) axis_within_a_sample(x, axis);
   const bool squares = type == "ReduceL2" || type == "ReduceSumSquare",
              largest = type.find("Max") != std::string::npos || type == "ReduceMin";
   if (squares) x = node.model.settled(x), x = combined(node, x, x, Broadcast::Kind::multiply);
@@ -175,10 +188,7 @@ Known reduce(const Node& node) {
   if (type == "ReduceMin") y.factor = -y.factor;
   if (squares || type == "ReduceSum") y.factor *= 1.0 * volume_of(x.extents()) / volume_of(y.extents());
   if (type == "ReduceL2") y = node.model.mapped(y, layer_of_type("sqrt"));
-  Extents extents = node.extents(y);
-  for (auto axis = axes.rbegin(); axis != axes.rend() && node.integer("keepdims", 1) == 0; ++axis)
-    extents.erase(extents.begin() + *axis);
-  return reshaped(node, y, extents);
+  return reshaped(node, y, after_reduction(node, node.extents(y), axes));
 }
 
 }  // namespace

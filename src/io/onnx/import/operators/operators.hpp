@@ -10,6 +10,8 @@ void add_arithmetic(Operators& all);
 void add_movement(Operators& all);
 void add_norms(Operators& all);
 void add_products(Operators& all);
+void add_recurrent(Operators& all);
+void add_resize(Operators& all);
 void add_windows(Operators& all);
 /// After the others.
 void add_folding(Operators& all);
@@ -29,6 +31,15 @@ Signal joined(const Node& node, std::vector<Signal> parts, Index axis);
 Signal picked(const Node& node, const Signal& x, Index axis, const Extents& picks);
 Signal rescaled(Description& model, const Signal& x, const std::vector<float>& scale,
                 const std::vector<float>& shift);
+
+/// The first input, with its channels innermost.
+Output image(const Node& node);
+/// A layer that makes another image of that.
+Signal add_image(const Node& node, Description::Entry entry);
+
+std::set<Index> reduced_axes(const Node& node);
+/// Drops them, unless the node keeps them with a size of 1.
+Extents after_reduction(const Node& node, Extents extents, const std::set<Index>& axes);
 
 /// The order in which these axes lie innermost, and the others as they do now.
 Extents order_ending_in(const Signal& x, const Extents& axes);

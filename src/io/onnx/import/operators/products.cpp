@@ -1,4 +1,4 @@
-// Matrix products: with weights, of two tensors, as an attention, and in an LSTM.
+// Matrix products: with weights, of two tensors, and as an attention.
 #include <set>
 
 #include "io/onnx/import/operators/operators.hpp"
@@ -9,6 +9,12 @@ namespace {
 Signal with_extents(Signal x, Extents extents) {
   x.layout.extents = std::move(extents);
   return x;
+}
+
+Signal with_matrices_turned(const Node& node, const Signal& x) {
+  Extents order = counting(x.rank());
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return transposed(node, x, order);
 }
 
 /// `weight` is [outputs][inputs], for the last axis of x.
@@ -53,9 +59,7 @@ std::optional<Signal> attention(const Node& node, const Signal& weights, const S
     if (rank < 2 || x->rank() != rank || outer(*x) != outer(values) || x->batch != values.batch)
       return std::nullopt;
   }
-  Extents turn = counting(rank);
-  std::swap(turn[rank - 2], turn[rank - 1]);
-  std::array parts{scores.queries, transposed(node, scores.keys, turn), values};
+  std::array parts{scores.queries, with_matrices_turned(node, scores.keys), values};
   const Index all = volume_of(outer(values)), L = parts[0].extents()[rank - 2],
               depth = parts[0].extents().back();
   // The heads are those that lie side by side in the queries, if any do.
@@ -141,7 +145,8 @@ Signal product(const Node& node, Signal a, Signal b) {
 /// Gemm and MatMul. With weights, the factors alpha and beta go into those.
 Known gemm(const Node& node) {
   const auto factor = [&](Index i, const char* turn) {
-    return node.integer(turn, 0) != 0 ? transposed(node, node.signal(i), {1, 0}) : node.signal(i);
+    const Signal x = node.signal(i);
+    return node.integer(turn, 0) != 0 && x.rank() > 1 ? with_matrices_turned(node, x) : x;
   };
   const auto are_weights = [&](Index i) {
     return node.is_constant(i) && (node.is_fixed(i) || !node.constant(i).saved_as.empty());
@@ -151,6 +156,7 @@ Known gemm(const Node& node) {
     return weights;
   };
   const Signal x = factor(0, "transA");
+  const bool has_term = node.has_input(2) && node.real("beta", 1) != 0;
   Signal y;
   bool has_bias = false;
   if (are_weights(1) && node.extents(1).size() == 2 && x.rank() > 0) {
@@ -161,7 +167,7 @@ Known gemm(const Node& node) {
       weight = {turned.extents, std::move(turned.reals)};
     }
     const Index outputs = weight.extents.front();
-    has_bias = node.has_input(2) && are_weights(2) &&
+    has_bias = has_term && are_weights(2) &&
                (node.extents(2) == Extents{outputs} || node.extents(2) == Extents{1, outputs});
     if (has_bias) weights.emplace_back(scaled(node.weights(2), "beta")).tensor.extents = {outputs};
     y = dense(node, x, std::move(weights));
@@ -169,7 +175,7 @@ Known gemm(const Node& node) {
     y = product(node, x, factor(1, "transB"));
     y.factor *= node.real("alpha", 1);
   }
-  if (!node.has_input(2) || has_bias) return y;
+  if (!has_term || has_bias) return y;
   Signal term = node.signal(2);
   term.factor *= node.real("beta", 1);
   return combined(node, y, term, Broadcast::Kind::add);
@@ -205,60 +211,12 @@ Known einsum(const Node& node) {
                  stack + rows + columns, result);
 }
 
-/// The one direction of an LSTM's input i, with its blocks of rows in PyTorch's order, and any two biases as
-/// one.
-Weights gates_of(const Node& node, Index i, const Extents& order) {
-  Weights weights = node.weights(i);
-  auto& [extents, values] = weights.tensor;
-  const Index parts = std::ssize(order) * (i == 3 ? 2 : 1), block = std::ssize(values) / parts;
-  if (extents.size() < 2 || extents.front() != 1 || extents[1] % parts != 0)
-    throw Error("'{}' has the shape {}", weights.name, text_of(extents));
-  extents.erase(extents.begin());
-  if (i == 3) extents.front() /= 2;
-  std::vector<float> ordered;
-  for (const Index which : order) {
-    for (Index at = which * block; at < (which + 1) * block; ++at)
-      ordered.push_back(values[at] + (i == 3 ? values[at + 4 * block] : 0));
-  }
-  values = std::move(ordered);
-  return weights;
-}
-
-/// Output 0 has every step, and output 1 the last.
-Known lstm(const Node& node, Index which) {
-  const Signal x = node.signal(0);
-  if (node.text("direction", "forward") != "forward" || node.integer("layout", 0) != 0 ||
-      node.integer("input_forget", 0) != 0 || node.has_input(4) || !node.is_all(5, 0) || !node.is_all(6, 0))
-    throw Error("it must run forwards from zeros, with time as its first axis and no lengths");
-  if (x.rank() != 3 || x.extents()[1] != 1 || (x.batch && x.batch->axis != 1))
-    throw Error("its input must have the batch as its second axis");
-  if (which == 1 && node.is_read(0)) throw Error("only one of its outputs may be read");
-  const Index length = x.extents().front(), hidden = node.integer("hidden_size");
-  const Extents gates{0, 2, 3, 1};
-  Description::Entry entry{layer_of_type("lstm"),
-                           {node.model.arranged(x, {}, {x.extents().back(), 1, length})},
-                           {gates_of(node, 1, gates), gates_of(node, 2, gates)}};
-  const Index rows = entry.weights.front().tensor.extents.front();
-  entry.weights.push_back(node.has_input(3)
-                              ? gates_of(node, 3, gates)
-                              : Weights{node.proto.input(1) + ".bias", {{rows}, std::vector<float>(rows)}});
-  if (node.has_input(7)) entry.weights.push_back(gates_of(node, 7, {0, 2, 1}));
-  entry.keys["width"] = hidden;
-  entry.keys["peepholes"] = node.has_input(7);
-  if (node.proto.doc_string() == kUnpadded) entry.keys["padding"] = "skip";
-  if (which == 1) entry.keys["output"] = "last";
-  const Extents extents = which == 1 ? Extents{1, 1, hidden} : Extents{length, 1, 1, hidden};
-  return signal_of(node.model.add(std::move(entry)), extents, {},
-                   x.batch ? std::optional(BatchAxis{2 - which}) : std::nullopt);
-}
-
 }  // namespace
 
 void add_products(Operators& all) {
   all["Gemm"] = {only(gemm), {"alpha", "beta", "transA", "transB"}};
   all["MatMul"] = {only(gemm)};
   all["Einsum"] = {only(einsum), {"equation"}};
-  all["LSTM"] = {lstm, {"direction", "hidden_size", "input_forget", "layout"}, {}, 2};
 }
 
 }  // namespace pragmanet::onnx_io

@@ -1,4 +1,4 @@
-// The nodes that slide a window over an image, or change its size.
+// The nodes that slide a window over an image, or give it a border.
 #include "core/limits.hpp"
 #include "io/onnx/import/operators/operators.hpp"
 
@@ -9,7 +9,8 @@ bool is_image(const Signal& x, const Description& model) {
   return x.rank() == model.dimensions() + 2 && x.extents().front() == 1 && (!x.batch || x.batch->axis == 0);
 }
 
-/// The first input, with its channels innermost.
+}  // namespace
+
 Output image(const Node& node) {
   const Signal x = node.signal(0);
   if (!is_image(x, node.model))
@@ -26,6 +27,8 @@ Signal add_image(const Node& node, Description::Entry entry) {
   return signal_of(y, extents, moving_channels(node.model.dimensions(), true), node.signal(0).batch);
 }
 
+namespace {
+
 std::vector<Index> per_axis(const Node& node, const std::string& attribute, Index count, Index least) {
   std::vector<Index> values = node.list(attribute, std::vector<Index>(count, least));
   if (std::ssize(values) != count || std::ranges::min(values) < least ||
@@ -39,7 +42,7 @@ struct Padding {
 
   void write(Spec& keys) const {
     keys["padding"] = before;
-    if (after != before) keys["padding_after"] = after;
+    if (after != before || keys.find("padding_after")) keys["padding_after"] = after;
   }
 };
 
@@ -53,10 +56,7 @@ Padding read_window(const Node& node, const std::vector<Index>& sizes, Spec& key
                            pads = per_axis(node, "pads", 2 * axes, 0);
   keys["size"] = sizes;
   keys["stride"] = strides;
-  if (std::ranges::max(dilations) > 1) {
-    if (!node.type().starts_with("Conv")) throw Error("'dilations' must be 1 in pooling");
-    keys["dilation"] = dilations;
-  }
+  if (std::ranges::max(dilations) > 1) keys["dilation"] = dilations;
   Padding padding{{pads.begin(), pads.begin() + axes}, {pads.begin() + axes, pads.end()}};
   const std::string rule = node.text("auto_pad", "NOTSET");
   if (rule != "NOTSET" && std::ranges::max(pads) > 0) throw Error("it has both 'pads' and 'auto_pad'");
@@ -127,13 +127,24 @@ Known conv(const Node& node) {
   return add_image(node, std::move(entry));
 }
 
+/// `storage_order` is that of the indices, which nothing may read.
 Known pool(const Node& node) {
   const Output x = image(node);
   Spec keys = layer_of_type(node.type() == "MaxPool" ? "maxpool" : "avgpool");
-  read_window(node, node.list("kernel_shape"), keys).write(keys);
+  Padding padding = read_window(node, node.list("kernel_shape"), keys);
+  padding.write(keys);
   if (node.integer("ceil_mode", 0) != 0) keys["round"] = "up";
-  if (node.type() == "AveragePool") keys["count_padding"] = node.integer("count_include_pad", 0) != 0;
-  return add_image(node, {keys, {x}});  // `storage_order` is that of the indices, which nothing may read.
+  const bool counts_padding = node.type() == "AveragePool" && node.integer("count_include_pad", 0) != 0;
+  if (node.type() == "AveragePool") keys["count_padding"] = counts_padding;
+  const Signal y = add_image(node, {keys, {x}});
+  if (!counts_padding || !keys.find("dilation")) return y;
+  // With gaps in the window, ONNX counts an overhang as padding too.
+  const Window window = std::get<AveragePool>(node.model.entry_of(y.source)->operation).window;
+  const std::array slides{window.width, window.height, window.depth};
+  for (std::size_t i = 0; i < padding.after.size(); ++i) padding.after.rbegin()[i] += slides[i].overhang;
+  padding.write(keys);
+  keys["round"] = "down";
+  return add_image(node, {keys, {x}});
 }
 
 Signal pad_axis(const Node& node, const Signal& x, Index axis, Index before, Index after, float value) {
@@ -143,13 +154,16 @@ Signal pad_axis(const Node& node, const Signal& x, Index axis, Index before, Ind
     throw Error("'mode' is '{}'", mode);
   require_small({extent});
   const bool copies = mode != "constant";
+  // A negative padding cuts first, and the border copies what is kept.
+  const Index cut = std::max<Index>(-before, 0), kept = extent - cut + std::min<Index>(after, 0);
+  if (kept < 1) throw Error("it cuts off its whole input");
+  const Index period = mode == "wrap" ? kept : std::max<Index>(2 * kept - 2, 1);
   Extents picks;
-  for (Index i = -(copies ? before : std::min<Index>(before, 0));
-       i < extent + (copies ? after : std::min<Index>(after, 0)); ++i) {
-    const Index period = mode == "wrap" ? extent : std::max<Index>(2 * extent - 2, 1),
-                place = (i % period + period) % period;
-    picks.push_back(mode == "wrap" || mode == "reflect" ? (place < extent ? place : period - place)
-                                                        : std::clamp<Index>(i, 0, extent - 1));
+  for (Index i = copies && before > 0 ? -before : 0; i < kept + (copies && after > 0 ? after : 0); ++i) {
+    const Index place = (i % period + period) % period;
+    picks.push_back(cut + (mode == "edge" ? std::clamp<Index>(i, 0, kept - 1)
+                           : place < kept ? place
+                                          : period - place));
   }
   std::vector parts{picks == counting(extent) ? x : picked(node, x, axis, picks)};
   for (const bool first : {true, false}) {
@@ -192,54 +206,6 @@ Known pad(const Node& node) {
   return x;
 }
 
-/// `cubic_coeff_a`, `exclude_outside`, `extrapolation_value` and the region are for modes that are refused.
-Known resize(const Node& node) {
-  const Output x = image(node);
-  const Extents old = node.extents(0);
-  const auto choose = [&](const char* attribute, const char* otherwise,
-                          const std::map<std::string, const char*>& ours) {
-    const std::string given = node.text(attribute, otherwise);
-    if (!ours.contains(given)) throw Error("'{}' is '{}'", attribute, given);
-    return ours.at(given);
-  };
-  if (node.opset < 11 || node.integer("antialias", 0) != 0)
-    throw Error("it must be of opset 11 or later, and not antialias");
-  Spec keys = layer_of_type("resize");
-  keys["method"] = choose("mode", "nearest", {{"nearest", "nearest"}, {"linear", "linear"}});
-  keys["round"] = choose("nearest_mode", "round_prefer_floor",
-                         {{"floor", "floor"},
-                          {"ceil", "ceil"},
-                          {"round_prefer_floor", "half_down"},
-                          {"round_prefer_ceil", "half_up"}});
-  keys["align"] = choose("coordinate_transformation_mode", "half_pixel",
-                         {{"half_pixel", "edges"},
-                          {"pytorch_half_pixel", "edges"},
-                          {"align_corners", "corners"},
-                          {"asymmetric", "start"}});
-  choose("keep_aspect_ratio_policy", "stretch", {{"stretch", ""}});
-  const bool by_size = node.has_input(3) && node.constant(3).size() > 0;
-  const Constant& given = node.constant(by_size ? 3 : 2);
-  const Extents axes = node.list("axes", counting(std::ssize(old)));
-  if (given.size() != std::ssize(axes)) throw Error("it needs a size or a scale for each axis");
-  const std::vector<double> same =
-      by_size ? std::vector<double>(old.begin(), old.end()) : std::vector(old.size(), 1.0);
-  std::vector<double> wanted = same;
-  for (Index i = 0; i < given.size(); ++i)
-    wanted[axis_in(std::ssize(old), axes[i])] = static_cast<double>(given.at(i));
-  if (wanted[0] != same[0] || wanted[1] != same[1]) throw Error("it may only resize the spatial axes");
-  keys[by_size ? "size" : "factor"] = std::vector(wanted.begin() + 2, wanted.end());
-  Signal y = add_image(node, {keys, {x}});
-  const std::string mode = node.text("coordinate_transformation_mode", "");
-  for (std::size_t axis = 2; axis < old.size(); ++axis) {
-    if (mode == "align_corners" && !by_size && std::abs(wanted[axis] * old[axis] - y.extents()[axis]) > 1e-3)
-      throw Error(
-          "with 'align_corners', runtimes disagree on a scale that gives no whole size; give it sizes");
-    if (mode == "pytorch_half_pixel" && y.extents()[axis] == 1 && old[axis] > 1)
-      throw Error("with 'pytorch_half_pixel', it may not shrink an axis to one pixel");
-  }
-  return y;
-}
-
 }  // namespace
 
 void add_windows(Operators& all) {
@@ -253,9 +219,6 @@ void add_windows(Operators& all) {
       only(pool),
       {"auto_pad", "ceil_mode", "count_include_pad", "dilations", "kernel_shape", "pads", "strides"}};
   all["Pad"] = {only(pad), {"mode", "pads", "value"}};
-  all["Resize"] = {only(resize),
-                   {"antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside",
-                    "extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"}};
 }
 
 }  // namespace pragmanet::onnx_io
