@@ -35,6 +35,7 @@
 #include "ops/norms/channel_softmax.hpp"
 #include "ops/norms/group_norm.hpp"
 #include "ops/norms/lrn.hpp"
+#include "ops/norms/response_norm.hpp"
 #include "ops/products/attention.hpp"
 #include "ops/products/conv.hpp"
 #include "ops/products/dense.hpp"
@@ -48,10 +49,11 @@
 
 namespace pragmanet {
 
-using Operation = std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn,
-                               Dropout, BatchNorm, Join, Multiply, Concat, Embedding, Lstm, TransposedConv,
-                               MatMul, Attention, GroupNorm, ChannelSoftmax, Function, Broadcast, View,
-                               Resize, FreeTensor, SoftmaxLoss, CrossEntropy, DistanceLoss, SegmentationLoss>;
+using Operation =
+    std::variant<Conv, MaxPool, AveragePool, Dense, Activate, Gelu, Swish, Rescale, Pad, Lrn, Dropout,
+                 BatchNorm, Join, Multiply, Concat, Embedding, Lstm, TransposedConv, MatMul, Attention,
+                 GroupNorm, ResponseNorm, ChannelSoftmax, Function, Broadcast, View, Resize, FreeTensor,
+                 SoftmaxLoss, CrossEntropy, DistanceLoss, SegmentationLoss>;
 
 /// Calls visit(Op{}) for every kind of operation.
 template <class Visit>

@@ -15,6 +15,8 @@ template decltype(lstm_pack<float>) lstm_pack<float>;
 template decltype(attention_backward<float>) attention_backward<float>;
 template decltype(lstm_forward<float>) lstm_forward<float>;
 template decltype(lstm_backward<float>) lstm_backward<float>;
+template decltype(respond<float>) respond<float>;
+template decltype(response_weight_gradient<float>) response_weight_gradient<float>;
 template decltype(norm_guess_means<float>) norm_guess_means<float>;
 template decltype(norm_sum_values<float>) norm_sum_values<float>;
 template decltype(norm_statistics<float>) norm_statistics<float>;

@@ -92,14 +92,11 @@ def test_a_faulty_graph_is_named_with_its_place(main, layers, blocks, cause):
     assert cause in main.error("info", model_with(layers, blocks))
 
 
-def test_the_manuals_global_response_norm_is_that_of_convnext_v2(main):
-    block = re.search(r"```yaml\n(blocks:\n  grn:.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL)[1]
-    layers = "[{name: norm, type: grn, channels: 5, pixels: 12}, {name: loss, type: squared_error}]"
-    model = write_file(
-        "model.yaml", f"input: {{channels: 5, height: 3, width: 4, scale: 1}}\n{block}layers: {layers}\n"
-    )
+def test_global_response_norm_is_that_of_convnext_v2(main):
+    layers = "[{name: norm, type: grn}, {name: loss, type: squared_error}]"
+    model = write_file("model.yaml", f"input: {{channels: 5, height: 3, width: 4, scale: 1}}\nlayers: {layers}\n")
     x, weight, bias = (np.random.RandomState(0).randn(*shape).astype("f") for shape in ((2, 3, 4, 5), [5], [5]))
-    save_file({"norm.weight.weight": weight, "norm.bias.weight": bias[::-1].copy()}, "weights.safetensors")
+    save_file({"norm.weight": weight, "norm.bias": bias[::-1].copy()}, "weights.safetensors")
     np.save("x.npy", x)
     lengths = np.linalg.norm(x, axis=(1, 2), keepdims=True)
     expected = x + weight * x * lengths / (lengths.mean(3, keepdims=True) + 1e-6) + bias[::-1]

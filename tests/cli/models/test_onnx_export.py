@@ -81,6 +81,7 @@ layers:
   - {name: larger, type: resize, factor: [1, 1.5]}
   - {name: each, type: instancenorm, affine: false}
   - {name: mish, type: mish}
+  - {name: responses, type: grn}
   - {name: shuffled, type: view, shape: [6, 5, 6], sizes: [30, 3, 2], strides: [6, 1, 3]}
   - {name: mirrored, type: view, shape: [6, 2, 15], sizes: [30, 6], strides: [-6, 1], offset: 174}
   - {name: places, type: parameter, shape: [15, 6], deviation: 1}
@@ -102,7 +103,7 @@ layers:
 """
     main("train", write_file("model.yaml", text), "--data=synthetic", "--lr=0.01", "--out", "run")
     assert_comes_back(main, "run")
-    assert "attention" in main("info", "out.onnx").stdout
+    assert {"attention", "grn"} <= set(main("info", "out.onnx").stdout.split())
     assert (
         main.json("bench", "out.onnx", "--steps=1")["parameters"]
         == main.json("bench", "model.yaml", "--steps=1")["parameters"]

@@ -26,6 +26,7 @@ std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const View& op, const Re
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Resize& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const FreeTensor& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const GroupNorm& op, const Request& request);
+std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const ResponseNorm& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const MatMul& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const Attention& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Tiles& tiles, const TransposedConv& op, const Request& request);

@@ -394,6 +394,20 @@ class Exporter : WrittenTensors {
     return {out_.node("GroupNormalization", names, {{"epsilon", op.epsilon}, {"num_groups", op.groups}})};
   }
 
+  /// Only ReduceSum takes its axes in the same way in every opset that we write.
+  Written write(const ResponseNorm& op) {
+    const std::vector<std::string> names = with_parameters(in_memory({op.input.pixels(), op.input.channels}));
+    const std::string &x = names[0],
+                      lengths = out_.node(
+                          "Sqrt", {out_.node("ReduceSum", {out_.node("Mul", {x, x}), out_.integers({1})})}),
+                      mean = out_.node("Div", {out_.node("ReduceSum", {lengths, out_.integers({2})}),
+                                               out_.real(op.input.channels)}),
+                      responses =
+                          out_.node("Div", {lengths, out_.node("Add", {mean, out_.real(op.epsilon)})}),
+                      gain = out_.node("Mul", {out_.node("Mul", {x, responses}), names[1]});
+    return flattened(out_.node("Add", {x, out_.node("Add", {gain, names[2]})}));
+  }
+
   Written write(const MatMul& op) {
     const auto operand = [&](Index i) {
       return in_memory({op.matrices(), read_shape(i).width, read_shape(i).channels}, i);

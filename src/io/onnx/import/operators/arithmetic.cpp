@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "io/onnx/import/idioms.hpp"
 #include "io/onnx/import/operators/operators.hpp"
 
 namespace pragmanet::onnx_io {
@@ -24,30 +25,6 @@ Spec rescaling(const std::vector<float>& scale, const std::vector<float>& shift,
 Signal times(Signal x, double factor) {
   x.factor *= factor;
   return x;
-}
-
-/// What the layer reads, if it is such a one.
-template <class Op, class Condition>
-std::optional<Output> input_if(const Description& model, const std::optional<Output>& output,
-                               const Condition& condition) {
-  const Description::Entry* entry = output ? model.entry_of(*output) : nullptr;
-  const Op* op = entry ? std::get_if<Op>(&entry->operation) : nullptr;
-  return op && condition(*op) ? std::optional(entry->inputs.front()) : std::nullopt;
-}
-
-/// Whether the gate is 1 + erf(x / sqrt(2)), as GELU is written before opset 20.
-bool is_gelus_gate(const Description& model, const Signal& x, const Signal& gate) {
-  const auto is_just = [](double scale, double shift) {
-    return [=](const Rescale& op) {
-      const auto all = [](const std::vector<float>& values, double wanted) {
-        return std::ranges::all_of(values, [=](float value) { return std::abs(value - wanted) < 1e-6; });
-      };
-      return all(op.scale, scale) && all(op.shift, shift) && std::isinf(op.least) && std::isinf(op.most);
-    };
-  };
-  const auto inner = input_if<Function>(model, input_if<Rescale>(model, gate.source, is_just(1, 1)),
-                                        [](const Function& op) { return op.kind == Function::Kind::erf; });
-  return x.layout == gate.layout && input_if<Rescale>(model, inner, is_just(std::sqrt(0.5), 0)) == x.source;
 }
 
 /// The shapes in which the two inputs are read, with neighbouring axes that broadcast alike joined.
@@ -276,7 +253,9 @@ Known arithmetic(const Node& node) {
   const Combining kind = node.type() == "Mul"   ? Combining::multiply
                          : node.type() == "Div" ? Combining::divide
                                                 : Combining::add;
-  return combined(node, node.signal(0), times(node.signal(1), node.type() == "Sub" ? -1 : 1), kind);
+  Signal y = combined(node, node.signal(0), times(node.signal(1), node.type() == "Sub" ? -1 : 1), kind);
+  if (const std::optional<Output> norm = as_response_norm(node.model, y.source)) y.source = *norm;
+  return y;
 }
 
 /// PyTorch asks so whether a mask has hidden every key of some query. Here a mask is finite.
