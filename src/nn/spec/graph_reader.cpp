@@ -23,12 +23,8 @@ class GraphReader {
     types_.emplace_back("reshape");
     if (!top.has("blocks")) return;
     const Section blocks = top.section("blocks");
-    for (const std::string& name : blocks.keys()) {
-      if (std::ranges::count(types_, lower_case(name)) > 0)
-        throw blocks.error_at(name,
-                              fmt::format("'{}' is a type of layer; give the block another name", name));
-      blocks_.emplace(name, blocks.section(name));
-    }
+    // A block hides a layer of its name, so that a new type of layer changes no file's meaning.
+    for (const std::string& name : blocks.keys()) blocks_.emplace(name, blocks.section(name));
     for (const auto& entry : blocks_) types_.push_back(entry.first);
   }
 

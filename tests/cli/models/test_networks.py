@@ -92,6 +92,15 @@ def test_a_faulty_graph_is_named_with_its_place(main, layers, blocks, cause):
     assert cause in main.error("info", model_with(layers, blocks))
 
 
+@pytest.mark.parametrize("name", ["attention", "linear", "reshape", "grn"])
+def test_a_block_keeps_its_meaning_when_a_type_of_layer_has_its_name(main, name):
+    text = f"""input: {{channels: 5}}
+blocks: {{{name}: {{layers: [{{name: inner, type: dense, outputs: 3}}]}}}}
+layers: [{{name: used, type: {name}}}, {{name: loss, type: softmax}}]
+"""
+    assert re.search(r"used.inner +dense", main("info", write_file("model.yaml", text)).stdout)
+
+
 def test_global_response_norm_is_that_of_convnext_v2(main):
     layers = "[{name: norm, type: grn}, {name: loss, type: squared_error}]"
     model = write_file("model.yaml", f"input: {{channels: 5, height: 3, width: 4, scale: 1}}\nlayers: {layers}\n")
