@@ -52,8 +52,9 @@ double flops_per_pass(const Operation& operation) {
 }
 
 Index largest_tensor(const Operation& operation, Index samples) {
-  Index largest = samples * std::max(inputs_of(operation).front().shape.size(),
-                                     outputs_of(operation).front().shape.size());
+  Index largest = samples * outputs_of(operation).front().shape.size();
+  for (const TensorSpec& input : inputs_of(operation))
+    largest = std::max(largest, samples * input.shape.size());
   for (const ParameterSpec& parameter : parameters_of(operation))
     largest = std::max(largest, parameter.size());
   return largest;

@@ -149,12 +149,17 @@ def test_three_back_ends_stand_side_by_side_under_a_gpus_own_ceilings(gpu):
     [
         "cifar10-fast --size=9 --set=width=2 --lr=1 --mixup=0.5 --jitter=0.2 --average=0.5 --class-weights=balanced",
         "lstm --set=width=5 --set=length=6 --set=vocabulary=2 --set=embedding=3 --set=padding=skip --optimizer=sgd",
+        "unet --size=16 --set=width=2 --pad=3 --zoom=0.5 --flip",
     ],
 )
 def test_a_recipes_own_kernels_give_the_hosts_losses(main, gpu, program, devices, recipe):
     random = np.random.RandomState(0)
     x = random.randint(2, size=(12, 6)) if "lstm" in recipe else random.randint(256, size=(12, 3, 9, 9), dtype="u1")
-    train = ["train", *recipe.split(), "--data", write_arrays("data", x, np.arange(12) % 2), "--batch=6", "--epochs=2"]
+    y = np.arange(12) % 2
+    if "unet" in recipe:
+        x = random.randint(256, size=(4, 3, 16, 16), dtype="u1")
+        y = x[:, 0] // 128
+    train = ["train", *recipe.split(), "--data", write_arrays("data", x, y), f"--batch={len(x) // 2}", "--epochs=2"]
     main(*train, "--devices", devices, "--out", "host")
     gpu(program, devices)(*train, "--on=gpu", "--timers=off", "--devices", devices, "--out", "gpu")
     losses = [[event["loss"] for event in events(run, "step") + events(run, "test")] for run in ("gpu", "host")]

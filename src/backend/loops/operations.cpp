@@ -12,7 +12,6 @@ template decltype(repeat_row<float>) repeat_row<float>;
 template decltype(softmax_backward<float>) softmax_backward<float>;
 template decltype(segmentation_backward<float>) segmentation_backward<float>;
 template decltype(lstm_pack<float>) lstm_pack<float>;
-template decltype(attention_backward<float>) attention_backward<float>;
 template decltype(lstm_forward<float>) lstm_forward<float>;
 template decltype(lstm_backward<float>) lstm_backward<float>;
 template decltype(respond<float>) respond<float>;

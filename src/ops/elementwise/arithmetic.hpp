@@ -49,6 +49,8 @@ struct Broadcast {
         {"a factor for each channel", {Broadcast{{19, 4, 3}, {19}, Kind::multiply}}, 3, kQuick},
         {"a term for each pixel", {Broadcast{{1, 4, 3}, {19, 4, 3}, Kind::subtract}}, 3, kQuick},
         {"rows and columns", {Broadcast{{5, 4, 1, 2}, {5, 1, 3}, Kind::add}}, 2},
+        {"whole vectors, and a factor for each pixel", {Broadcast{{40, 3, 5}, {1, 3, 5}, Kind::multiply}}, 3},
+        {"a term for each channel of many pixels", {Broadcast{{8, 23, 29}, {8}, Kind::add}}, 2},
         {"same shapes", {Broadcast{{7, 3}, {7, 3}, Kind::add}}, 2},
         {"one divisor", {Broadcast{{11, 2, 3}, {1}, Kind::divide}}, 2},
         {"largest", {Broadcast{{9, 2}, {9}, Kind::max}}, 2},

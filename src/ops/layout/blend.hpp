@@ -37,45 +37,39 @@ struct Blend {
   }
 };
 
+/// A Blend's tables on a device.
+struct ResidentBlend {
+  ResidentBlend(const Device& device, const Blend& blend)
+      : run(blend.run),
+        runs(blend.runs()),
+        source_runs(blend.source_runs),
+        starts(upload(device, blend.starts)),
+        places(upload(device, blend.places)),
+        weights(upload(device, blend.weights)) {}
+
+  Index run, runs, source_runs;
+  Buffer starts, places, weights;
+};
+
 namespace loops {
 
-/// A Blend on a device.
-class Blender {
- public:
-  Blender(const Device& device, const Blend& blend)
-      : device_(device.id),
-        run_(blend.run),
-        runs_(blend.runs()),
-        source_runs_(blend.source_runs),
-        starts_(upload(device, blend.starts)),
-        places_(upload(device, blend.places)),
-        weights_(upload(device, blend.weights)) {}
-
-  template <class T>
-  void apply(Index samples, const T* x, T* y, bool add) const {
-    const Index C = run_, R = runs_, S = source_runs_;
-    const std::int32_t *starts = starts_.data<std::int32_t>(), *places = places_.data<std::int32_t>();
-    const float* weights = weights_.data<float>();
-    const int device = device_;
+template <class T>
+void blend_runs(int device, const ResidentBlend& blend, Index samples, const T* x, T* y, bool add) {
+  const Index C = blend.run, R = blend.runs, S = blend.source_runs;
+  const std::int32_t *starts = blend.starts.data<std::int32_t>(), *places = blend.places.data<std::int32_t>();
+  const float* weights = blend.weights.data<float>();
 #pragma omp target teams distribute parallel for collapse(3) device(device) \
     is_device_ptr(starts, places, weights, x, y)
-    for (Index n = 0; n < samples; ++n) {
-      for (Index r = 0; r < R; ++r) {
-        for (Index c = 0; c < C; ++c) {
-          T sum = add ? y[(n * R + r) * C + c] : 0;
-          for (Index t = starts[r]; t < starts[r + 1]; ++t)
-            sum += weights[t] * x[(n * S + places[t]) * C + c];
-          y[(n * R + r) * C + c] = sum;
-        }
+  for (Index n = 0; n < samples; ++n) {
+    for (Index r = 0; r < R; ++r) {
+      for (Index c = 0; c < C; ++c) {
+        T sum = add ? y[(n * R + r) * C + c] : 0;
+        for (Index t = starts[r]; t < starts[r + 1]; ++t) sum += weights[t] * x[(n * S + places[t]) * C + c];
+        y[(n * R + r) * C + c] = sum;
       }
     }
   }
-
- private:
-  int device_;
-  Index run_, runs_, source_runs_;
-  Buffer starts_, places_, weights_;
-};
+}
 
 /// For an operation with a `blend()`.
 template <class T, class Op>
@@ -85,10 +79,11 @@ class BlendKernel : public OpKernel<Op, Device> {
       : BlendKernel(device, op, request, op.blend()) {}
 
   void forward(const Call& call) override {
-    forward_.apply<T>(call.samples, Tensors<T>(call).x, Tensors<T>(call).y, false);
+    blend_runs<T>(this->engine_.id, forward_, call.samples, Tensors<T>(call).x, Tensors<T>(call).y, false);
   }
   void data_gradient(const Call& call) override {
-    backward_.apply<T>(call.samples, Tensors<T>(call).dy, Tensors<T>(call).dx, this->add_);
+    blend_runs<T>(this->engine_.id, backward_, call.samples, Tensors<T>(call).dy, Tensors<T>(call).dx,
+                  this->add_);
   }
 
  private:
@@ -97,7 +92,7 @@ class BlendKernel : public OpKernel<Op, Device> {
         forward_(device, blend),
         backward_(device, request.data_gradient() ? blend.transposed() : Blend{}) {}
 
-  Blender forward_, backward_;
+  ResidentBlend forward_, backward_;
 };
 
 }  // namespace loops

@@ -41,7 +41,8 @@ struct FreeTensor {
   template <class Case>
   static std::vector<Case> cases() {
     using namespace for_cases;
-    return {{"odd sizes", {FreeTensor{{1, 5, 7}}}, 3, kQuick, kFirstLayer}};
+    return {{"odd sizes", {FreeTensor{{1, 5, 7}}}, 3, kQuick, kFirstLayer},
+            {"whole vectors, many samples", {FreeTensor{{3, 8}}}, 19, kSlow, kFirstLayer}};
   }
 };
 

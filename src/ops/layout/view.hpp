@@ -76,6 +76,7 @@ struct View {
          3,
          kQuick},
         {"repeated, and backwards", {View{{7}, {7, 1, 3}, {3, 7}, {0, -1}, 6}}, 2},
+        {"whole vectors, transposed", {View{{8, 3, 5}, {8, 5, 3}, {5, 3, 8}, {8, 40, 1}}}, 2},
         {"picked rows", {View{{3, 1, 5}, {3, 1, 4}, {4, 3}, {3, 1}, 0, {4, 0, 4, 1}}}, 2},
     };
   }

@@ -62,6 +62,7 @@ struct Attention {
         {"windows with a bias for each head", {Attention{{18, 3, 4}, 2, 0.7, true, 4, 6, 2}}, 2, kQuick},
         {"apart, with other lengths", {Attention{{6, 2, 5}, 3, 1, false, 19, 51, 6}}, 2},
         {"wide heads, and several blocks of keys", {Attention{{306, 1, 67}, 2, 0.2}}, 1},
+        {"wide heads that share a large bias", {Attention{{70, 2, 35}, 2, 0.2, false, 67, 68, 1}}, 2},
         {"several blocks of queries", {Attention{{99, 1, 101}, 1, 0.3}}, 2},
     };
   }
@@ -178,8 +179,6 @@ void attention_backward(int device, const Attention& op, Index samples, const At
     }
   }
 }
-
-SHARED_LOOPS(attention_backward);
 
 template <class T>
 class LoopsKernel<T, Attention> final : public OpKernel<Attention, Device> {

@@ -16,8 +16,8 @@ bool has_tensor_cores(const Device& device) {
   return device.kind != Device::Kind::gpu || nvidia::card_size(device.id).architecture >= 80;
 }
 
-/// Dropout, embedding, views, resizing, arithmetic, an LSTM's cells and the adaptive optimizers are left to
-/// `loops`, whose sweeps are coalesced.
+/// Dropout, embedding, rescaling, an LSTM's cells and the adaptive optimizers are left to `loops`, whose
+/// sweeps are coalesced.
 class GpuBackend final : public Backend {
  public:
   explicit GpuBackend(const Engine& engine) : engine_(engine), wide_(engine) {

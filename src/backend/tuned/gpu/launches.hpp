@@ -167,6 +167,29 @@ void blend(const Grid& grid, Index count, float a_weight, const void* a, float b
 void copy_columns(const Grid& grid, Index rows, Index columns, const void* from, Range from_place, void* to,
                   Range to_place, bool add);
 
+void blend_runs(const Grid& grid, const ResidentBlend& blend, Index samples, const void* x, void* y,
+                bool add);
+
+/// The gradient of input `of`, or without dy the result. `operands` are the two inputs.
+struct BroadcastPass {
+  Index samples;
+  std::array<const void*, 2> operands;
+  const void* dy = nullptr;
+  int of = 0;
+  void* out;
+  bool add = false;
+  bool wide_sums = false;  ///< A gradient that is a sum is in float32, whatever the grid's type.
+};
+
+/// For a result, or the gradient of an input that is not repeated.
+void broadcast_sweep(const Grid& grid, const Broadcast& op, const BroadcastPass& pass);
+/// For the gradient of any input.
+void broadcast_sums(const Grid& grid, const Broadcast& op, const BroadcastPass& pass);
+
+// The pass's x, dy and out are in the grid's type.
+void respond(const Grid& grid, const loops::ResponsePass<float>& pass);
+void apply_responses(const Grid& grid, const loops::ResponsePass<float>& pass);
+
 // The pass's x, y, dy and dx are in the grid's type.
 void norm_guess(const Grid& grid, const loops::NormPass<float>& pass);
 void norm_sums(const Grid& grid, const loops::NormPass<float>& pass, bool backward);
@@ -207,6 +230,11 @@ enum class AttentionPass : std::uint8_t { query_gradient, key_gradient, value_gr
 /// key's.
 void attend(const Grid& grid, const Attention& op, Index samples, AttentionPass pass,
             const AttentionOperands<float>& t, float* totals, float* deltas, float* y, const float* dy);
+
+/// After the query's pass.
+void attention_bias_gradient(const Grid& grid, const Attention& op, Index samples,
+                             const AttentionOperands<float>& t, const float* totals, const float* deltas,
+                             const float* dy);
 
 void sgd_update(const Grid& grid, Index count, float rate, float momentum, float decay, const float* g,
                 float* v, float* w);

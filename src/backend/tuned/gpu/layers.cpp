@@ -201,6 +201,7 @@ std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operat
     return std::make_unique<ConcatKernel>(engine.grid, *op, request);
   if (const auto* op = std::get_if<SoftmaxLoss>(&operation); op && op->smoothing == 0 && !engine.grid.narrow)
     return std::make_unique<SoftmaxKernel>(engine.grid, *op, request);
+  if (std::unique_ptr<Kernel> kernel = plan_movement(engine, operation, request)) return kernel;
   return plan_transformer_layer(engine.grid, operation, request);
 }
 

@@ -16,6 +16,8 @@ using Activations = Tensors<void>;
 std::unique_ptr<Kernel> plan_layer(const Engine& engine, const Operation& operation, const Request& request);
 std::unique_ptr<Kernel> plan_transformer_layer(const Grid& grid, const Operation& operation,
                                                const Request& request);
+std::unique_ptr<Kernel> plan_movement(const Engine& engine, const Operation& operation,
+                                      const Request& request);
 UpdateKernel plan_update(const Grid& grid, const UpdateRule& rule, const std::vector<UpdateRange>& ranges);
 
 /// Whether a convolution's kernel can take in this pooling: a window must be one lane's four rows.

@@ -79,6 +79,24 @@ class GroupNormKernel final : public OpKernel<GroupNorm, Grid> {
   }
 };
 
+/// Its sums over the pixels are the gradients of a factor for each channel, and of a term.
+std::unique_ptr<Kernel> plan_response_norm(const Grid& grid, const ResponseNorm& op, const Request& request) {
+  using Tuned = loops::ResponseNormKernel<float>;
+  const auto sums = [grid, input = op.input](const loops::ResponsePass<float>& pass) {
+    const auto sum = [&](Broadcast::Kind kind, const void* dy, float* out) {
+      broadcast_sums(
+          grid, {input, {input.channels}, kind},
+          {.samples = pass.samples, .operands = {pass.x}, .dy = dy, .of = 1, .out = out, .wide_sums = true});
+    };
+    if (!pass.dy) return sum(Broadcast::Kind::multiply, pass.x, pass.squares);
+    sum(Broadcast::Kind::multiply, pass.dy, pass.moments);
+    sum(Broadcast::Kind::add, pass.dy, pass.sums);
+  };
+  return std::make_unique<Tuned>(
+      grid.device, op, request,
+      Tuned::Steps{sums, std::bind_front(respond, grid), std::bind_front(apply_responses, grid)});
+}
+
 class AttentionKernel final : public OpKernel<Attention, Grid> {
  public:
   using OpKernel::OpKernel;
@@ -95,10 +113,9 @@ class AttentionKernel final : public OpKernel<Attention, Grid> {
     run(call, AttentionPass::query_gradient);
     if (operands.gradients[1]) run(call, AttentionPass::key_gradient);
     if (operands.gradients[2]) run(call, AttentionPass::value_gradient);
-    const Tensors<float> t(call);
     if (operands.gradients[3])
-      loops::attention_backward<float>(engine_.device, op_, call.samples, operands, 3,
-                                       array_at<float>(call.state, 0), t.y, t.dy);
+      attention_bias_gradient(engine_, op_, call.samples, operands, array_at<float>(call.state, 0),
+                              array_at<float>(call.workspace, 0), Tensors<float>(call).dy);
   }
 
  private:
@@ -157,6 +174,7 @@ std::unique_ptr<Kernel> plan_transformer_layer(const Grid& grid, const Operation
     return std::make_unique<RowSoftmaxKernel>(grid, *op, request);
   if (const auto* op = std::get_if<GroupNorm>(&operation))
     return std::make_unique<GroupNormKernel>(grid, *op, request);
+  if (const auto* op = std::get_if<ResponseNorm>(&operation)) return plan_response_norm(grid, *op, request);
   if (grid.narrow) return nullptr;
   if (const auto* op = std::get_if<Attention>(&operation);
       op && std::max(op->channels(), op->value_channels) <= kWidestHead * op->heads)

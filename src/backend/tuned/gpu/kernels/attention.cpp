@@ -41,11 +41,14 @@ struct Head {
 /// A query has q and dy, and a key has k and v. The product of the first two is a score, and that of the
 /// second two the gradient of its weight.
 template <int Width>
+struct Other {
+  Head<Width> first, second;
+  float total, delta;  ///< Of a query.
+};
+
+template <int Width>
 struct TeamMemory {
-  struct {
-    Head<Width> first, second;
-    float total, delta;  ///< Of a query.
-  } others[kOthers];
+  Other<Width> others[kOthers];
 
   /// Registers have no room for the owners' own second.
   struct {
@@ -148,13 +151,74 @@ void attend_heads(const Grid& grid, const Attention& op, Index samples, Attentio
   });
 }
 
+/// A lane owns one key's scores with a block of queries, and adds up the heads that share them.
+template <int Width>
+void sum_score_gradients(const Grid& grid, const Attention& op, Index samples,
+                         const AttentionOperands<float>& t, const float* totals, const float* deltas,
+                         const float* dy) {
+  const int H = op.heads, each = op.rows() * H, L = op.input.width, M = op.keys, period = op.period;
+  const int D = op.channels() / H, E = op.value_channels / H, QP = op.input.channels,
+            VP = op.packed ? QP : H * E;
+  const int key_blocks = ceil_div(M, kLanes), query_blocks = ceil_div(L, kOthers),
+            tiles = samples * period * query_blocks * key_blocks;
+  const float *q = t.values[0], *k = t.values[1], *v = t.values[2], *bias = t.values[3], scale = op.scale;
+  float* gradient = t.gradients[3];
+  const bool add = t.adds[3];
+  Other<Width> queries[kOthers];
+#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles)) thread_limit(grid.threads(kLanes)) \
+    is_device_ptr(q, k, v, bias, totals, deltas, dy, gradient) TEAM_MEMORY(queries) LAUNCH_BOUNDS(kLanes)
+#pragma omp parallel
+  each_tile<kLanes>(tiles, [&](int tile) {
+    using loops::head_place;
+    const int first_key = tile % key_blocks * kLanes, first = tile / key_blocks % query_blocks * kOthers,
+              matrix = tile / key_blocks / query_blocks, count = lesser(kOthers, L - first),
+              first_head = matrix / period * each + matrix % period;
+    for (int g = first_head; g < first_head + each; g += period) {
+      each_lane<kLanes>([&](int lane) {
+        for (int at = lane; at < count * Width; at += kLanes) {
+          const int i = first + at / Width, c = at % Width;
+          auto& query = queries[at / Width];
+          query.first.at(c) = c < D ? q[head_place(g, H, i, L, QP, D) + c] : 0;
+          query.second.at(c) = c < E ? dy[head_place(g, H, i, L, H * E, E) + c] : 0;
+          if (c == 0) query.total = totals[g * L + i], query.delta = deltas[g * L + i];
+        }
+      });
+#pragma omp barrier
+      each_lane<kLanes>([&](int lane) {
+        const int j = first_key + lane;
+        if (j >= M) return;
+        Head<Width> key, value;
+        key.load(k + head_place(g, H, j, M, QP, D), D);
+        value.load(v + head_place(g, H, j, M, VP, E), E);
+        for (int i = 0, at = (matrix * L + first) * M + j; i < count; ++i, at += M) {
+          const auto& query = queries[i];
+          const float weight = std::exp(scale * key.dot(query.first) + bias[at] - query.total);
+          gradient[at] =
+              (add || g > first_head ? gradient[at] : 0) + weight * (value.dot(query.second) - query.delta);
+        }
+      });
+#pragma omp barrier
+    }
+  });
+}
+
+bool has_narrow_heads(const Attention& op) {
+  return std::max(op.channels(), op.value_channels) <= kWidestHead / 2 * op.heads;
+}
+
 }  // namespace
+
+void attention_bias_gradient(const Grid& grid, const Attention& op, Index samples,
+                             const AttentionOperands<float>& t, const float* totals, const float* deltas,
+                             const float* dy) {
+  (has_narrow_heads(op) ? sum_score_gradients<kWidestHead / 2>
+                        : sum_score_gradients<kWidestHead>)(grid, op, samples, t, totals, deltas, dy);
+}
 
 void attend(const Grid& grid, const Attention& op, Index samples, AttentionPass pass,
             const AttentionOperands<float>& t, float* totals, float* deltas, float* y, const float* dy) {
-  const bool narrow_heads = std::max(op.channels(), op.value_channels) <= kWidestHead / 2 * op.heads;
-  (narrow_heads ? attend_heads<kWidestHead / 2> : attend_heads<kWidestHead>)(grid, op, samples, pass, t,
-                                                                             totals, deltas, y, dy);
+  (has_narrow_heads(op) ? attend_heads<kWidestHead / 2>
+                        : attend_heads<kWidestHead>)(grid, op, samples, pass, t, totals, deltas, y, dy);
 }
 
 }  // namespace pragmanet::gpu

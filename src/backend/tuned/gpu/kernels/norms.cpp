@@ -1,4 +1,5 @@
-// Batch norm's four sweeps, and LRN. Neighbouring threads take neighbouring channels.
+// Batch norm's four sweeps, LRN, and global response norm's last. Neighbouring threads take neighbouring
+// channels.
 #include "backend/tuned/gpu/kernels/packs.hpp"
 #include "backend/tuned/gpu/launches.hpp"
 
@@ -64,7 +65,30 @@ void apply_packs(const Grid& grid, const Pass& pass, const void* dy, void* to) {
   }
 }
 
+template <int N>
+void response_packs(const Grid& grid, const loops::ResponsePass<float>& pass) {
+  const unsigned C = pass.channels / N, P = pass.pixels, count = pass.samples * P * C;
+  const bool narrow = grid.narrow, add = pass.add;
+  const void *x = pass.x, *dy = pass.dy;
+  const Pack<float, N>*w = packs<N>(pass.w), *b = packs<N>(pass.b), *responses = packs<N>(pass.responses),
+                    *slopes = packs<N>(pass.slopes);
+  void* out = pass.out;
+#pragma omp target teams distribute parallel for device(grid.device) \
+    is_device_ptr(x, dy, w, b, responses, slopes, out)
+  for (unsigned at = 0; at < count; ++at) {
+    const unsigned c = at % C, own = at / C / P * C + c;
+    const Pack<float, N> value = load<N>(x, narrow, at), factor = 1 + w[c] * responses[own];
+    store<N>(out, narrow, at,
+             (add ? load<N>(out, narrow, at) : Pack<float, N>{}) +
+                 (dy ? load<N>(dy, narrow, at) * factor + value * slopes[own] : value * factor + b[c]));
+  }
+}
+
 }  // namespace
+
+void apply_responses(const Grid& grid, const loops::ResponsePass<float>& pass) {
+  with_widest_packs(pass.channels, [&]<int N>() { response_packs<N>(grid, pass); });
+}
 
 void norm_guess(const Grid& grid, const Pass& pass) {
   using loops::kGuessedRows;

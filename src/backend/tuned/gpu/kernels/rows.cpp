@@ -1,4 +1,4 @@
-// Kernels that measure a row of numbers, and then scale it: softmax, and group, instance and layer norm.
+// Kernels that measure a row of numbers, and then scale it: softmax, and the norms of one sample.
 #include <cmath>
 
 #include "backend/tuned/gpu/kernels/packs.hpp"
@@ -139,6 +139,29 @@ void group_norm_chunks(const Grid& grid, const GroupNorm& op, Index samples, int
     sums[2 * chunk * C + c] = moment;
     sums[(2 * chunk + 1) * C + c] = sum;
   }
+}
+
+void respond(const Grid& grid, const loops::ResponsePass<float>& pass) {
+  const int N = pass.samples, C = pass.channels, tiles = ceil_div(N, kWarps);
+  const bool forward = !pass.dy;
+  const float *w = pass.w, *squares = pass.squares, *moments = pass.moments, epsilon = pass.epsilon;
+  float *responses = pass.responses, *slopes = pass.slopes;
+#pragma omp target teams device(grid.device) num_teams(grid.teams(tiles)) thread_limit(grid.threads(kLanes)) \
+    is_device_ptr(w, squares, moments, responses, slopes)
+#pragma omp parallel
+  each_tile<kLanes>(tiles, [&](int tile) {
+    PerLane<float, kLanes> lengths, gradients;
+    sum_rows(tile, N, C, lengths, [=](int, int n, int c) { return std::sqrt(squares[n * C + c]); });
+    sum_rows(tile, N, forward ? 0 : C, gradients,
+             [=](int, int n, int c) { return w[c] * moments[n * C + c] * responses[n * C + c]; });
+    each_element(tile, N, C, [=, &lengths, &gradients](int lane, int n, int c) {
+      const int at = n * C + c;
+      const float divisor = lengths[lane] / C + epsilon;
+      if (forward) responses[at] = std::sqrt(squares[at]) / divisor;
+      if (!forward)
+        slopes[at] = loops::response_slope(squares[at], divisor, w[c], moments[at], gradients[lane] / C);
+    });
+  });
 }
 
 void mask_losses(const Grid& grid, const SegmentationLoss& op, Index samples, int chunks, const float* x,

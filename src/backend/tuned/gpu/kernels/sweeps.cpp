@@ -83,6 +83,24 @@ void copy_packs(const Grid& grid, unsigned count, unsigned columns, const void* 
 }
 
 template <int N>
+void blend_run_packs(const Grid& grid, const ResidentBlend& blend, Index samples, const void* x, void* y,
+                     bool add) {
+  const unsigned C = blend.run / N, R = blend.runs, S = blend.source_runs, count = samples * R * C;
+  const std::int32_t *starts = blend.starts.data<std::int32_t>(), *places = blend.places.data<std::int32_t>();
+  const float* weights = blend.weights.data<float>();
+  const bool narrow = grid.narrow;
+#pragma omp target teams distribute parallel for device(grid.device) \
+    is_device_ptr(starts, places, weights, x, y)
+  for (unsigned i = 0; i < count; ++i) {
+    const unsigned c = i % C, r = i / C % R, first = i / C / R * S;
+    Pack<float, N> sum = add ? load<N>(y, narrow, i) : Pack<float, N>{};
+    for (int t = starts[r], end = starts[r + 1]; t < end; ++t)
+      sum += weights[t] * load<N>(x, narrow, (first + places[t]) * C + c);
+    store<N>(y, narrow, i, sum);
+  }
+}
+
+template <int N>
 void update_packs(int device, Index count, float rate, float momentum, float decay, const Pack<float, N>* g,
                   Pack<float, N>* v, Pack<float, N>* w) {
 #pragma omp target teams distribute parallel for device(device) is_device_ptr(g, v, w)
@@ -130,6 +148,11 @@ void copy_columns(const Grid& grid, Index rows, Index columns, const void* from,
         copy_packs<N>(grid, rows * columns / N, columns / N, grid.advanced(from, from_place.begin),
                       from_place.end / N, grid.advanced(to, to_place.begin), to_place.end / N, add);
       });
+}
+
+void blend_runs(const Grid& grid, const ResidentBlend& blend, Index samples, const void* x, void* y,
+                bool add) {
+  with_widest_packs(blend.run, [&]<int N>() { blend_run_packs<N>(grid, blend, samples, x, y, add); });
 }
 
 void sgd_update(const Grid& grid, Index count, float rate, float momentum, float decay, const float* g,
