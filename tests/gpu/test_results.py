@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from peer.catalogue import FOR_TESTS
-from support import TWIN, assert_agrees_with_pytorch, events, quick_if, weights_bytes, write_arrays
+from support import TWIN, assert_agrees_with_pytorch, events, quick_if, weights_bytes, write_arrays, write_file
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,9 @@ def test_check_passes_for_cudnn(gpu):
         "lstm",
         "softmax",
         "channel_softmax",
+        "gelu",
+        "swish",
+        "groupnorm",
     ):
         assert f"fp32 {kernel} " in printed
 
@@ -143,13 +146,51 @@ def test_three_back_ends_stand_side_by_side_under_a_gpus_own_ceilings(gpu):
     assert "copy to the host" in Path("trace.json").read_text()
 
 
+TRANSFORMER = """input: {channels: 4, height: 2, width: 3}
+layers:
+  - {name: stem, type: conv, filters: 8, size: 1}
+  - {name: each, type: instancenorm}
+  - {name: silu, type: silu}
+  - {name: larger, type: resize, size: [2, 5], method: linear}
+  - {name: norm, type: layernorm}
+  - {name: qkv, type: linear, outputs: 24}
+  - {name: table, type: parameter, shape: [5, 5], deviation: 1}
+  - {name: mixed, type: attention, heads: 2, from: [qkv, table]}
+  - {name: gelu, type: gelu}
+  - {name: responses, type: grn}
+  - {name: scale, type: parameter, shape: [8], value: 0.5}
+  - {name: scaled, type: multiply, from: [responses, scale]}
+  - {name: sum, type: add, from: [scaled, larger]}
+  - {name: shuffled, type: view, shape: [8, 2, 5], sizes: [10, 4, 2], strides: [8, 1, 4]}
+  - {name: scores, type: dense, outputs: 3}
+  - {name: loss, type: softmax}
+"""
+
+
+@pytest.mark.parametrize(("program", "backend"), [("main", "tuned"), ("main-cudnn", "cudnn")])
+def test_a_transformer_trains_as_on_the_host_with_no_row_on_loops(main, gpu, program, backend):
+    """The epoch ends in a short batch, and its second is replayed."""
+    x = np.random.RandomState(0).randn(13, 4, 2, 3).astype("f")
+    model, data = write_file("model.yaml", TRANSFORMER), write_arrays("data", x, np.arange(13) % 3)
+    train = ["train", model, "--data", data, "--batch=5", "--epochs=2", "--lr=0.05"]
+    main(*train, "--out", "host")
+    gpu(program)(*train, "--on=gpu", "--timers=off", "--out", "gpu")
+    losses = [[event["loss"] for event in events(run, "step") + events(run, "test")] for run in ("gpu", "host")]
+    np.testing.assert_allclose(*losses, rtol=1e-4)
+    rows = {
+        row["name"]: row["backend"] for row in gpu(program).json("bench", model, "--batch=2", "--steps=1")["layers"]
+    }
+    assert [rows[name] for name in ("each", "silu", "norm", "gelu")] == [backend] * 4
+    assert not [name for name, ran_on in rows.items() if ran_on == "loops" and not name.startswith("(")]
+
+
 @pytest.mark.parametrize(("program", "devices"), [("main", 1), ("main-cudnn", 2)])
 @pytest.mark.parametrize(
     "recipe",
     [
         "cifar10-fast --size=9 --set=width=2 --lr=1 --mixup=0.5 --jitter=0.2 --average=0.5 --class-weights=balanced",
         "lstm --set=width=5 --set=length=6 --set=vocabulary=2 --set=embedding=3 --set=padding=skip --optimizer=sgd",
-        "unet --size=16 --set=width=2 --pad=3 --zoom=0.5 --flip",
+        "unet --size=16 --set=width=2 --pad=3 --zoom=0.5 --flip --optimizer=sgd --lr=0.01",
     ],
 )
 def test_a_recipes_own_kernels_give_the_hosts_losses(main, gpu, program, devices, recipe):

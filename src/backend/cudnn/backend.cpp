@@ -40,11 +40,13 @@ class CudnnBackend final : public Backend {
         return plan_kernel(library_, op, request);
       return nullptr;
     };
-    if (request.scalar == Scalar::float32) return std::visit(plan_one, run.front());
-    // Which calls take bfloat16 differs between versions, and only a call shows it.
     std::unique_ptr<Kernel> kernel;
+    if (request.scalar == Scalar::float32 && (kernel = std::visit(plan_one, run.front()))) return kernel;
+    // Which calls take bfloat16, and which graphs have an engine, differs between versions. Only a call shows
+    // it.
     try {
-      kernel = std::visit(plan_one, run.front());
+      if (request.scalar != Scalar::float32) kernel = std::visit(plan_one, run.front());
+      if (!kernel) kernel = plan_by_graph(library_, run.front(), request);
       if (kernel) rehearse(*kernel, run.front(), request);
     } catch (const OutOfMemory&) {
       return kernel;  // A slice that large won't fit either.

@@ -98,6 +98,11 @@ class BatchDescriptors {
   std::map<Index, Owned<cudnnTensorDescriptor_t>> made_;
 };
 
+/// A smaller batch can need more.
+inline Index with_room_to_spare(Index workspace_bytes) { return workspace_bytes * 5 / 4 + (1 << 20); }
+
+class GraphPlan;
+
 /// One device's stream and handles.
 class Library {
  public:
@@ -133,6 +138,10 @@ class Library {
   Owned<cudnnHandle_t> cudnn_;
   Owned<cublasHandle_t> cublas_;
   std::array<Owned<cudnnActivationDescriptor_t>, 2> relus_;
+
+ public:
+  /// By all that they depend on. They come last, and so are destroyed before the handle.
+  mutable std::map<std::array<Index, 7>, std::shared_ptr<const GraphPlan>> graph_plans;
 };
 
 /// A call of an operation's kernel for the whole planned slice, on scratch memory.
@@ -157,5 +166,9 @@ std::unique_ptr<Kernel> plan_kernel(const Library& library, const Lrn& op, const
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const BatchNorm& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const ChannelSoftmax& op, const Request& request);
 std::unique_ptr<Kernel> plan_kernel(const Library& library, const SoftmaxLoss& op, const Request& request);
+
+/// Likewise, and it throws if no engine takes the layer.
+std::unique_ptr<Kernel> plan_by_graph(const Library& library, const Operation& operation,
+                                      const Request& request);
 
 }  // namespace pragmanet::cudnn

@@ -54,6 +54,7 @@ struct GroupNorm {
     return {
         {"layer norm", {GroupNorm{{37, 5, 3}, 1, true}}, 3, kQuick},
         {"groups", {GroupNorm{{21, 5, 3}, 3}}, 3, kQuick},
+        {"instances", {GroupNorm{{12, 5, 3}, 12}}, 2, kQuick},
         {"instances of a volume, plain", {GroupNorm{{5, 3, 4, 2}, 5, false, 1e-3, false, false}}, 2},
         {"layer norm of many pixels, no bias", {GroupNorm{{16, 31, 9}, 1, true, 1e-6, true, kNoBias}}, 3},
     };

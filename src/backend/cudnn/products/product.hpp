@@ -60,9 +60,6 @@ class ProductKernel : public Kernel {
   /// Of the kWays, the likeliest to be fast come first. If there is no such way, it is empty or throws.
   virtual std::optional<Way> make_way(ProductPass pass, Index samples, int number) = 0;
 
-  /// A smaller batch can need more.
-  static Index with_room_to_spare(Index workspace_bytes) { return workspace_bytes * 5 / 4 + (1 << 20); }
-
   bool is_wanted(ProductPass pass) const;
 
   /// Whether the pass has more to do than its product.
