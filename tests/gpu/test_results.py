@@ -190,7 +190,7 @@ def test_a_transformer_trains_as_on_the_host_with_no_row_on_loops(main, gpu, pro
     [
         "cifar10-fast --size=9 --set=width=2 --lr=1 --mixup=0.5 --jitter=0.2 --average=0.5 --class-weights=balanced",
         "lstm --set=width=5 --set=length=6 --set=vocabulary=2 --set=embedding=3 --set=padding=skip --optimizer=sgd",
-        "unet --size=16 --set=width=2 --pad=3 --zoom=0.5 --flip --optimizer=sgd --lr=0.01",
+        "unet --size=32 --set=width=2 --pad=3 --zoom=0.5 --flip --optimizer=sgd --lr=0.01",
     ],
 )
 def test_a_recipes_own_kernels_give_the_hosts_losses(main, gpu, program, devices, recipe):
@@ -198,7 +198,7 @@ def test_a_recipes_own_kernels_give_the_hosts_losses(main, gpu, program, devices
     x = random.randint(2, size=(12, 6)) if "lstm" in recipe else random.randint(256, size=(12, 3, 9, 9), dtype="u1")
     y = np.arange(12) % 2
     if "unet" in recipe:
-        x = random.randint(256, size=(4, 3, 16, 16), dtype="u1")
+        x = random.randint(256, size=(4, 3, 32, 32), dtype="u1")
         y = x[:, 0] // 128
     train = ["train", *recipe.split(), "--data", write_arrays("data", x, y), f"--batch={len(x) // 2}", "--epochs=2"]
     main(*train, "--devices", devices, "--out", "host")
