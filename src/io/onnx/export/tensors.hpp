@@ -99,6 +99,30 @@ class WrittenTensors {
     return names;
   }
 
+  std::string activated(const std::string& x, Activation activation) {
+    switch (activation.kind) {
+      case Activation::Kind::none: return x;
+      case Activation::Kind::relu: return out_.node("Relu", {x});
+      case Activation::Kind::leaky_relu: return out_.node("LeakyRelu", {x}, {{"alpha", activation.scale}});
+      case Activation::Kind::sigmoid: return out_.node("Sigmoid", {x});
+      case Activation::Kind::selu: return out_.node("Selu", {x});
+      case Activation::Kind::tanh: break;
+    }
+    const std::string y = out_.node("Tanh", {x});
+    return activation.scale == 1 ? y : out_.node("Mul", {y, out_.real(activation.scale)});
+  }
+  std::string activated(const std::string& x, bool relu) {
+    return activated(x, relu ? Activation::relu : Activation::none);
+  }
+
+  /// A list of extents, with the batch's in front.
+  std::string with_batch(const Extents& sample) {
+    const std::string batch =
+        out_.node("Gather", {out_.node("Shape", {written_[Graph::kInput].name}), out_.integers({0})});
+    return out_.node("Concat", {batch, out_.integers(sample)}, {{"axis", Index{0}}});
+  }
+
+  Index opset_ = 13;  // Or later, if a node needs that.
   const Graph& graph_;
   bool channels_last_;  // In the input and the output.
   GraphWriter out_;
