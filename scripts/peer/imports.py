@@ -58,7 +58,8 @@ FAMILIES: dict[str, tuple[int, dict[str, object]]] = {
     "timm/vit_tiny_patch16_224": (64, SMALL),
 }
 REFUSED = {"timm/edgenext_xx_small": "use their constants"}  # With words of the error. docs/onnx.md says why.
-# Three steps of these leave PyTorch's own fp32 several per cent off, so that only their logits say much.
+# As these start, three steps leave PyTorch's own fp32 several per cent off. Larger filters before each batch norm
+# compute the same, and move less.
 CHAOTIC = {"torchvision/googlenet", "torchvision/inception_v3", "timm/inception_v3"}
 BATCH, STEPS, CLASSES = 4, 3, 100
 LOGITS_BOUND = 1e-4
@@ -86,6 +87,8 @@ def make_module(name: str, seed: int) -> torch.nn.Module:
             # At 1 and 0 they would hide their faults, and make a deep network so chaotic that fp32 itself is 50% off.
             torch.nn.init.uniform_(part.weight, 0.2, 0.5)
             torch.nn.init.uniform_(part.bias, 0.2, 0.6)
+        if isinstance(part, torch.nn.Conv2d) and name in CHAOTIC:
+            part.weight.data *= 4
     torch.optim.swa_utils.update_bn([torch.rand(4, 3, side, side)], module)
     return module
 
@@ -180,13 +183,11 @@ def agrees(arguments: Namespace, name: str, seed: int) -> bool:
     errors, theirs = agreement.errors(found, exact), agreement.errors(rounded, exact)
     excesses = [] if all(gap <= LOGITS_BOUND for gap in apart) else ["logits"]  # max() could pass over a NaN.
     excesses += agreement.excesses(errors, theirs)
-    is_chaotic = not theirs["all weights"] <= 0.01
-    if is_chaotic and name not in CHAOTIC:
+    if not theirs["all weights"] <= 0.01:
         excesses.append("PyTorch's own fp32 is too far off to judge by")
-    verdict = "the logits agree; the steps cannot be judged" if is_chaotic else "agrees"
     figures = [*apart, errors["loss"], errors["all weights"], theirs["all weights"]]
     print(
-        f"{name:36}{seed:5}{''.join(f'{x:15.1e}' for x in figures)}  {'; '.join(excesses[:3]) or verdict}", flush=True
+        f"{name:36}{seed:5}{''.join(f'{x:15.1e}' for x in figures)}  {'; '.join(excesses[:3]) or 'agrees'}", flush=True
     )
     return not excesses
 
