@@ -267,6 +267,16 @@ def test_shared_weights_are_not_pulled_apart(main):
     )
 
 
+def test_both_directions_of_an_lstm_with_computed_weights_must_be_frozen(main):
+    nodes = [
+        node("Concat", "one.weight other.weight", "w", axis=0),
+        node("LSTM", "x w r", "a", hidden_size=2, direction="bidirectional", layout=1),
+        node("Flatten", "a", "y"),
+    ]
+    model = write_onnx(nodes, (5, 3), {"one.weight": (1, 8, 3), "other.weight": (1, 8, 3), "r": (2, 8, 2)})
+    assert "from others (lstm1, lstm2)" in main.error("train", model, "--data=synthetic")
+
+
 def test_a_trained_network_with_no_record_of_its_input_asks_for_it(main, digits):
     write_pictures("pictures", ["a"], 1)
     model, picture = classifier(), "pictures/a/000.png"

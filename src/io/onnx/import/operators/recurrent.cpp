@@ -42,7 +42,12 @@ std::vector<Weights> weights_of(const Node& node, const Direction& direction) {
                     ? gates_of(node, kBias, direction)
                     : Weights{node.proto.input(kW) + ".bias", {{rows}, std::vector<float>(rows)}});
   if (node.has_input(kPeepholes)) all.push_back(gates_of(node, kPeepholes, direction));
-  for (Weights& weights : all) weights.name += direction.number > 0 ? "_reverse" : "";
+  if (direction.number == 0) return all;
+  for (Weights& weights : all) {
+    const bool computed = node.model.computed.contains(weights.name);
+    weights.name += "_reverse";
+    if (computed) node.model.computed.insert(weights.name);
+  }
   return all;
 }
 
