@@ -137,13 +137,15 @@ Window LayerReader::slides(bool pools) const {
   for (Index axis = 0; axis < dimensions; ++axis) {
     Slide& slide = slides[3 - dimensions + axis] = {sizes[axis], strides[axis], before[axis], after[axis],
                                                     dilations[axis]};
-    if (pools && std::max(slide.before, slide.after) >= slide.span()) {
+    if (pools && std::max(slide.before, slide.after) >= slide.size) {
       throw error_at("padding", "the padding must be less than the size, or a window would hold no pixel");
     }
     if (rounds_up) round_up(slide, extents[axis]);
-    require(!pools || slide.before == 0 || slide.dilation <= extents[axis], "dilation",
-            "with padding, a dilation of {} could step over the input's {}", slide.dilation,
-            counted(extents[axis], "pixel"));
+    const Index extent = extents[axis],
+                risky = pools && slide.dilation > extent ? slide.positions(extent) : 0;
+    for (Index position = 0; position < risky && slide.pixel(position) < 0; ++position)
+      require(slide.elements_on(position, extent) > 0, "dilation", "a window would step over the input's {}",
+              counted(extent, "pixel"));
   }
   return {slides[0], slides[1], slides[2]};
 }

@@ -40,8 +40,9 @@ class CudnnBackend final : public Backend {
         return plan_kernel(library_, op, request);
       return nullptr;
     };
-    std::unique_ptr<Kernel> kernel;
-    if (request.scalar == Scalar::float32 && (kernel = std::visit(plan_one, run.front()))) return kernel;
+    std::unique_ptr<Kernel> kernel =
+        request.scalar == Scalar::float32 ? std::visit(plan_one, run.front()) : nullptr;
+    if (kernel) return kernel;
     // Which calls take bfloat16, and which graphs have an engine, differs between versions. Only a call shows
     // it.
     try {

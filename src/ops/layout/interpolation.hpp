@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <map>
 
 #include "core/index.hpp"
@@ -51,7 +52,7 @@ struct Interpolation {
     const double at = place(axis, pixel);
     const auto inside = [&](double i) { return static_cast<Index>(std::clamp(i, 0.0, axis.from - 1.0)); };
     if (align == Align::region && (at < -kRounding || at > axis.from - 1 + kRounding)) return {};
-    if (is_nearest()) return {{inside(rounded(at)), 1}};
+    if (is_nearest()) return {{inside(rounded(axis.factor > 0 ? snapped(at) : at)), 1}};
     std::map<Index, double> terms;
     double sum = 0;
     for (auto i = static_cast<Index>(std::ceil(at - reach(axis))); i <= at + reach(axis); ++i) {
@@ -80,6 +81,13 @@ struct Interpolation {
       case Align::region: break;
     }
     return axis.first * span + (axis.to > 1 ? pixel : 0.5) * (axis.last - axis.first) * span / steps;
+  }
+
+  /// A factor such as 0.8 has been rounded, which must not push a place off a pixel, or off the middle of
+  /// two.
+  static double snapped(double at) {
+    const double near = std::round(2 * at) / 2;
+    return std::abs(at - near) <= (std::abs(at) + 1) * std::numeric_limits<float>::epsilon() ? near : at;
   }
 
   double rounded(double at) const {

@@ -54,6 +54,11 @@ struct Resize {
     Resize op = between(in.only_input(), in.only_input(), read_interpolation(in));
     const std::span own = std::span(op.axes).last(in.dimensions);
     op.keeps_aspect = read_sizes(in, own);
+    for (ResizedAxis& axis : own) {  // PyTorch copies an axis that keeps its size, unless the filter is wide.
+      if (in.has("factor") && axis.to == axis.from && op.interpolation.method != Method::cubic &&
+          !op.interpolation.antialias)
+        axis.factor = 1;
+    }
     in.require(in.has("region") == (op.interpolation.align == Align::region), "region",
                "'align: region' and 'region' go together");
     if (in.has("region")) {

@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 
 from onnx_files import predictions
 from peer.catalogue import FOR_TESTS, model_arguments
-from support import ROOT, assert_agrees_with_pytorch, events, write_file
+from support import assert_agrees_with_pytorch, events, write_file
 
 NETWORKS = [name for name in FOR_TESTS if name != "twin"]
 

@@ -109,7 +109,7 @@ IDIOMS = {
             node("Transpose", "x", "a", perm=[3, 0, 2, 1]),
             node("Reshape", "a rows", "b"),
             onnx.helper.make_node(
-                "LSTM", "b w r bias".split(), "c d e".split(), hidden_size=3, direction="bidirectional"
+                "LSTM", ["b", "w", "r", "bias"], ["c", "d", "e"], hidden_size=3, direction="bidirectional"
             ),
             node("Add", "c d", "f"),
             node("Mul", "f e", "g"),
@@ -167,6 +167,43 @@ def test_an_idiom_gives_onnx_runtimes_result(main, idiom):
     np.save("x.npy", x)
     found = predictions(main("predict", model, "x.npy", "--json", "--set", "loss=squared_error"))
     np.testing.assert_allclose(found, channels_last(in_runtime(model, x)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "scale", "expected"),
+    [
+        ("nearest", 0.8, [0, 1, 2, 3, 5, 6, 7, 8]),
+        ("nearest", 1 / 3, [0, 3, 6]),
+        ("nearest", 1.6, [0, 0, 1, 1, 2, 3, 3, 4, 5, 5, 6, 6, 7, 8, 8, 9]),
+        ("linear", 1.05, list(range(10))),
+    ],
+)
+def test_a_scale_picks_pytorchs_pixels(main, mode, scale, expected):
+    resize = node("Resize", "x", "y", mode=mode, nearest_mode="floor", coordinate_transformation_mode="asymmetric")
+    resize.input.extend(["", "scales"])
+    model = write_onnx([resize], (1, 10), {"scales": np.array([1, 1, scale], F)})
+    np.save("x.npy", np.arange(10, dtype=F).reshape(1, 1, 10))
+    assert main.json("predict", model, "x.npy", "--scale=1")["outputs"] == expected
+
+
+def test_an_lstms_zeros_may_have_as_many_directions_as_the_batch_has_samples(main):
+    lstm = node("LSTM", "a w r", "b", hidden_size=3, direction="bidirectional")
+    lstm.input.extend(["", "", "zeros", "zeros"])
+    nodes = [node("Expand", "zero shape", "zeros"), node("Transpose", "x", "a", perm=[1, 0, 2]), lstm]
+    nodes += [node("Transpose", "b", "c", perm=[2, 0, 1, 3]), node("Flatten", "c", "y")]
+    constants = {"zero": F(0), "shape": [2, 2, 3], "w": (2, 12, 4), "r": (2, 12, 3)}
+    model, x = write_onnx(nodes, (5, 4), constants, batch=2), np.random.RandomState(1).rand(2, 5, 4).astype(F)
+    np.save("x.npy", x)
+    found = predictions(main("predict", model, "x.npy", "--json", "--scale=1", "--set=loss=squared_error"))
+    np.testing.assert_allclose(found, in_runtime(model, x), atol=1e-5)
+
+
+def test_a_dilated_window_must_hold_a_pixel(main):
+    def pool(size):
+        return write_onnx([node("MaxPool", "x", "y", kernel_shape=[size], dilations=[2], pads=[size - 1] * 2)], (3, 1))
+
+    assert "would step over the input's 1 pixel" in main.error("info", pool(2))
+    assert "maxpool" in main("info", pool(3)).stdout
 
 
 @pytest.mark.parametrize("batch", ["N", 4])

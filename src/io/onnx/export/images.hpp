@@ -66,12 +66,20 @@ class ImageNodes : protected WrittenTensors {
   Written write(const AveragePool& op) {
     Window window = op.window;
     const bool apart = op.counts_padding && window.padded(op.input) != op.input;
+    // Padding that no window reaches would get one by `ceil_mode`.
+    for (const auto& [slide, extent] : {std::pair{&window.depth, op.input.depth},
+                                        {&window.height, op.input.height},
+                                        {&window.width, op.input.width}}) {
+      const Index unused =
+          (slide->before + extent + slide->after + slide->overhang - slide->span()) % slide->stride;
+      if (apart) slide->after -= std::min(slide->after, unused);
+    }
     const std::string x = apart ? padded(window, 0) : input_as(false);
     for (Slide* slide : {&window.depth, &window.height, &window.width}) {
       if (apart) slide->before = slide->after = 0;
     }
     if (window.is_dilated()) opset_ = std::max<Index>(opset_, 19);
-    return {out_.node("AveragePool", {x}, apart ? attributes_of(window) : pooling(window))};
+    return {out_.node("AveragePool", {x}, pooling(window))};
   }
 
   Written write(const Pad& op) { return {padded(op.window, op.value)}; }

@@ -170,10 +170,13 @@ Spec Description::layers(const Output& output, TensorFile& file) {
       // Exporters also merge tensors that are merely equal, such as fresh biases.
       const bool varies =
           std::ranges::adjacent_find(tensor.values, std::not_equal_to{}) != tensor.values.end();
-      if (own != name && varies) tied.insert(tied.end(), {owners[name], names[i]});
       owners.emplace(name, names[i]);
+      for (const std::string& layer : {owners[name], names[i]}) {
+        if (own != name && varies && std::ranges::count(tied, layer) == 0) tied.push_back(layer);
+      }
       if (has_folded_batch_norm(name)) folded.push_back(names[i]);
-      if (computed.contains(name)) derived.push_back(names[i]);
+      if (computed.contains(name) && (derived.empty() || derived.back() != names[i]))
+        derived.push_back(names[i]);
       entry.keys["tensors"].push_back(own);
       file.tensors[own] = std::move(tensor);
     }

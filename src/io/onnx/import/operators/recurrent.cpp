@@ -85,8 +85,16 @@ std::vector<Direction> directions_of(const Node& node) {
   return {{0, 1, word == "reverse"}};
 }
 
+/// Zeros have become a layer if their first extent happens to be the batch's.
+bool is_zeros(const Node& node, Input i) {
+  if (!node.has_input(i) || node.is_constant(i)) return node.is_all(i, 0);
+  const Description::Entry* entry = node.model.entry_of(node.signal(i).source);
+  return entry && entry->type() == "constant" &&
+         std::ranges::all_of(entry->weights.front().tensor.values, [](float value) { return value == 0; });
+}
+
 Known lstm(const Node& node, Index which) {
-  if (node.integer("input_forget", 0) != 0 || !node.is_all(kFirstHidden, 0) || !node.is_all(kFirstCell, 0))
+  if (node.integer("input_forget", 0) != 0 || !is_zeros(node, kFirstHidden) || !is_zeros(node, kFirstCell))
     throw Error("it must start from zeros, and have a forget gate of its own");
   const bool time_first = node.integer("layout", 0) == 0;
   Signal x = node.signal(kX);

@@ -136,7 +136,7 @@ Known pool(const Node& node) {
   if (node.integer("ceil_mode", 0) != 0) keys["round"] = "up";
   const bool counts_padding = node.type() == "AveragePool" && node.integer("count_include_pad", 0) != 0;
   if (node.type() == "AveragePool") keys["count_padding"] = counts_padding;
-  const Signal y = add_image(node, {keys, {x}});
+  Signal y = add_image(node, {keys, {x}});
   if (!counts_padding || !keys.find("dilation")) return y;
   // With gaps in the window, ONNX counts an overhang as padding too.
   const Window window = std::get<AveragePool>(node.model.entry_of(y.source)->operation).window;
