@@ -69,12 +69,16 @@ def training_timer(source: exporting.Source, steps: int, way: str, bf16: bool = 
 
     def step() -> None:
         optimizer.zero_grad()
-        with linear_layers(way), torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             loss = torch.nn.functional.cross_entropy(forward(x), labels)
         loss.backward()
         optimizer.step()
 
-    return lambda: median_ms(step, steps)
+    def time_steps() -> float:
+        with linear_layers(way):
+            return median_ms(step, steps)
+
+    return time_steps
 
 
 # A runtime ends with its turn, so that its threads stop spinning.
