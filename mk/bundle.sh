@@ -27,5 +27,5 @@ git describe --always --dirty >"$bundle/COMMIT" 2>/dev/null || cp COMMIT "$bundl
   echo unknown >"$bundle/COMMIT"
 
 newest() { objdump -p "$bundle"/main* "$bundle"/lib/* | grep -oE " $1_[0-9.]+$" | sort -V | tail -n 1 | tr -d ' '; }
-tar -C "$(dirname "$bundle")" -cf - "$(basename "$bundle")" | xz -1 -T0 >"$bundle.tar.xz"
+tar -C "$(dirname "$bundle")" -cf - "$(basename "$bundle")" | xz -4 -T0 >"$bundle.tar.xz"
 echo "$bundle.tar.xz: $(du -m "$bundle.tar.xz" | cut -f1) MiB; the node needs $(newest GLIBC) and $(newest GLIBCXX)"
