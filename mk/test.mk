@@ -60,7 +60,7 @@ test-full: test
 
 FUZZ_SECONDS := 600
 READERS := idx cifar npy tfrecord table picture safetensors checkpoint model onnx lbann
-READER_TESTS := $(wildcard $(patsubst %,tests/cli/*/test_%.py,idx arrays records tables pictures inference model_files onnx_import lbann limits))
+READER_TESTS := $(wildcard $(patsubst %,tests/cli/*/test_%.py,idx arrays records tables pictures inference model_files onnx_import onnx_operators lbann limits))
 
 # The corpora grow from run to run. A finding is left in build/fuzz/, and `fuzz-readers --reader=NAME FILE` repeats it.
 fuzz: setup
